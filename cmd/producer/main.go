@@ -1,0 +1,21 @@
+// Command producer puts readings into Kafka: from devices, from files or from a simulated fleet.
+package main
+
+import (
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/saltline/saltline/internal/cli"
+)
+
+func main() {
+	app := cli.New(&cobra.Command{
+		Use:   "producer",
+		Short: "Put readings into Kafka",
+		Long:  "producer puts readings into Kafka: from devices, from files or from a simulated fleet.",
+		Example: `  producer serve
+  producer send history.csv`,
+	})
+	os.Exit(app.Main())
+}

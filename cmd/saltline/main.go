@@ -1,0 +1,22 @@
+// Command saltline runs the whole pipeline on one machine, and operates and queries any deployment.
+package main
+
+import (
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/saltline/saltline/internal/cli"
+)
+
+func main() {
+	app := cli.New(&cobra.Command{
+		Use:   "saltline",
+		Short: "Run, operate and query the pipeline",
+		Long:  "saltline runs the whole pipeline on one machine, and operates and queries any deployment.",
+		Example: `  saltline demo
+  saltline up
+  saltline sql 'SELECT count() FROM saltline.readings'`,
+	})
+	os.Exit(app.Main())
+}

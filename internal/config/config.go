@@ -1,0 +1,25 @@
+// Package config holds the settings of all three commands and loads them from
+// flags, SALTLINE_* variables and a YAML file, in that order of precedence.
+//
+// A section is a struct in its own file. Each field names its key, default and
+// documentation in tags, which are the only source of flag help and of
+// docs/settings.md:
+//
+//	Topic string `key:"topic" default:"readings" doc:"Topic that holds the readings."`
+//
+// A field is a string, bool, number, time.Duration, [Size], [Secret], [DSN] or
+// encoding.TextUnmarshaler, a nested section, or a slice or string-keyed map of
+// any of these. A section with a Validate() error method is checked after
+// loading. Its error starts with the key at fault, as in "topic: must not be
+// empty", and is given the section's path as a prefix.
+package config
+
+//go:generate go test -run TestReferenceIsCurrent -update
+
+// Config is every setting.
+type Config struct {
+	Kafka      Kafka      `key:"kafka" doc:"The Kafka or Redpanda cluster that carries the readings."`
+	ClickHouse ClickHouse `key:"clickhouse" doc:"The ClickHouse server or cluster that stores the readings."`
+
+	Log Log `key:"log" doc:"Logs, which go to standard error."`
+}
