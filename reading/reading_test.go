@@ -1,0 +1,193 @@
+package reading_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"math"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/saltline/saltline/reading"
+)
+
+var now = time.Date(2027, 1, 2, 3, 4, 5, 0, time.UTC)
+
+func read(input string) (reading.Reading, error) {
+	var (
+		decoder reading.Decoder
+		r       reading.Reading
+	)
+	if err := decoder.Decode([]byte(input), &r); err != nil {
+		return r, err
+	}
+	return r, decoder.Rules.Check(&r, now)
+}
+
+func Example() {
+	r := reading.Reading{Device: "pump-7", Values: []reading.Value{reading.Int("rpm", 1450), reading.Text("mode", "eco")}}
+	rules := reading.DefaultRules()
+	if err := rules.Check(&r, time.Unix(1798851600, 0)); err != nil {
+		fmt.Println(err)
+	}
+	fmt.Printf("%s\n%s\n", reading.AppendKey(nil, r.Device, r.Time, 0), r.AppendJSON(nil))
+	// Output:
+	// pump-7|1798851600000000000|0
+	// {"device":"pump-7","ts":1798851600000000000,"values":{"rpm":1450,"mode":"eco"}}
+}
+
+func TestRecordVersion1StaysReadable(t *testing.T) {
+	golden, err := os.ReadFile("testdata/record-v1.txt")
+	if err != nil {
+		t.Fatal(err)
+	}
+	key, value, _ := strings.Cut(strings.TrimSpace(string(golden)), "\n")
+	r, err := read(value)
+	if err != nil {
+		t.Fatal(err)
+	}
+	want := []reading.Value{reading.Int("rpm", 1450), reading.Float("temp", 21.5), reading.Bool("on", true), reading.Text("mode", `e"co`)}
+	if !slices.Equal(r.Values, want) || string(r.AppendJSON(nil)) != value {
+		t.Errorf("read %+v, wrote %s", r, r.AppendJSON(nil))
+	}
+	device, salt, ok := reading.ParseKey([]byte(key))
+	if !ok || string(device) != "pump|7" || salt != 3 || string(reading.AppendKey(nil, r.Device, r.Time, 3)) != key {
+		t.Errorf("key: %q, %d, %v", device, salt, ok)
+	}
+	for _, foreign := range []string{"", "a", "a|1", "a|1|x", "a|1|-1"} {
+		if _, _, ok := reading.ParseKey([]byte(foreign)); ok {
+			t.Errorf("%q parsed as our key", foreign)
+		}
+	}
+}
+
+func TestShapes(t *testing.T) {
+	const arrival = `"ts":1798859045000000000`
+	for input, want := range map[string]string{
+		`{"device":"a","temp":21.5}`:                                     `{"device":"a",` + arrival + `,"values":{"temp":21.5}}`,
+		`{"device":8121069193333309404,"ts":null,"v":1}`:                 `{"device":"8121069193333309404",` + arrival + `,"values":{"v":1}}`,
+		`{"time":1559206140,"v":1,"device_id":"007"}`:                    `{"device":"007","ts":1559206140000000000,"values":{"v":1}}`,
+		`{"device":"a","values":{"time":5,"p":{"l":[1,{"x":2}]}}}`:       `{"device":"a",` + arrival + `,"values":{"time":5,"p.l.0":1,"p.l.1.x":2}}`,
+		`{"device":"a","v":1,"tags":{"z":1,"b":true,"n":null}}`:          `{"device":"a",` + arrival + `,"values":{"v":1},"tags":{"b":"true","z":"1"}}`,
+		`{"device":"a","n":null,"x":NaN,"y":-inf,"z":"nan","s":"a NaN"}`: `{"device":"a",` + arrival + `,"values":{"s":"a NaN"}}`,
+	} {
+		r, err := read(input)
+		if got := string(r.AppendJSON(nil)); err != nil || got != want {
+			t.Errorf("%s\n got %s, %v\nwant %s", input, got, err, want)
+		}
+	}
+	if r, _ := read(`{"device":"a","n":null,"x":NaN,"z":"NaN","v":1}`); r.Skipped != 3 {
+		t.Errorf("skipped %d, want 3", r.Skipped)
+	}
+}
+
+func TestRefusalsSayWhy(t *testing.T) {
+	for input, want := range map[string]string{
+		`[1]`:                               "not a JSON object",
+		`{"device":"a","v":1`:               "invalid JSON",
+		`{"device":"a","v":1} x`:            "text follows",
+		`{"device":"a","v":1}{"v":2}`:       "text follows",
+		`{"v":1}`:                           "no device",
+		`{"device":"a","device":"b","v":1}`: "twice",
+		`{"device":"a\u001b","v":1}`:        "control character",
+		"{\"device\":\"a\xff\",\"v\":1}":    "UTF-8",
+		`{"device":"a","v":null}`:           "no values",
+		`{"device":"a","v":1e999}`:          "float can hold",
+
+		`{"device":"a","v":1,"tags":{"t":1,"t":2}}`:            "twice",
+		`{"device":"a","v":1,"ts":0}`:                          "limits.earliest",
+		`{"device":"a","v":1,"ts":86400}`:                      "limits.earliest",
+		`{"device":"a","v":1,"ts":"2263-01-01T00:00:00Z"}`:     "limits.max_ahead",
+		`{"device":"a","v":1,"ts":"9999-01-01T00:00:00Z"}`:     "limits.max_ahead",
+		`{"device":"a","v":1,"ts":"0001-01-01T00:00:00Z"}`:     "unset clock",
+		`{"device":"a","v":1,"ts":"2026-13-45"}`:               "RFC 3339",
+		`{"device":"a","v":1,"ts":1e400}`:                      "out of range",
+		`{"device":"a","v":` + strings.Repeat("[", 40):         "limits.max_depth",
+		`{"device":"a","v":[` + strings.Repeat("1,", 10_002):   "limits.max_values",
+		`{"device":"` + strings.Repeat("a", 1025) + `","v":1}`: "limits.max_name_bytes",
+	} {
+		if _, err := read(input); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%.60s: got %v, want %q", input, err, want)
+		}
+	}
+}
+
+func TestTimes(t *testing.T) {
+	plusTwo := time.FixedZone("", 2*3600)
+	for nanos, spellings := range map[int64][]string{
+		1559206140_000000000: {
+			"1559206140", "1559206140000", "1559206140000000", "1559206140000000000", "1.55920614E9", "15592061400000e-1",
+			"2019-05-30T10:49:00+02:00", "2019-05-30 10:49:00", "2019-05-30 08:49:00 UTC", "2019-05-30 09:49:00 +0100", "2019-05-30t08:49:00z",
+		},
+		1559206140_123456789: {"1559206140.123456789", "1559206140123.456789", "1.559206140123456789e9", "2019-05-30T08:49:00.123456789Z"},
+	} {
+		for _, text := range spellings {
+			if got, err := reading.ParseTime(text, plusTwo); err != nil || got.UnixNano() != nanos {
+				t.Errorf("%s: got %d, %v", text, got.UnixNano(), err)
+			}
+		}
+	}
+	if got, err := reading.ParseEpoch("1500.5", time.Millisecond); err != nil || got.UnixNano() != 1_500_500_000 {
+		t.Errorf("got %v, %v", got, err)
+	}
+}
+
+func TestNumbers(t *testing.T) {
+	for literal, want := range map[string]struct {
+		number float64
+		text   string
+	}{
+		"+1": {1, ""}, "-.5": {-0.5, ""}, "007": {7, ""}, "5.": {5, ""}, "1E+3": {1000, ""}, "0.1": {0.1, ""},
+		"9007199254740992": {1 << 53, ""}, "9007199254740993": {1 << 53, "9007199254740993"},
+		"1844674407370955162.0": {1844674407370955162, ""},
+	} {
+		v, ok := reading.ParseNumber("v", literal)
+		if number, _, text := v.Stored(); !ok || !json.Valid([]byte(v.Text)) || number != want.number || text != want.text {
+			t.Errorf("%s: got %q, stored as %v and %q", literal, v.Text, number, text)
+		}
+	}
+	for _, literal := range []string{"", ".", "-", "1e", "0x10", "1_000", "1,5", "1 "} {
+		if _, ok := reading.ParseNumber("v", literal); ok {
+			t.Errorf("%q parsed as a number", literal)
+		}
+	}
+	for _, f := range []float64{0, -1e-9, 1e21, math.MaxFloat64, math.Pi} {
+		if got, _, text := reading.Float("v", f).Stored(); got != f || text != "" {
+			t.Errorf("%v came back as %v and %q", f, got, text)
+		}
+	}
+}
+
+// Whatever is accepted must be written as valid JSON that reads back the same.
+func FuzzDecode(f *testing.F) {
+	f.Add(`{"device":"a","ts":1.5e9,"values":{"v":[1,{"w":"\u00e9"}],"n":NaN},"tags":{"t":true}}`)
+	f.Add(`{"deviceId":7,"time":"2020-01-01 10:00","v":false}`)
+	f.Fuzz(func(t *testing.T, input string) {
+		first, err := read(input)
+		if err != nil {
+			return
+		}
+		record := first.AppendJSON(nil)
+		second, err := read(string(record))
+		if err != nil || !json.Valid(record) || first.Device != second.Device || !first.Time.Equal(second.Time) ||
+			!slices.Equal(first.Values, second.Values) || !slices.Equal(first.Tags, second.Tags) {
+			t.Fatalf("%s read back as %+v, %v", record, second, err)
+		}
+	})
+}
+
+func BenchmarkDecode(b *testing.B) {
+	record := []byte(`{"device":"sensor-012345","ts":1798851600123000000,"values":{"temperature":21.53,"humidity":48.1,"pressure":1013.2,"battery":87}}`)
+	var (
+		decoder reading.Decoder
+		r       reading.Reading
+	)
+	b.ReportAllocs()
+	for b.Loop() {
+		if decoder.Decode(record, &r) != nil || decoder.Rules.Check(&r, now) != nil {
+			b.Fatal("refused")
+		}
+	}
+}
