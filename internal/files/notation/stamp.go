@@ -1,0 +1,251 @@
+package notation
+
+import (
+	"strings"
+	"time"
+)
+
+// Orders is a set of orders in which a date may be written.
+type Orders uint8
+
+// The orders of day, month and year.
+const (
+	DMY Orders = 1 << iota
+	MDY
+	YMD
+	AnyOrder = DMY | MDY | YMD
+)
+
+// Stamp is a date, a time of day or both, split into numbers but not yet interpreted.
+type Stamp struct {
+	// Fields are the three numbers of the date, in the order written.
+	Fields [3]int
+	// Orders are those under which Fields make a real date.
+	Orders Orders
+	// Zone is an abbreviation such as CEST, which does not by itself give an offset.
+	Zone string
+
+	HasDate, HasClock, HasOffset bool
+
+	hour, minute, second int
+	fraction             string
+	offsetMinutes        int
+}
+
+// ParseStamp splits spellings such as "31/01/2024 18.00.00", "1/31/24 6:00 PM",
+// "Wed, 31 Jan 2024 18:00:00 GMT+0100", "20240131T180000Z" and "18:00".
+func ParseStamp(text string) (s Stamp, ok bool) {
+	c := cursor{text}
+	if s.date(&c) {
+		c.skip(" ,_-T:@")
+		c.rest = strings.TrimPrefix(c.rest, "at ")
+	} else {
+		s, c = Stamp{}, cursor{text}
+	}
+	if c.rest != "" && !s.clock(&c) {
+		return Stamp{}, false
+	}
+	s.zone(&c)
+	return s, c.rest == "" && (s.HasDate || s.HasClock)
+}
+
+func (s *Stamp) date(c *cursor) bool {
+	if before := *c; nameIndex(c.word(), "monday tuesday wednesday thursday friday saturday sunday") == 0 {
+		*c = before
+	}
+	c.skip(", ")
+	s.HasDate = true
+	if digits, _ := cutDigits(c.rest); len(digits) == 8 || len(digits) == 12 || len(digits) == 14 {
+		s.Fields = [3]int{atoi(digits[:4]), atoi(digits[4:6]), atoi(digits[6:8])}
+		c.rest = c.rest[8:]
+		s.keepReal(YMD)
+		return s.Orders != 0 && s.Fields[0]/100 >= 19 && s.Fields[0]/100 <= 20
+	}
+
+	orders := AnyOrder
+	yearAt := [3]Orders{YMD, 0, DMY | MDY}
+	monthAt := [3]Orders{MDY, DMY | YMD, 0}
+	for i := range s.Fields {
+		if i > 0 && !c.skip("/.-, ") {
+			return false
+		}
+		switch digits := c.digits(); len(digits) {
+		case 0:
+			s.Fields[i] = nameIndex(c.word(), "january february march april may june july august september october november december")
+			if s.Fields[i] == 0 {
+				return false
+			}
+			orders &= monthAt[i]
+		case 1:
+			s.Fields[i], orders = atoi(digits), orders&^yearAt[i]
+		case 2:
+			s.Fields[i] = atoi(digits)
+		case 4:
+			s.Fields[i], orders = atoi(digits), orders&yearAt[i]
+		default:
+			return false
+		}
+	}
+	s.keepReal(orders)
+	return s.Orders != 0
+}
+
+func (s *Stamp) keepReal(orders Orders) {
+	for order := DMY; order <= YMD; order <<= 1 {
+		year, month, day := s.Date(order)
+		if orders&order != 0 && month >= 1 && month <= 12 && day >= 1 &&
+			(day <= 28 || time.Date(year, time.Month(month), day, 0, 0, 0, 0, time.UTC).Day() == day) {
+			s.Orders |= order
+		}
+	}
+}
+
+// Date reads Fields in one order. A two-digit year lies between 1969 and 2068, as in POSIX.
+func (s *Stamp) Date(order Orders) (year, month, day int) {
+	switch f := s.Fields; order {
+	case DMY:
+		day, month, year = f[0], f[1], f[2]
+	case MDY:
+		month, day, year = f[0], f[1], f[2]
+	default:
+		year, month, day = f[0], f[1], f[2]
+	}
+	switch {
+	case year < 69:
+		year += 2000
+	case year < 100:
+		year += 1900
+	}
+	return year, month, day
+}
+
+func (s *Stamp) clock(c *cursor) bool {
+	s.HasClock = true
+	parts := 1
+	switch digits := c.digits(); {
+	case s.HasDate && (len(digits) == 4 || len(digits) == 6):
+		s.hour, s.minute, s.second, parts = atoi(digits[:2]), atoi(digits[2:4]), atoi(digits[4:]), len(digits)/2
+	case len(digits) == 1 || len(digits) == 2:
+		s.hour = atoi(digits)
+		// A dash separates only if it does so twice; once, it starts an offset.
+		separator := ":.h "
+		if len(c.rest) > 3 && c.rest[0] == '-' && c.rest[3] == '-' {
+			separator = "-"
+		}
+		for _, part := range [...]*int{&s.minute, &s.second} {
+			mark := c.rest[:min(1, len(c.rest))]
+			if digits = c.digitsAfter(separator); digits == "" {
+				break
+			}
+			if len(digits) > 2 || mark == "." && len(digits) < 2 {
+				return false
+			}
+			*part, parts, separator = atoi(digits), parts+1, strings.Replace(mark, "h", ":", 1)
+		}
+	default:
+		return false
+	}
+	if parts == 3 {
+		s.fraction = c.digitsAfter(".,")
+	}
+
+	c.skip(" \u00a0\u202f")
+	afternoon := c.take("pm") || c.take("p.m.")
+	if afternoon || c.take("am") || c.take("a.m.") {
+		if s.hour > 12 {
+			return afternoon
+		}
+		if s.hour %= 12; afternoon {
+			s.hour += 12
+		}
+		return true
+	}
+	return s.HasDate || parts > 1
+}
+
+func (s *Stamp) zone(c *cursor) {
+	c.skip(" ")
+	switch word := c.word(); {
+	case strings.EqualFold(word, "Z") || strings.EqualFold(word, "UTC") || strings.EqualFold(word, "GMT"):
+		s.HasOffset = true
+	case len(word) >= 3 && len(word) <= 5:
+		s.Zone = word
+		return
+	case word != "":
+		c.rest = word
+		return
+	}
+	if minutes, rest, ok := CutOffset(c.rest); ok {
+		s.offsetMinutes, s.HasOffset, c.rest = minutes, true, rest
+		// Go and JavaScript follow the offset with the zone's name, which adds nothing.
+		if c.skip(" ") && (c.word() == "" && strings.HasPrefix(c.rest, "(") && strings.HasSuffix(c.rest, ")")) {
+			c.rest = ""
+		}
+	}
+}
+
+// CutOffset reads an offset from UTC such as "+2", "-04:00" or "+0530" from the start of text.
+func CutOffset(text string) (minutes int, rest string, ok bool) {
+	c := cursor{text}
+	hours, mins := c.digitsAfter("+-"), ""
+	if len(hours) == 4 {
+		hours, mins = hours[:2], hours[2:]
+	} else {
+		mins = c.digitsAfter(":")
+	}
+	if hours == "" || len(hours) > 2 || len(mins) > 2 || atoi(hours) > 14 || atoi(mins) > 59 {
+		return 0, text, false
+	}
+	if minutes = atoi(hours)*60 + atoi(mins); text[0] == '-' {
+		minutes = -minutes
+	}
+	return minutes, c.rest, true
+}
+
+// AppendISO appends the stamp as RFC 3339, with an offset only if it has one. order must be one
+// of s.Orders. Midnight written as 24:00 becomes the start of the next day.
+func (s *Stamp) AppendISO(dst []byte, order Orders) []byte {
+	year, month, day := s.Date(order)
+	hour := s.hour
+	if hour == 24 && s.minute == 0 && s.second == 0 && year < 9999 {
+		next := time.Date(year, time.Month(month), day+1, 0, 0, 0, 0, time.UTC)
+		year, month, day, hour = next.Year(), int(next.Month()), next.Day(), 0
+	}
+	dst = appendPair(appendPair(dst, year/100), year%100)
+	dst = appendPair(append(dst, '-'), month)
+	dst = appendPair(append(dst, '-'), day)
+	dst = appendPair(append(dst, 'T'), hour)
+	dst = appendPair(append(dst, ':'), s.minute)
+	dst = appendPair(append(dst, ':'), s.second)
+	if s.fraction != "" {
+		dst = append(append(dst, '.'), s.fraction...)
+	}
+	if s.HasOffset {
+		sign, minutes := byte('+'), s.offsetMinutes
+		if minutes < 0 {
+			sign, minutes = '-', -minutes
+		}
+		dst = appendPair(append(dst, sign), minutes/60)
+		dst = appendPair(append(dst, ':'), minutes%60)
+	}
+	return dst
+}
+
+func appendPair(dst []byte, n int) []byte {
+	const digits = "0123456789"
+	return append(dst, digits[n/10], digits[n%10])
+}
+
+// nameIndex returns the position, from 1, of the name that word spells or shortens; else 0.
+func nameIndex(word, names string) int {
+	if len(word) < 3 {
+		return 0
+	}
+	position := 0
+	for name := range strings.SplitSeq(names, " ") {
+		if position++; len(word) <= len(name) && strings.EqualFold(word, name[:len(word)]) {
+			return position
+		}
+	}
+	return 0
+}
