@@ -1,0 +1,116 @@
+package embedded_test
+
+import (
+	"errors"
+	"io"
+	"strings"
+	"testing"
+
+	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
+
+	"github.com/saltline/saltline/internal/chclient"
+	"github.com/saltline/saltline/internal/config"
+	"github.com/saltline/saltline/internal/embedded"
+	"github.com/saltline/saltline/internal/testenv"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func expectNumber(t *testing.T, conn driver.Conn, query string, want uint64) {
+	t.Helper()
+	var got uint64
+	must(t, conn.QueryRow(t.Context(), query).Scan(&got))
+	if got != want {
+		t.Errorf("%s = %d, want %d", query, got, want)
+	}
+}
+
+func TestRowsSurviveAKillAndMoreShards(t *testing.T) {
+	t.Parallel()
+	engine, err := embedded.Engine(t.Context(), io.Discard)
+	must(t, err)
+	options := embedded.ClickHouseOptions{Engine: engine, Dir: t.TempDir() + "/a & <b>", Shards: 1, Passwords: embedded.NewPasswords()}
+	single, err := embedded.StartClickHouse(t.Context(), options)
+	must(t, err)
+	defer single.Close()
+	conn := testenv.ClickHouseConn(t, single.Config())
+	must(t, conn.Exec(t.Context(), "CREATE DATABASE d"))
+	must(t, conn.Exec(t.Context(), "CREATE TABLE d.t ENGINE = MergeTree ORDER BY number AS SELECT number FROM numbers(100)"))
+
+	single.Servers[0].Kill()
+	if conn.Ping(t.Context()) == nil {
+		t.Fatal("a killed server answered")
+	}
+	must(t, single.Servers[0].Start(t.Context()))
+	expectNumber(t, conn, "SELECT count() FROM d.t", 100)
+	single.Close()
+
+	options.Shards = 2
+	grown, err := embedded.StartClickHouse(t.Context(), options)
+	must(t, err)
+	defer grown.Close()
+	second := testenv.ClickHouseConn(t, grown.Servers[1].Config())
+	must(t, second.Exec(t.Context(), "CREATE DATABASE d"))
+	must(t, second.Exec(t.Context(), "CREATE TABLE d.t ENGINE = MergeTree ORDER BY number AS SELECT number FROM numbers(11)"))
+	must(t, second.Exec(t.Context(), "CREATE TABLE d.everything AS d.t ENGINE = Distributed(saltline, d, t)"))
+	expectNumber(t, second, "SELECT count() FROM d.everything", 111)
+
+	analyst := grown.AnalystConfig()
+	analyst.DSN = config.DSN("clickhouse://analyst@" + grown.Servers[1].Addr())
+	expectNumber(t, testenv.ClickHouseConn(t, analyst), "SELECT count() FROM d.everything", 111)
+}
+
+func TestUsers(t *testing.T) {
+	t.Parallel()
+	cluster := testenv.PrivateClickHouse(t, 1)
+	writer := testenv.ClickHouseConn(t, cluster.Config())
+	must(t, writer.Exec(t.Context(), "CREATE TABLE t ENGINE = MergeTree ORDER BY number AS SELECT number FROM numbers(3)"))
+
+	analyst := testenv.ClickHouseConn(t, cluster.AnalystConfig())
+	expectNumber(t, analyst, "SELECT count() FROM t SETTINGS max_execution_time = 5", 3)
+	for query, want := range map[string]string{
+		"INSERT INTO t SELECT 1":                      "code: 497",
+		"DROP TABLE t":                                "code: 497",
+		"SELECT * FROM file('rows.csv')":              "code: 497",
+		"SELECT 1 SETTINGS max_execution_time = 0":    "code: 452",
+		"SELECT 1 SETTINGS max_execution_time = 3600": "code: 452",
+		"SELECT 1 SETTINGS max_memory_usage = 0":      "code: 452",
+		"SELECT 1 SETTINGS readonly = 0":              "code: 164",
+	} {
+		if err := analyst.Exec(t.Context(), query); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("as the analyst, %s: got %v, want %s", query, err, want)
+		}
+	}
+
+	cfg := config.Default().ClickHouse
+	cfg.DSN = config.DSN("clickhouse://" + cluster.Servers[0].Addr())
+	boot := testenv.ClickHouseConn(t, cfg)
+	testenv.Eventually(t, func() error {
+		if boot.Exec(t.Context(), "SELECT 1") == nil {
+			return errors.New("the passwordless user can run a query")
+		}
+		return nil
+	})
+	if boot.Exec(t.Context(), "SYSTEM STOP LISTEN HTTP") == nil {
+		t.Error("the passwordless user closed a port")
+	}
+	for _, user := range []string{embedded.WriterUser, embedded.AnalystUser} {
+		cfg.DSN = config.DSN("clickhouse://" + user + "@" + cluster.Servers[0].Addr())
+		if _, err := chclient.Connect(t.Context(), cfg); err == nil {
+			t.Errorf("%s logged in with no password", user)
+		}
+	}
+}
+
+func TestABrokenEngineIsExplained(t *testing.T) {
+	t.Parallel()
+	_, err := embedded.StartClickHouse(t.Context(), embedded.ClickHouseOptions{Engine: t.TempDir() + "/none.so", Dir: t.TempDir(), Shards: 1})
+	if err == nil || !strings.Contains(err.Error(), "load the engine") {
+		t.Errorf("got %v", err)
+	}
+}

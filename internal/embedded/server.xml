@@ -1,0 +1,61 @@
+<!-- Written at each start. Edits are lost. -->
+<clickhouse>
+  <timezone>UTC</timezone>
+  <users_config>{{html .File}}</users_config>
+
+  <remote_servers>
+    <{{.Cluster}}>
+      {{- range .Ports}}
+      <shard>
+        <replica>
+          <host>127.0.0.1</host>
+          <port>{{.}}</port>
+          <user>{{$.Writer}}</user>
+          <password>{{html $.Passwords.Writer}}</password>
+        </replica>
+      </shard>
+      {{- end}}
+    </{{.Cluster}}>
+  </remote_servers>
+
+  <profiles>
+    <default/>
+    <boot>
+      <max_concurrent_queries_for_user>1</max_concurrent_queries_for_user>
+      <constraints><max_concurrent_queries_for_user><const/></max_concurrent_queries_for_user></constraints>
+    </boot>
+    <analyst>
+      <!-- 2 lets a query change settings, within the constraints below. -->
+      <readonly>2</readonly>
+      <max_execution_time>60</max_execution_time>
+      <max_memory_usage>2147483648</max_memory_usage>
+      <!-- The minimums keep out 0, which means no limit. -->
+      <constraints>
+        <max_execution_time><min>0.001</min><max>60</max></max_execution_time>
+        <max_memory_usage><min>1</min><max>2147483648</max></max_memory_usage>
+      </constraints>
+    </analyst>
+  </profiles>
+
+  <users>
+    <!-- The query that opens the ports runs as this user, which can have no
+         password. That query never ends, and so leaves no room for another. -->
+    <default>
+      <password/>
+      <networks><ip>127.0.0.1</ip></networks>
+      <profile>boot</profile>
+      <grants><query>GRANT SYSTEM LISTEN ON *.*</query></grants>
+    </default>
+    <{{.Writer}}>
+      <password>{{html .Passwords.Writer}}</password>
+      <networks><ip>127.0.0.1</ip></networks>
+      <profile>default</profile>
+    </{{.Writer}}>
+    <{{.Analyst}}>
+      <password>{{html .Passwords.Analyst}}</password>
+      <networks><ip>127.0.0.1</ip></networks>
+      <profile>analyst</profile>
+      <grants><query>GRANT SELECT, SHOW TABLES, SHOW COLUMNS, SHOW DATABASES, dictGet ON *.*</query></grants>
+    </{{.Analyst}}>
+  </users>
+</clickhouse>
