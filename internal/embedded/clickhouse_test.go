@@ -1,7 +1,6 @@
 package embedded_test
 
 import (
-	"errors"
 	"io"
 	"strings"
 	"testing"
@@ -90,14 +89,10 @@ func TestUsers(t *testing.T) {
 	cfg := config.Default().ClickHouse
 	cfg.DSN = config.DSN("clickhouse://" + cluster.Servers[0].Addr())
 	boot := testenv.ClickHouseConn(t, cfg)
-	testenv.Eventually(t, func() error {
-		if boot.Exec(t.Context(), "SELECT 1") == nil {
-			return errors.New("the passwordless user can run a query")
+	for _, query := range []string{"SELECT * FROM t", "SYSTEM STOP LISTEN HTTP", "SET readonly = 0"} {
+		if boot.Exec(t.Context(), query) == nil {
+			t.Errorf("the passwordless user ran %s", query)
 		}
-		return nil
-	})
-	if boot.Exec(t.Context(), "SYSTEM STOP LISTEN HTTP") == nil {
-		t.Error("the passwordless user closed a port")
 	}
 	for _, user := range []string{embedded.WriterUser, embedded.AnalystUser} {
 		cfg.DSN = config.DSN("clickhouse://" + user + "@" + cluster.Servers[0].Addr())

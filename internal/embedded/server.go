@@ -106,7 +106,7 @@ func (s *Server) spawn() error {
 		Args: []string{
 			"clickhouse", "--config-file", s.configFile(), "--path", filepath.Join(s.dir, "data"),
 			"--listen_host", "127.0.0.1", "--tcp_port", strconv.Itoa(s.port), "--http_port", strconv.Itoa(s.httpPort),
-			"--query", bootQuery,
+			"--readonly", "0", "--query", bootQuery,
 		},
 		Env: append(os.Environ(), childEngineVariable+"="+s.options.Engine, childDiscardVariable+"="),
 		Dir: s.dir, Stdout: log, Stderr: log,

@@ -20,10 +20,7 @@
 
   <profiles>
     <default/>
-    <boot>
-      <max_concurrent_queries_for_user>1</max_concurrent_queries_for_user>
-      <constraints><max_concurrent_queries_for_user><const/></max_concurrent_queries_for_user></constraints>
-    </boot>
+    <boot><readonly>1</readonly></boot>
     <analyst>
       <!-- 2 lets a query change settings, within the constraints below. -->
       <readonly>2</readonly>
@@ -39,7 +36,7 @@
 
   <users>
     <!-- The query that opens the ports runs as this user, which can have no
-         password. That query never ends, and so leaves no room for another. -->
+         password. Its command line lifts readonly, which no connection can. -->
     <default>
       <password/>
       <networks><ip>127.0.0.1</ip></networks>
