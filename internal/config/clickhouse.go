@@ -3,7 +3,6 @@ package config
 import (
 	"errors"
 	"fmt"
-	"net/url"
 	"regexp"
 )
 
@@ -23,10 +22,9 @@ var (
 
 // Validate implements the check that follows loading.
 func (c ClickHouse) Validate() error {
-	// The parser's error would quote the password.
-	address, err := url.Parse(c.DSN.Reveal())
+	address, ok := c.DSN.parse()
 	switch {
-	case err != nil || address.Host == "":
+	case !ok:
 		return errors.New("dsn: write it as clickhouse://user@host:9000, and percent-encode any special characters of a password")
 	case address.Scheme == "http" || address.Scheme == "https":
 		return errors.New("dsn: saltline inserts over the native protocol, not HTTP; use clickhouse://host:9000, or clickhouse://host:9440?secure=true")

@@ -39,13 +39,19 @@ type DSN string
 // Reveal returns the URL with its password.
 func (d DSN) Reveal() string { return string(d) }
 
+// parse gives no error, because that would quote the password.
+func (d DSN) parse() (*url.URL, bool) {
+	address, err := url.Parse(string(d))
+	// An @ past the host is the end of a password with an unescaped /, ? or #.
+	return address, err == nil && address.Host != "" && !strings.Contains(address.Path+address.RawQuery+address.Fragment, "@")
+}
+
 func (d DSN) String() string {
 	if d == "" {
 		return ""
 	}
-	address, err := url.Parse(string(d))
-	// An @ past the host is the end of a password with an unescaped / or #.
-	if err != nil || address.Host == "" || strings.Contains(address.Path+address.RawQuery+address.Fragment, "@") {
+	address, ok := d.parse()
+	if !ok {
 		return redacted
 	}
 	if _, ok := address.User.Password(); ok {

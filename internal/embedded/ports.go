@@ -18,7 +18,8 @@ const (
 	portAttempts  = 100
 )
 
-func loopback(port int) string { return net.JoinHostPort("127.0.0.1", strconv.Itoa(port)) }
+// Loopback returns the host:port of a port on this machine.
+func Loopback(port int) string { return net.JoinHostPort("127.0.0.1", strconv.Itoa(port)) }
 
 // FreePort returns a loopback port that nothing listens on, for a server that
 // must be told its port in advance.
@@ -42,7 +43,7 @@ func choosePort(ctx context.Context, port int, flag string) (int, error) {
 }
 
 func checkPort(ctx context.Context, port int, flag string) error {
-	listener, err := ops.Listen(ctx, loopback(port), flag)
+	listener, err := ops.Listen(ctx, Loopback(port), flag)
 	if err != nil {
 		return err
 	}

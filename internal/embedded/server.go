@@ -40,10 +40,10 @@ type Server struct {
 }
 
 // Addr returns the host:port of the native protocol.
-func (s *Server) Addr() string { return loopback(s.port) }
+func (s *Server) Addr() string { return Loopback(s.port) }
 
 // HTTPAddr returns the host:port of the HTTP interface.
-func (s *Server) HTTPAddr() string { return loopback(s.httpPort) }
+func (s *Server) HTTPAddr() string { return Loopback(s.httpPort) }
 
 // Config returns the writer's settings for this server alone.
 func (s *Server) Config() config.ClickHouse {

@@ -14,7 +14,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -50,9 +49,14 @@ func ConfigFile(t testing.TB, cfg config.Config) string {
 // FreeAddr returns a loopback host:port that nothing listens on.
 func FreeAddr(t testing.TB) string {
 	t.Helper()
+	return embedded.Loopback(freePort(t))
+}
+
+func freePort(t testing.TB) int {
+	t.Helper()
 	port, err := embedded.FreePort(t.Context())
 	must(t, err)
-	return "127.0.0.1:" + strconv.Itoa(port)
+	return port
 }
 
 // Eventually calls check until it returns nil. If that takes too long, it fails

@@ -1,0 +1,67 @@
+package embedded_test
+
+import (
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/saltline/saltline/internal/config"
+	"github.com/saltline/saltline/internal/embedded"
+	"github.com/saltline/saltline/internal/kafka"
+	"github.com/saltline/saltline/internal/testenv"
+)
+
+func TestARestartKeepsOffsetsAndRetention(t *testing.T) {
+	t.Parallel()
+	options, cfg := embedded.BrokerOptions{Dir: t.TempDir()}, config.Default().Kafka
+	cfg.Partitions = 1
+	start := func() (*embedded.Broker, *kgo.Client) {
+		broker, err := embedded.StartBroker(t.Context(), options)
+		must(t, err)
+		t.Cleanup(broker.Close)
+		cfg.Brokers = broker.ListenAddrs()
+		return broker, testenv.KafkaClient(t, cfg, kgo.DefaultProduceTopic(cfg.Topic))
+	}
+
+	broker, client := start()
+	_, err := kafka.EnsureTopic(t.Context(), client, kafka.ReadingsTopic(cfg))
+	must(t, err)
+	for _, age := range []time.Duration{30 * 24 * time.Hour, 0} {
+		must(t, client.ProduceSync(t.Context(), &kgo.Record{Timestamp: time.Now().Add(-age)}).FirstErr())
+	}
+	var commit kadm.Offsets
+	commit.AddOffset(cfg.Topic, 0, 2, -1)
+	must(t, kadm.NewClient(client).CommitAllOffsets(t.Context(), cfg.Group, commit))
+	broker.Close()
+
+	broker, client = start()
+	admin := kadm.NewClient(client)
+	committed, err := admin.FetchOffsets(t.Context(), cfg.Group)
+	must(t, err)
+	if at := committed[cfg.Topic][0].At; at != 2 {
+		t.Errorf("the committed offset is %d", at)
+	}
+	for want := range int64(2) {
+		starts, err := admin.ListStartOffsets(t.Context(), cfg.Topic)
+		must(t, err)
+		if got := starts[cfg.Topic][0].Offset; got != want {
+			t.Errorf("after %d sweeps the log starts at %d", want, got)
+		}
+		broker.ApplyRetention()
+	}
+
+	described, err := admin.DescribeBrokerConfigs(t.Context(), 0)
+	must(t, err)
+	var minutes int
+	for _, entry := range described[0].Configs {
+		if entry.Key == "offsets.retention.minutes" {
+			minutes, _ = strconv.Atoi(entry.MaybeValue())
+		}
+	}
+	if kept := time.Duration(minutes) * time.Minute; kept < 100*365*24*time.Hour {
+		t.Errorf("offsets expire after %s", kept)
+	}
+}
