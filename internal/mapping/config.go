@@ -1,0 +1,68 @@
+package mapping
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// Config is one mapping as the user writes it. A field is a dotted path into
+// the message, such as "uplink.rx.0.rssi". A template is text with {names},
+// each a capture of the topic or path, or else a field.
+type Config struct {
+	Preset      string            `key:"preset" doc:"Start from tasmota, zigbee2mqtt, esphome, ttn or chirpstack. The other keys override it."`
+	Name        string            `key:"name" doc:"Name by which other settings refer to the mapping. By default the preset's."`
+	Topic       []string          `key:"topic" doc:"MQTT topic patterns, with +, a final #, {name} for one level and {name...} for several."`
+	Path        []string          `key:"path" doc:"HTTP path patterns, written like topics."`
+	Ignore      []string          `key:"ignore" doc:"Patterns of topics and paths that carry no readings. They are acknowledged and dropped."`
+	Device      string            `key:"device" doc:"Template of the device id. {name?} may be missing. By default the capture {device}, else the field device, device_id or deviceId."`
+	Time        []string          `key:"time" doc:"Fields that may hold the time; the first that is there counts. By default ts, timestamp, time. With none there, the time of arrival."`
+	TimeFormat  string            `key:"time_format" doc:"s, ms, us, ns or a Go layout such as 02.01.2006 15:04:05. By default RFC 3339 or an epoch in any unit."`
+	Timezone    string            `key:"timezone" doc:"Zone of times that state none, such as Europe/Berlin. By default UTC."`
+	Values      []string          `key:"values" doc:"Fields that hold the values. An object gives its members. By default every field that is not used for something else."`
+	Exclude     []string          `key:"exclude" doc:"Metrics to leave out, with all that is nested in them."`
+	Metric      string            `key:"metric" doc:"Template of the metric, for messages that are one bare value. By default the capture {metric}, if there is one."`
+	Tags        map[string]string `key:"tags" doc:"Tags to add, each a template. A tag whose fields are missing is left out."`
+	Each        string            `key:"each" doc:"Field that holds an array of readings. Fields missing from an element are looked up around the array."`
+	SkipWithout []string          `key:"skip_without" doc:"Drop the messages that have none of these fields, as events that are no readings."`
+}
+
+// Validate reports the first fault, starting with the key that has it.
+func (c Config) Validate() error {
+	_, err := compile(c)
+	return err
+}
+
+// withPreset fills the keys that c leaves out from the preset that it names.
+func (c Config) withPreset() (Config, error) {
+	if c.Preset == "" {
+		return c, nil
+	}
+	all := presets()
+	preset, ok := all[c.Preset]
+	if !ok {
+		return c, fmt.Errorf("preset: %q is not one of %s", c.Preset, strings.Join(slices.Sorted(maps.Keys(all)), ", "))
+	}
+	if c.Preset == "tasmota" && c.Timezone == "" {
+		return c, fmt.Errorf("timezone: %s sends local time without an offset, so name the devices' zone, such as Europe/Berlin or UTC", c.Preset)
+	}
+	c.Name = cmp.Or(c.Name, c.Preset)
+	c.Device = cmp.Or(c.Device, preset.Device)
+	c.Topic = orList(c.Topic, preset.Topic)
+	c.Path = orList(c.Path, preset.Path)
+	c.Time = orList(c.Time, preset.Time)
+	c.Values = orList(c.Values, preset.Values)
+	c.SkipWithout = orList(c.SkipWithout, preset.SkipWithout)
+	c.Ignore = slices.Concat(c.Ignore, preset.Ignore)
+	c.Exclude = slices.Concat(c.Exclude, preset.Exclude)
+	return c, nil
+}
+
+func orList(list, fallback []string) []string {
+	if len(list) == 0 {
+		return fallback
+	}
+	return list
+}
