@@ -14,12 +14,20 @@
 // empty", and is given the section's path as a prefix.
 package config
 
+import "github.com/saltline/saltline/internal/mapping"
+
 //go:generate go test -run TestReferenceIsCurrent -update
 
 // Config is every setting.
 type Config struct {
 	Kafka      Kafka      `key:"kafka" doc:"The Kafka or Redpanda cluster that carries the readings."`
 	ClickHouse ClickHouse `key:"clickhouse" doc:"The ClickHouse server or cluster that stores the readings."`
+
+	Gateway  Gateway          `key:"gateway" doc:"The HTTP listener of producer serve."`
+	MQTT     MQTT             `key:"mqtt" doc:"The MQTT listener and bridge of producer serve."`
+	Influx   Influx           `key:"influx" doc:"How InfluxDB line protocol is read."`
+	Mappings []mapping.Config `key:"mappings" doc:"Where device, time and values are in the messages of each topic or path. The first that matches counts."`
+	Access   Access           `key:"access" doc:"Who needs a token."`
 
 	Log Log `key:"log" doc:"Logs, which go to standard error."`
 }
