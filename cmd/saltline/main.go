@@ -18,5 +18,7 @@ func main() {
   saltline up
   saltline sql 'SELECT count() FROM saltline.readings'`,
 	})
-	os.Exit(app.Main())
+	os.Exit(app.Main(
+		newTokenCommand(app),
+	))
 }

@@ -40,7 +40,8 @@ var errNoReading = errors.New("not a reading")
 // The reading and its strings are valid until the next one is yielded. Readings
 // in the native shape take one pass and no allocation.
 func (rd *Reader) Read(route Route, body []byte) iter.Seq2[*reading.Reading, error] {
-	return func(yield func(*reading.Reading, error) bool) { rd.read(route, body, yield) }
+	rd.route = route
+	return func(yield func(*reading.Reading, error) bool) { rd.read(body, yield) }
 }
 
 // Line returns the line of the body on which the message last yielded starts, from 1.
@@ -50,13 +51,21 @@ func (rd *Reader) Line() int {
 	return rd.line + 1
 }
 
+// Message returns the part of the body that was last yielded.
+func (rd *Reader) Message() []byte { return rd.body.body[rd.body.start:rd.body.pos] }
+
 type yieldFunc = func(*reading.Reading, error) bool
 
-func (rd *Reader) read(route Route, body []byte, yield yieldFunc) {
-	rd.route, rd.body, rd.envelope, rd.line, rd.lineFrom = route, splitter{body: body}, nil, 0, 0
+func (rd *Reader) read(body []byte, yield yieldFunc) {
+	if rd.Rules == nil {
+		rd.Rules = new(reading.DefaultRules())
+	}
+	route := &rd.route
+	rd.body, rd.envelope, rd.line, rd.lineFrom = splitter{body: body}, nil, 0, 0
 	rd.decoder.Rules, rd.decoder.Zone = rd.Rules, route.mapping.zone
 	switch {
 	case route.shape.metric != nil && len(route.mapping.values) == 0:
+		rd.body.pos = len(body)
 		rd.emit(rd.bare(body), nil, yield)
 		return
 	case route.shape.native:
@@ -71,6 +80,7 @@ func (rd *Reader) read(route Route, body []byte, yield yieldFunc) {
 		}
 	}
 	if err := rd.body.err(); err != nil {
+		rd.body.start = rd.body.pos
 		yield(nil, err)
 	}
 }

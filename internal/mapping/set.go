@@ -27,6 +27,14 @@ type Route struct {
 	captures [maxCaptures]string
 }
 
+// CapturedDevice returns the device if it is a capture of the topic or path, and otherwise "".
+func (r *Route) CapturedDevice() string {
+	if device := r.shape.device; len(device) == 1 && device[0].text == "" && device[0].capture >= 0 {
+		return r.captures[device[0].capture]
+	}
+	return ""
+}
+
 // NewSet compiles the mappings.
 func NewSet(configs []Config) (*Set, error) {
 	s := &Set{}
