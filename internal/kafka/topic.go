@@ -2,111 +2,38 @@ package kafka
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"strconv"
-	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/saltline/saltline/internal/config"
+	"github.com/saltline/saltline/internal/control"
+	"github.com/saltline/saltline/internal/topic"
 )
 
-const (
-	maxDefaultReplication = 3
-	ensureTimeout         = time.Minute
-	topicPollInterval     = 50 * time.Millisecond
+// These live in package topic, which the public publisher can import without
+// taking in the settings and their dependencies.
+type (
+	// Topic is how to create a topic.
+	Topic = topic.Spec
+	// TopicInfo describes a topic that exists.
+	TopicInfo = topic.Info
 )
 
-// Topic is how to create a topic.
-type Topic struct {
-	Name        string
-	Partitions  int
-	Replication int           // 0 is 3, or the number of brokers if that is less
-	Retention   time.Duration // 0 keeps records forever
+// EnsureTopic is [topic.Ensure].
+func EnsureTopic(ctx context.Context, client *kgo.Client, spec Topic) (TopicInfo, error) {
+	return topic.Ensure(ctx, client, spec)
 }
 
-// ReadingsTopic returns the topic of the readings.
+// ReadingsTopic returns the topic of the readings. Whoever creates it records
+// that it is saltline's own, which is what lets gateways salt it by default.
 func ReadingsTopic(cfg config.Kafka) Topic {
-	return Topic{Name: cfg.Topic, Partitions: cfg.Partitions, Replication: cfg.Replication, Retention: cfg.Retention}
-}
-
-// TopicInfo describes a topic that exists.
-type TopicInfo struct {
-	ID         [16]byte
-	Partitions int
-	// Created is true for the one caller that created the topic.
-	Created bool
-}
-
-// EnsureTopic creates the topic if it is missing, and waits until the brokers
-// know it. A topic that exists is left as it is, and needs no right to create
-// topics. Any number of processes may call it at once.
-func EnsureTopic(ctx context.Context, client *kgo.Client, topic Topic) (TopicInfo, error) {
-	ctx, cancel := context.WithTimeout(ctx, ensureTimeout)
-	defer cancel()
-	var exists, created bool
-	for {
-		metadata, err := describe(ctx, client, topic.Name)
-		if err != nil {
-			return TopicInfo{}, fmt.Errorf("look up topic %s in Kafka (is it running, and is kafka.brokers right?): %w", topic.Name, err)
-		}
-		found := metadata.Topics[0]
-		err = kerr.ErrorForCode(found.ErrorCode)
-		switch {
-		case err == nil && len(found.Partitions) > 0:
-			return TopicInfo{ID: found.TopicID, Partitions: len(found.Partitions), Created: created}, nil
-		case errors.Is(err, kerr.UnknownTopicOrPartition) && !exists && len(metadata.Brokers) > 0:
-			err := create(ctx, client, topic, len(metadata.Brokers))
-			if err != nil && !errors.Is(err, kerr.TopicAlreadyExists) {
-				return TopicInfo{}, fmt.Errorf("create topic %s: %w", topic.Name, err)
-			}
-			exists, created = true, err == nil
-			continue
-		case err != nil && !kerr.IsRetriable(err):
-			return TopicInfo{}, fmt.Errorf("look up topic %s: %w", topic.Name, err)
-		}
-		select {
-		case <-ctx.Done():
-			return TopicInfo{}, fmt.Errorf("wait for topic %s to appear: %w", topic.Name, ctx.Err())
-		case <-time.After(topicPollInterval):
-		}
+	return Topic{
+		Name: cfg.Topic, Partitions: cfg.Partitions, Replication: cfg.Replication, Retention: cfg.Retention,
+		OnCreate: ControlTopics(cfg).MarkCreated,
 	}
 }
 
-// describe asks a broker, since kadm would answer from the client's cache.
-func describe(ctx context.Context, client *kgo.Client, name string) (*kmsg.MetadataResponse, error) {
-	request := kmsg.NewPtrMetadataRequest()
-	request.Topics = []kmsg.MetadataRequestTopic{{Topic: &name}}
-	response, err := request.RequestWith(ctx, client)
-	if err == nil && len(response.Topics) != 1 {
-		err = fmt.Errorf("the broker described %d topics instead of one", len(response.Topics))
-	}
-	return response, err
-}
-
-func create(ctx context.Context, client *kgo.Client, topic Topic, brokers int) error {
-	replication := topic.Replication
-	if replication == 0 {
-		replication = min(brokers, maxDefaultReplication)
-	}
-	retention := int64(-1)
-	if topic.Retention > 0 {
-		retention = topic.Retention.Milliseconds()
-	}
-	// A majority holds each acknowledged record. Two replicas have no majority
-	// that survives a loss, so they stay writable with one.
-	inSync := (replication + 1) / 2
-	response, err := kadm.NewClient(client).CreateTopic(ctx, int32(topic.Partitions), int16(replication), map[string]*string{
-		"cleanup.policy":      new("delete"),
-		"retention.ms":        new(strconv.FormatInt(retention, 10)),
-		"min.insync.replicas": new(strconv.Itoa(inSync)),
-	}, topic.Name)
-	if err != nil && response.ErrMessage != "" {
-		return fmt.Errorf("%s: %w", response.ErrMessage, err)
-	}
-	return err
+// ControlTopics returns the control topics that go with the readings topic.
+func ControlTopics(cfg config.Kafka) control.Topics {
+	return control.Topics{Readings: cfg.Topic, Replication: cfg.Replication}
 }

@@ -1,0 +1,47 @@
+package control
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+)
+
+// version is the format of both kinds of message. Fields may be added within a
+// version; a new action or a new meaning needs the next.
+const version = 1
+
+// ErrNewerVersion means that a later release wrote a message.
+var ErrNewerVersion = errors.New("written by a newer saltline: upgrade this one")
+
+// Message is a value on one of the control topics.
+type Message interface {
+	Change | Report
+	Validate() error
+}
+
+type envelope[Body any] struct {
+	Version int  `json:"version"`
+	Body    Body `json:"body"`
+}
+
+func encode[M Message](message M) ([]byte, error) {
+	if err := message.Validate(); err != nil {
+		return nil, err
+	}
+	return json.Marshal(envelope[M]{version, message})
+}
+
+func decode[M Message](value []byte) (M, error) {
+	var e envelope[M]
+	// Unmarshal goes on past a field of the wrong type, so the version is known even then.
+	err := json.Unmarshal(value, &e)
+	switch {
+	case e.Version > version:
+		err = fmt.Errorf("version %d is past %d, and so %w", e.Version, version, ErrNewerVersion)
+	case err == nil && e.Version < 1:
+		err = errors.New("it has no version")
+	case err == nil:
+		err = e.Body.Validate()
+	}
+	return e.Body, err
+}
