@@ -29,5 +29,9 @@ type Config struct {
 	Mappings []mapping.Config `key:"mappings" doc:"Where device, time and values are in the messages of each topic or path. The first that matches counts."`
 	Access   Access           `key:"access" doc:"Who needs a token."`
 
+	Limits    Limits    `key:"limits" doc:"Which readings are accepted."`
+	Publisher Publisher `key:"publisher" doc:"How the producer writes to Kafka."`
+	Salting   Salting   `key:"salting" doc:"How load is spread over the partitions."`
+
 	Log Log `key:"log" doc:"Logs, which go to standard error."`
 }

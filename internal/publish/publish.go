@@ -1,0 +1,49 @@
+// Package publish builds a publisher from the settings.
+package publish
+
+import (
+	"context"
+	"log/slog"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/saltline/saltline/internal/config"
+	"github.com/saltline/saltline/internal/kafka"
+	"github.com/saltline/saltline/publisher"
+	"github.com/saltline/saltline/salting"
+)
+
+// Open returns a publisher that creates the topics if they are missing.
+//
+// It succeeds while Kafka is absent, so that a service can start first; a
+// command that cannot wait should check [publisher.Publisher.Ready]. The
+// registerer may be nil.
+func Open(ctx context.Context, cfg config.Config, registerer prometheus.Registerer, log *slog.Logger) (*publisher.Publisher, error) {
+	connection, err := kafka.Options(cfg.Kafka)
+	if err != nil {
+		return nil, err
+	}
+	codec, _ := cfg.Publisher.Codec() // Loading has checked it.
+	return publisher.New(ctx, publisher.Options{
+		Brokers:            cfg.Kafka.Brokers,
+		Topic:              cfg.Kafka.Topic,
+		Connection:         connection,
+		Rules:              new(cfg.Rules()),
+		MaxRecordBytes:     int(cfg.Publisher.MaxRecordBytes),
+		MaxBufferedBytes:   int64(cfg.Publisher.MaxBufferedBytes),
+		Timeout:            cfg.Publisher.Timeout,
+		Compression:        &codec,
+		Strategy:           cfg.Salting.Placement(),
+		Salting:            cfg.Salting.Planner(),
+		Mode:               salting.Mode(cfg.Salting.Mode),
+		ControlReplication: cfg.Kafka.Replication,
+		Prepare: func(ctx context.Context, client *kgo.Client) error {
+			_, err := kafka.EnsureTopic(ctx, client, kafka.ReadingsTopic(cfg.Kafka))
+			return err
+		},
+		StartOffline: true,
+		Registerer:   registerer,
+		Logger:       log,
+	})
+}

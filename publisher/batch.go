@@ -1,0 +1,165 @@
+package publisher
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/saltline/saltline/hotdetect"
+	"github.com/saltline/saltline/partitioner"
+	"github.com/saltline/saltline/reading"
+	"github.com/saltline/saltline/salting"
+)
+
+const (
+	// refreshEvery is how many readings share one look at the clock and the plan.
+	refreshEvery = 64
+	// recordOverhead is the memory of a waiting record beside its key and value.
+	recordOverhead = 272
+	// maxNote bounds the source and the reason of an unreadable payload.
+	maxNote = 1024
+)
+
+// Batch collects readings that are admitted or refused together. It encodes
+// them into memory that is reused, so adding one does not allocate.
+//
+// A batch belongs to one goroutine, and must not be used after [Batch.Send],
+// [Batch.SendAsync], [Batch.SendOn] or [Batch.Discard], whatever they return.
+type Batch struct {
+	publisher *Publisher
+	encoded   []byte // the keys and values, one after another
+	entries   []entry
+	headers   [][]kgo.RecordHeader // of the unreadable payloads, in order
+	heavy     bool
+	now       time.Time
+	router    *salting.Router // nil until the topic is found
+	dice      salting.Dice
+	shard     uint32 // pooled batches stay near one core, and so will this shard
+	scratch   reading.Reading
+	delivery
+}
+
+// entry is one record. Its key starts where the entry before ends.
+type entry struct {
+	keyEnd, end     int
+	hash            uint64
+	deviceLen       int32 // the key starts with the device
+	weight          uint32
+	home, partition int32
+	unreadable      bool
+}
+
+func newBatch(p *Publisher) *Batch {
+	b := &Batch{publisher: p, dice: salting.Dice(rand.Uint64()), shard: rand.Uint32()}
+	b.initDelivery()
+	return b
+}
+
+// NewBatch returns an empty batch.
+func (p *Publisher) NewBatch() *Batch { return p.batches.Get().(*Batch) }
+
+// Len returns the number of records in the batch.
+func (b *Batch) Len() int { return len(b.entries) }
+
+// Size returns how much of the publisher's buffer the batch will take, in bytes.
+func (b *Batch) Size() int { return len(b.encoded) + recordOverhead*len(b.entries) }
+
+// Add checks a reading with [reading.Rules.Check], which may change it, and
+// copies it into the batch. A reading that is refused leaves the batch as it was.
+func (b *Batch) Add(r *reading.Reading) error {
+	b.refresh()
+	options := &b.publisher.options
+	if err := options.Rules.Check(r, b.now); err != nil {
+		return err
+	}
+	hash := partitioner.Hash(r.Device)
+	route := b.route(r.Device, hash)
+	start := len(b.encoded)
+	encoded := reading.AppendKey(b.encoded, r.Device, r.Time, int(route.Salt))
+	keyEnd := len(encoded)
+	encoded = r.AppendJSON(encoded)
+	size := len(encoded) - start
+	if size > options.MaxRecordBytes {
+		return fmt.Errorf("the reading takes %d bytes as a record, and at most %d fit (publisher.max_record_bytes)", size, options.MaxRecordBytes)
+	}
+	b.encoded = encoded
+	b.heavy = b.heavy || route.Heavy
+	b.entries = append(b.entries, entry{
+		keyEnd: keyEnd, end: len(encoded), hash: hash, deviceLen: int32(len(r.Device)),
+		weight: hotdetect.Weight(len(r.Values), size), home: route.Home, partition: route.Partition,
+	})
+	return nil
+}
+
+// AddUnreadable adds a payload that could be neither read nor refused, so that
+// it becomes a dead letter. It is produced as it came, cut short only if it
+// would not fit a record, with its source and the reason in headers.
+func (b *Batch) AddUnreadable(source string, payload []byte, reason string) {
+	b.refresh()
+	source, reason = clip(source), clip(reason)
+	const headerFraming = 256
+	if room := max(1, b.publisher.options.MaxRecordBytes-2*len(source)-len(reason)-headerFraming); len(payload) > room {
+		reason += fmt.Sprintf(" (the first %d of %d bytes are kept)", room, len(payload))
+		payload = payload[:room]
+	}
+	// Its source stands in for the device, so a flood of them is salted and shed like any other.
+	hash := partitioner.Hash(source)
+	route := b.route(source, hash)
+	b.encoded = reading.AppendKey(b.encoded, source, b.now, int(route.Salt))
+	keyEnd := len(b.encoded)
+	b.encoded = append(b.encoded, payload...)
+	b.heavy = b.heavy || route.Heavy
+	b.headers = append(b.headers, []kgo.RecordHeader{
+		{Key: reading.HeaderError, Value: []byte(reason)},
+		{Key: reading.HeaderSource, Value: []byte(source)},
+	})
+	b.entries = append(b.entries, entry{
+		keyEnd: keyEnd, end: len(b.encoded), hash: hash, deviceLen: int32(len(source)),
+		weight: hotdetect.Weight(1, len(payload)), home: route.Home, partition: route.Partition, unreadable: true,
+	})
+}
+
+func clip(note string) string { return strings.ToValidUTF8(note[:min(len(note), maxNote)], "") }
+
+func (b *Batch) refresh() {
+	if len(b.entries)%refreshEvery == 0 {
+		b.now, b.router = time.Now(), b.publisher.balancer.router.Load()
+	}
+}
+
+func (b *Batch) route(device string, hash uint64) salting.Route {
+	if b.router == nil {
+		return salting.Route{Partition: unrouted}
+	}
+	return b.router.Route(device, hash, &b.dice)
+}
+
+// count shows the batch to the detector.
+func (b *Batch) count() {
+	shard := b.publisher.balancer.detector.Acquire(b.shard)
+	start := 0
+	for i := range b.entries {
+		e := &b.entries[i]
+		if e.partition != unrouted {
+			shard.Observe(b.encoded[start:start+int(e.deviceLen)], e.hash, e.weight, int(e.home), int(e.partition))
+		}
+		start = e.end
+	}
+	shard.Release()
+}
+
+// Discard gives up a batch without sending it.
+func (b *Batch) Discard() {
+	// A batch that once was large is let go when it no longer is, or the pool
+	// would come to hold the largest request for every connection.
+	const large = 256 << 10
+	if cap(b.encoded) > large && len(b.encoded) < cap(b.encoded)/16 {
+		return
+	}
+	clear(b.headers)
+	b.encoded, b.entries, b.headers, b.heavy = b.encoded[:0], b.entries[:0], b.headers[:0], false
+	b.publisher.batches.Put(b)
+}

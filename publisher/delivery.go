@@ -1,0 +1,174 @@
+package publisher
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+// delivery is the state of a batch on its way to Kafka.
+//
+// franz-go holds on to an idempotent record until it knows its fate, however
+// long that takes, so a timer of ours reports the outcome if the records do
+// not. The batch is reused only when all who may still touch it have let go.
+type delivery struct {
+	records  []kgo.Record
+	reserved int64
+	holders  atomic.Int32 // the sender, the records and the timer
+	reported atomic.Bool
+	done     func(error)
+	timer    *time.Timer
+
+	// A client runs promises one at a time, so these need no lock.
+	pending int
+	failure error
+
+	// These are made once, as a method value allocates.
+	promise func(*kgo.Record, error)
+	wake    func(error)
+	outcome chan error
+}
+
+func (b *Batch) initDelivery() {
+	b.promise = b.recordDone
+	b.outcome = make(chan error, 1)
+	b.wake = func(err error) { b.outcome <- err }
+	b.timer = time.AfterFunc(time.Hour, b.timedOut)
+	b.timer.Stop()
+}
+
+// Send gives up the batch and returns once Kafka has all of it. The error is
+// an [ErrOverloaded], an [ErrUnavailable] or an [ErrOutcomeUnknown]. If ctx
+// ends first, the readings still go to Kafka; if it has ended already, they do
+// not, and its error is returned.
+func (b *Batch) Send(ctx context.Context) error { return b.SendOn(ctx, b.publisher.client) }
+
+// SendOn is [Batch.Send] through a client of the caller's, such as one in a
+// transaction. The client must have the [Publisher.ProducerOptions].
+func (b *Batch) SendOn(ctx context.Context, client *kgo.Client) error {
+	if err := ctx.Err(); err != nil || b.Len() == 0 {
+		b.Discard()
+		return err
+	}
+	if err := b.produce(client, b.wake); err != nil {
+		return err
+	}
+	select {
+	case err := <-b.outcome:
+		b.letGo()
+		return err
+	case <-ctx.Done():
+		// The batch is never reused, as its outcome will be left in the channel.
+		return fmt.Errorf("%w: %w", ErrOutcomeUnknown, ctx.Err())
+	}
+}
+
+// SendAsync gives up the batch and starts to send it. Either it returns
+// [ErrOverloaded] or [ErrUnavailable], or it returns nil and done is called
+// once, with nil or an [ErrOutcomeUnknown]. done may be called from any
+// goroutine, even before SendAsync returns, and must not block.
+//
+// Batches that one goroutine sends keep their order within each partition.
+func (b *Batch) SendAsync(done func(error)) error {
+	if b.Len() == 0 {
+		b.Discard()
+		done(nil)
+		return nil
+	}
+	if err := b.produce(b.publisher.client, done); err != nil {
+		return err
+	}
+	b.letGo()
+	return nil
+}
+
+// admit decides for the whole batch.
+func (b *Batch) admit() error {
+	p := b.publisher
+	if err := p.Ready(); err != nil {
+		p.metrics.unavailable.Add(float64(b.Len()))
+		return err
+	}
+	// Counted even if it is refused, or shedding a device would make it look light.
+	b.count()
+	b.reserved = int64(b.Size())
+	if !p.buffer.reserve(b.reserved, b.heavy) {
+		p.metrics.overloaded(b.heavy).Add(float64(b.Len()))
+		return ErrOverloaded
+	}
+	return nil
+}
+
+// produce discards the batch if it is refused. Otherwise the caller holds it.
+func (b *Batch) produce(client *kgo.Client, done func(error)) error {
+	if err := b.admit(); err != nil {
+		b.Discard()
+		return err
+	}
+	b.done, b.pending, b.failure = done, b.Len(), nil
+	b.reported.Store(false)
+	b.holders.Store(3)
+	b.timer.Reset(b.publisher.options.Timeout)
+
+	b.records = slices.Grow(b.records[:0], b.Len())[:b.Len()]
+	// Retention follows the record's timestamp, so it is our clock and not the device's.
+	now := time.Now()
+	start, headers := 0, b.headers
+	for i := range b.entries {
+		e, record := &b.entries[i], &b.records[i]
+		record.Key, record.Value = b.encoded[start:e.keyEnd], b.encoded[e.keyEnd:e.end]
+		record.Topic, record.Partition, record.Timestamp = b.publisher.options.Topic, e.partition, now
+		record.Headers, record.Attrs = nil, kgo.RecordAttrs{}
+		if e.unreadable {
+			record.Headers, headers = headers[0], headers[1:]
+		}
+		start = e.end
+		// A caller's context, once cancelled, would fail other callers' records too.
+		client.TryProduce(context.Background(), record, b.promise)
+	}
+	return nil
+}
+
+func (b *Batch) recordDone(_ *kgo.Record, err error) {
+	if err != nil && b.failure == nil {
+		b.failure = fmt.Errorf("%w: %w", ErrOutcomeUnknown, err)
+	}
+	if b.pending--; b.pending > 0 {
+		return
+	}
+	b.publisher.buffer.release(b.reserved)
+	if b.timer.Stop() {
+		b.letGo()
+	}
+	b.report(b.failure)
+	b.letGo()
+}
+
+func (b *Batch) timedOut() {
+	b.report(fmt.Errorf("%w: no answer within %s (publisher.timeout)", ErrOutcomeUnknown, b.publisher.options.Timeout))
+	b.letGo()
+}
+
+func (b *Batch) report(err error) {
+	if !b.reported.CompareAndSwap(false, true) {
+		return
+	}
+	if p := b.publisher; err == nil {
+		p.health.acknowledgements.Add(1)
+		p.metrics.acknowledged.Add(float64(b.Len()))
+	} else {
+		p.metrics.unknown.Add(float64(b.Len()))
+	}
+	b.done(err)
+}
+
+func (b *Batch) letGo() {
+	if b.holders.Add(-1) == 0 {
+		b.done = nil
+		b.Discard()
+	}
+}

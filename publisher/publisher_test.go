@@ -1,0 +1,334 @@
+package publisher_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/saltline/saltline/internal/config"
+	"github.com/saltline/saltline/internal/embedded"
+	"github.com/saltline/saltline/internal/kafka"
+	"github.com/saltline/saltline/internal/testenv"
+	"github.com/saltline/saltline/partitioner"
+	"github.com/saltline/saltline/publisher"
+	"github.com/saltline/saltline/reading"
+)
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// open returns a publisher to a topic that saltline creates if it is missing.
+func open(t testing.TB, cfg config.Kafka, options publisher.Options) *publisher.Publisher {
+	t.Helper()
+	options.Brokers, options.Topic = cfg.Brokers, cfg.Topic
+	options.Prepare = func(ctx context.Context, client *kgo.Client) error {
+		_, err := kafka.EnsureTopic(ctx, client, kafka.ReadingsTopic(cfg))
+		return err
+	}
+	p, err := publisher.New(t.Context(), options)
+	must(t, err)
+	t.Cleanup(func() { _ = p.Close(t.Context()) }) // With that context ended, it waits for nothing.
+	return p
+}
+
+func sample(device string, value int) reading.Reading {
+	return reading.Reading{Device: device, Values: []reading.Value{reading.Int("n", int64(value))}}
+}
+
+func repeat(device string, count int) []reading.Reading {
+	readings := make([]reading.Reading, count)
+	for i := range readings {
+		readings[i] = sample(device, i)
+	}
+	return readings
+}
+
+func endOffsets(t testing.TB, client *kgo.Client, topic string) (ends []int64, total int64) {
+	t.Helper()
+	listed, err := kadm.NewClient(client).ListEndOffsets(t.Context(), topic)
+	must(t, errors.Join(err, listed.Error()))
+	ends = make([]int64, len(listed[topic]))
+	for partition, end := range listed[topic] {
+		ends[partition] = end.Offset
+		total += end.Offset
+	}
+	return ends, total
+}
+
+// stored returns all that the topic holds.
+func stored(t testing.TB, cfg config.Kafka) (records []*kgo.Record) {
+	t.Helper()
+	client := testenv.KafkaClient(t, cfg, kgo.ConsumeTopics(cfg.Topic))
+	for _, total := endOffsets(t, client, cfg.Topic); int64(len(records)) < total; {
+		fetches := client.PollFetches(t.Context())
+		must(t, fetches.Err())
+		records = append(records, fetches.Records()...)
+	}
+	return records
+}
+
+// stall holds back the answers to produce requests until resume is called.
+func stall(t testing.TB, broker *embedded.Broker) (resume func()) {
+	resumed := make(chan struct{})
+	broker.ControlKey(int16(kmsg.Produce), func(kmsg.Request) (kmsg.Response, error, bool) {
+		broker.KeepControl()
+		broker.SleepControl(func() { <-resumed })
+		return nil, nil, false
+	})
+	resume = sync.OnceFunc(func() { close(resumed) })
+	t.Cleanup(resume)
+	return resume
+}
+
+func TestRecordFormat(t *testing.T) {
+	t.Parallel()
+	cfg := testenv.Kafka(t)
+	p := open(t, cfg, publisher.Options{})
+	r := reading.Reading{
+		Device: "pump-7", Time: time.Unix(1_600_000_000, 123),
+		Values: []reading.Value{reading.Int("rpm", 1450), reading.Text("mode", "eco")},
+		Tags:   []reading.Tag{{Name: "site", Value: "north"}, {Name: "hall", Value: "2"}},
+	}
+	before := time.Now().Truncate(time.Millisecond)
+	must(t, p.Publish(t.Context(), r))
+
+	record := stored(t, cfg)[0]
+	want := []string{
+		"pump-7|1600000000000000123|0",
+		`{"device":"pump-7","ts":1600000000000000123,"values":{"rpm":1450,"mode":"eco"},"tags":{"hall":"2","site":"north"}}`,
+	}
+	if diff := cmp.Diff(want, []string{string(record.Key), string(record.Value)}); diff != "" {
+		t.Error(diff)
+	}
+	if home := (partitioner.Strategy{}).Place(cfg.Partitions).Home("pump-7"); int(record.Partition) != home {
+		t.Errorf("it is on partition %d, not on its home %d", record.Partition, home)
+	}
+	if record.Timestamp.Before(before) {
+		t.Errorf("its Kafka timestamp %s is not the publisher's clock", record.Timestamp)
+	}
+	if r.Tags[0].Name != "site" {
+		t.Error("Publish reordered the caller's tags")
+	}
+}
+
+func TestConcurrentSendersKeepEachDeviceInOrder(t *testing.T) {
+	t.Parallel()
+	cfg := testenv.Kafka(t)
+	p := open(t, cfg, publisher.Options{Mode: "recommend", Timeout: time.Minute})
+	const devices, batches, each = 8, 50, 5
+	var senders sync.WaitGroup
+	for device := range devices {
+		senders.Go(func() {
+			for b := range batches {
+				batch := p.NewBatch()
+				for i := range each {
+					_ = batch.Add(new(sample(fmt.Sprint("d", device), b*each+i))) // A loss shows below.
+				}
+				senders.Add(1)
+				if err := batch.SendAsync(func(error) { senders.Done() }); err != nil {
+					t.Error(err)
+					senders.Done()
+				}
+			}
+		})
+	}
+	senders.Wait()
+	next := make(map[string]int)
+	records := stored(t, cfg)
+	for _, record := range records {
+		device, _, _ := reading.ParseKey(record.Key)
+		if want := fmt.Sprintf(`{"n":%d}}`, next[string(device)]); !strings.HasSuffix(string(record.Value), want) {
+			t.Fatalf("got %s, want one that ends %s", record.Value, want)
+		}
+		next[string(device)]++
+	}
+	if len(records) != devices*batches*each {
+		t.Errorf("%d records were stored", len(records))
+	}
+}
+
+func TestRefusedReadings(t *testing.T) {
+	t.Parallel()
+	cfg := testenv.Kafka(t)
+	p := open(t, cfg, publisher.Options{})
+	huge := reading.Reading{Device: "camera", Values: []reading.Value{reading.Text("frame", strings.Repeat("x", 2<<20))}}
+	if err := p.Publish(t.Context(), sample("a", 1), huge); err == nil || !strings.HasPrefix(err.Error(), "reading 1: ") {
+		t.Errorf("Publish returned %v", err)
+	}
+
+	batch := p.NewBatch()
+	must(t, batch.Add(new(sample("b", 1))))
+	if err := batch.Add(&huge); err == nil || !strings.Contains(err.Error(), "publisher.max_record_bytes") {
+		t.Errorf("Add returned %v", err)
+	}
+	must(t, batch.Add(new(sample("b", 2))))
+	must(t, batch.Send(t.Context()))
+	records := stored(t, cfg)
+	if len(records) != 2 || !strings.HasPrefix(string(records[1].Key), "b|") || !strings.HasSuffix(string(records[1].Value), `{"n":2}}`) {
+		t.Errorf("want just the two small readings of the batch, got %v", records)
+	}
+}
+
+func TestUnreadablePayloads(t *testing.T) {
+	t.Parallel()
+	cfg := testenv.Kafka(t)
+	p := open(t, cfg, publisher.Options{})
+	batch := p.NewBatch()
+	batch.AddUnreadable("plant/7", []byte("\xff{"), "not JSON")
+	batch.AddUnreadable("plant/7", make([]byte, 2<<20), "too large")
+	must(t, batch.Send(t.Context()))
+	must(t, p.Publish(t.Context(), sample("plant/7", 1)))
+
+	records := stored(t, cfg)
+	want := []kgo.RecordHeader{{Key: reading.HeaderError, Value: []byte("not JSON")}, {Key: reading.HeaderSource, Value: []byte("plant/7")}}
+	if diff := cmp.Diff(want, records[0].Headers); diff != "" || string(records[0].Value) != "\xff{" {
+		t.Errorf("got value %q and headers %s", records[0].Value, diff)
+	}
+	if reason := string(records[1].Headers[0].Value); !strings.Contains(reason, "of 2097152 bytes are kept") {
+		t.Errorf("the reason of the payload that was cut is %q", reason)
+	}
+	if len(records[2].Headers) != 0 {
+		t.Errorf("a reused record kept its headers: %v", records[2].Headers)
+	}
+}
+
+func TestNewSaysWhatIsMissing(t *testing.T) {
+	t.Parallel()
+	cfg := testenv.Kafka(t)
+	for want, options := range map[string]publisher.Options{
+		"set Brokers and Topic":  {Topic: "t"},
+		"does not exist":         {Brokers: cfg.Brokers, Topic: cfg.Topic},
+		"is Kafka running there": {Brokers: []string{testenv.FreeAddr(t)}, Topic: "t"},
+		"is not jump":            {Brokers: cfg.Brokers, Topic: "t", Strategy: partitioner.Strategy{Kind: "md5"}},
+	} {
+		if _, err := publisher.New(t.Context(), options); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
+
+func TestStartsOfflineAndNoticesWhenKafkaGoes(t *testing.T) {
+	t.Parallel()
+	broker, cfg := testenv.PrivateKafka(t)
+	p, err := publisher.New(t.Context(), publisher.Options{Brokers: cfg.Brokers, Topic: cfg.Topic, StartOffline: true})
+	must(t, err)
+	defer p.Close(t.Context())
+	if err := p.Publish(t.Context(), sample("a", 0)); !errors.Is(err, publisher.ErrUnavailable) {
+		t.Fatalf("with no topic: %v", err)
+	}
+
+	early := p.NewBatch()
+	must(t, early.Add(new(sample("a", 1))))
+	_, err = kafka.EnsureTopic(t.Context(), testenv.KafkaClient(t, cfg), kafka.ReadingsTopic(cfg))
+	must(t, err)
+	testenv.Eventually(t, p.Ready)
+	must(t, early.Send(t.Context()))
+	must(t, p.Publish(t.Context(), sample("a", 2)))
+	if records := stored(t, cfg); len(records) != 2 || records[0].Partition != records[1].Partition {
+		t.Errorf("want two records on one partition, got %v", records)
+	}
+
+	broker.Close()
+	testenv.Eventually(t, func() error { return expect(p.Ready() != nil, "still ready") })
+	if err := p.Publish(t.Context(), sample("a", 3)); !errors.Is(err, publisher.ErrUnavailable) {
+		t.Errorf("with no broker: %v", err)
+	}
+}
+
+func expect(ok bool, format string, args ...any) error {
+	if ok {
+		return nil
+	}
+	return fmt.Errorf(format, args...)
+}
+
+func TestSilenceIsAnUnknownOutcome(t *testing.T) {
+	t.Parallel()
+	broker, cfg := testenv.PrivateKafka(t)
+	p := open(t, cfg, publisher.Options{Timeout: 200 * time.Millisecond})
+	stall(t, broker)
+	if err := p.Publish(t.Context(), sample("a", 1)); !errors.Is(err, publisher.ErrOutcomeUnknown) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestOneCallerGivingUpFailsNoOther(t *testing.T) {
+	t.Parallel()
+	broker, cfg := testenv.PrivateKafka(t)
+	p := open(t, cfg, publisher.Options{Timeout: time.Minute})
+	resume := stall(t, broker)
+	impatient, cancel := context.WithTimeout(t.Context(), 300*time.Millisecond)
+	defer cancel()
+	err := p.Publish(impatient, sample("a", 1))
+	if !errors.Is(err, publisher.ErrOutcomeUnknown) || !errors.Is(err, context.DeadlineExceeded) {
+		t.Errorf("got %v", err)
+	}
+	resume()
+	must(t, p.Publish(t.Context(), sample("a", 2)))
+	if records := stored(t, cfg); len(records) != 2 {
+		t.Errorf("%d records were stored", len(records))
+	}
+}
+
+func TestFullBufferRefusesWholeBatches(t *testing.T) {
+	t.Parallel()
+	broker, cfg := testenv.PrivateKafka(t)
+	p := open(t, cfg, publisher.Options{MaxBufferedBytes: 100 << 10, Timeout: time.Minute})
+	resume := stall(t, broker)
+	var admitted int
+	for ; ; admitted++ {
+		err := sendAsync(t, p, repeat("a", 30))
+		if errors.Is(err, publisher.ErrOverloaded) {
+			break
+		}
+		must(t, err)
+	}
+	resume()
+	must(t, p.Close(t.Context()))
+	if records := stored(t, cfg); admitted < 2 || len(records) != 30*admitted {
+		t.Errorf("%d batches of 30 were admitted and %d records stored", admitted, len(records))
+	}
+	if err := p.Publish(t.Context(), sample("a", 1)); !errors.Is(err, publisher.ErrUnavailable) {
+		t.Errorf("after Close: %v", err)
+	}
+}
+
+func sendAsync(t testing.TB, p *publisher.Publisher, readings []reading.Reading) error {
+	t.Helper()
+	batch := p.NewBatch()
+	for _, r := range readings {
+		must(t, batch.Add(&r))
+	}
+	return batch.SendAsync(func(error) {})
+}
+
+func TestSendOnJoinsTheCallersTransaction(t *testing.T) {
+	t.Parallel()
+	cfg := testenv.Kafka(t)
+	p := open(t, cfg, publisher.Options{})
+	client := testenv.KafkaClient(t, cfg, append(p.ProducerOptions(), kgo.TransactionalID(cfg.Topic))...)
+	for value, end := range []kgo.TransactionEndTry{kgo.TryAbort, kgo.TryCommit} {
+		must(t, client.BeginTransaction())
+		batch := p.NewBatch()
+		must(t, batch.Add(new(sample("a", value))))
+		must(t, batch.SendOn(t.Context(), client))
+		must(t, client.EndTransaction(t.Context(), end))
+	}
+	reader := testenv.KafkaClient(t, cfg, kgo.ConsumeTopics(cfg.Topic), kgo.FetchIsolationLevel(kgo.ReadCommitted()))
+	if first := reader.PollRecords(t.Context(), 1).Records()[0]; !strings.HasSuffix(string(first.Value), `{"n":1}}`) {
+		t.Errorf("the first committed record is %s", first.Value)
+	}
+}
