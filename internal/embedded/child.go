@@ -16,6 +16,8 @@ const (
 	childDiscardVariable = "SALTLINE_EMBEDDED_DISCARD"
 )
 
+const runSymbol = "chdb_query_cmdline"
+
 // A child never gets past this, so that any program that imports the package, a
 // test binary too, can be its own server. It also keeps the engine on the main
 // thread, whose stack is the largest.
@@ -50,7 +52,7 @@ func runEngine(engine string, args []string) error {
 	)
 	for name, function := range map[string]any{
 		"chdb_set_signal_handlers_enabled": &handleSignals,
-		"chdb_query_cmdline":               &run,
+		runSymbol:                          &run,
 		"chdb_result_error":                &resultError,
 	} {
 		symbol, err := purego.Dlsym(library, name)
@@ -58,6 +60,10 @@ func runEngine(engine string, args []string) error {
 			return fmt.Errorf("%s is not the library of chDB %s or later: %w", engine, engineVersion, err)
 		}
 		purego.RegisterFunc(function, symbol)
+	}
+
+	if err := tolerateBadClients(engine, library); err != nil {
+		fmt.Fprintln(os.Stderr, "A client that breaks off its connection can stop this server:", err)
 	}
 
 	argv := make([]*byte, len(args)+1)

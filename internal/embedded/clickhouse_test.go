@@ -1,7 +1,10 @@
 package embedded_test
 
 import (
+	"errors"
 	"io"
+	"net"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -107,5 +110,25 @@ func TestABrokenEngineIsExplained(t *testing.T) {
 	_, err := embedded.StartClickHouse(t.Context(), embedded.ClickHouseOptions{Engine: t.TempDir() + "/none.so", Dir: t.TempDir(), Shards: 1})
 	if err == nil || !strings.Contains(err.Error(), "load the engine") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestBadClientsDoNotStopTheServer(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("only the Linux engine can be made to tolerate them")
+	}
+	t.Parallel()
+	cluster := testenv.PrivateClickHouse(t, 1)
+	mistyped := cluster.Config()
+	mistyped.DSN += "/no_such_database"
+	for range 5 {
+		if _, err := chclient.Connect(t.Context(), mistyped); err == nil || !strings.Contains(err.Error(), "code: 81") {
+			t.Fatalf("got %v", err)
+		}
+		browser, err := net.Dial("tcp", cluster.Servers[0].Addr())
+		must(t, err)
+		_, err = io.WriteString(browser, "GET / HTTP/1.1\r\n\r\n")
+		must(t, errors.Join(err, browser.(*net.TCPConn).SetLinger(0), browser.Close()))
+		expectNumber(t, testenv.ClickHouseConn(t, cluster.Config()), "SELECT count() FROM numbers(3) WHERE NOT sleep(0.02)", 3)
 	}
 }

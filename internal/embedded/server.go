@@ -37,6 +37,7 @@ type Server struct {
 	mu      sync.Mutex
 	process *os.Process
 	exited  chan struct{}
+	outcome error // of the last process, once exited is closed
 }
 
 // Addr returns the host:port of the native protocol.
@@ -127,7 +128,7 @@ func (s *Server) spawn() error {
 	s.process, s.exited = child.Process, exited
 	go func() {
 		defer close(exited)
-		_ = child.Wait()
+		s.outcome = child.Wait()
 	}()
 	return nil
 }
@@ -149,8 +150,9 @@ func (s *Server) Exited() <-chan struct{} {
 	return s.exited
 }
 
-// Failure describes an exit that was not asked for, with the end of the log.
+// Failure waits for the process to end and says how it did, with the end of its log.
 func (s *Server) Failure() error {
+	<-s.Exited()
 	log, _ := os.ReadFile(s.logFile())
-	return fmt.Errorf("the ClickHouse server in %s stopped\n%s", s.dir, bytes.TrimSpace(log[max(0, len(log)-logTailBytes):]))
+	return fmt.Errorf("the ClickHouse server in %s stopped: %w\n%s", s.dir, s.outcome, bytes.TrimSpace(log[max(0, len(log)-logTailBytes):]))
 }
