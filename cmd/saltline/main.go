@@ -19,6 +19,7 @@ func main() {
   saltline sql 'SELECT count() FROM saltline.readings'`,
 	})
 	os.Exit(app.Main(
+		newSQLCommand(app),
 		newTokenCommand(app),
 	))
 }

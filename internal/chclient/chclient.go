@@ -44,6 +44,11 @@ func Connect(ctx context.Context, cfg config.ClickHouse) (driver.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
+	return Open(ctx, options)
+}
+
+// Open is Connect for options that the caller has adjusted.
+func Open(ctx context.Context, options *clickhouse.Options) (driver.Conn, error) {
 	conn, err := clickhouse.Open(options)
 	if err != nil {
 		return nil, fmt.Errorf("clickhouse.dsn: %w", err)

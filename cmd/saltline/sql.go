@@ -1,0 +1,59 @@
+package main
+
+import (
+	"io"
+	"regexp"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/saltline/saltline/internal/cli"
+	"github.com/saltline/saltline/internal/sqltext"
+)
+
+// formatClause would be ignored, as the native protocol has only one format.
+var formatClause = regexp.MustCompile(`(?i)\sFORMAT\s+(CSV|TSV|TabSeparated|JSON|Pretty|Vertical|Markdown|Parquet)\w*[\s;]*$`)
+
+func newSQLCommand(app *cli.App) *cobra.Command {
+	var format string
+	command := &cobra.Command{
+		Use:   "sql STATEMENT",
+		Short: "Run a statement in ClickHouse",
+		Long: `Run any one statement as the configured user, in saltline's database. "-" reads it from standard input.
+Rows are printed as a table on a terminal, and as TSV with no headings into a pipe.`,
+		Example: `  saltline sql "SELECT device, metric, ts, value, text FROM saltline.readings LIMIT 10"
+  saltline sql - < report.sql > report.tsv`,
+		Args: cobra.ExactArgs(1),
+		RunE: func(command *cobra.Command, args []string) error {
+			statement, out := args[0], command.OutOrStdout()
+			if statement == "-" {
+				input, err := io.ReadAll(command.InOrStdin())
+				if err != nil {
+					return err
+				}
+				statement = string(input)
+			}
+			chosen := sqltext.Format(format)
+			switch {
+			case strings.TrimSpace(statement) == "":
+				return cli.Usagef("the statement is empty")
+			case formatClause.MatchString(statement):
+				return cli.Usagef("a FORMAT clause has no effect here: use --format, or ClickHouse's HTTP interface for other formats")
+			case chosen == "" && cli.IsTerminal(out):
+				chosen = sqltext.Table
+			case chosen == "":
+				chosen = sqltext.TSV
+			case chosen != sqltext.Table && chosen != sqltext.TSV:
+				return cli.Usagef("--format is %q, and must be table or tsv", format)
+			}
+			conn, err := sqltext.Connect(command.Context(), app.Config.ClickHouse)
+			if err != nil {
+				return err
+			}
+			defer conn.Close()
+			return sqltext.Run(command.Context(), conn, statement, chosen, out)
+		},
+	}
+	command.Flags().StringVar(&format, "format", "", "table or tsv (default table on a terminal, else tsv)")
+	return command
+}
