@@ -17,5 +17,7 @@ func main() {
 		Example: `  producer serve
   producer send history.csv`,
 	})
-	os.Exit(app.Main())
+	os.Exit(app.Main(
+		newSimulateCommand(app),
+	))
 }
