@@ -22,6 +22,8 @@ type App struct {
 	Log    *slog.Logger
 	// ConfigFile is the file that Config was read from, or "".
 	ConfigFile string
+	// DataDir is the last place searched for ConfigFile. A command may bind a flag to it.
+	DataDir string
 
 	root        *cobra.Command
 	checkConfig bool
@@ -33,7 +35,7 @@ var errChecked = errors.New("settings checked")
 
 // New makes an App of a root command that has only its name and help.
 func New(root *cobra.Command) *App {
-	app := &App{root: root}
+	app := &App{root: root, DataDir: config.DataDir}
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.PersistentPreRunE = app.prepare
 	root.Long += "\n\n" + exitCodesHelp
@@ -106,7 +108,7 @@ func (a *App) prepare(command *cobra.Command, _ []string) error {
 		return nil
 	}
 	if a.ConfigFile == "" {
-		a.ConfigFile = config.Find()
+		a.ConfigFile = config.Find(a.DataDir)
 	}
 	var err error
 	if a.Config, err = config.Load(a.ConfigFile, boundFlags(command)); err != nil {

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"bytes"
 	"encoding"
 	"fmt"
 	"io"
@@ -21,6 +22,45 @@ func (c Config) Print(w io.Writer) error {
 // defaults, with secrets in the clear.
 func (c Config) Export(w io.Writer) error {
 	return writeYAML(w, encoder{export: true}.encode(reflect.ValueOf(c)))
+}
+
+// Patch returns a YAML file with the given keys set as in c, secrets in the
+// clear. Its other keys and its comments stay as they were.
+func (c Config) Patch(file []byte, keys ...string) ([]byte, error) {
+	var document yaml.Node
+	if err := yaml.Unmarshal(file, &document); err != nil {
+		return nil, err
+	}
+	if document.IsZero() {
+		document = yaml.Node{Kind: yaml.DocumentNode, Content: []*yaml.Node{{}}}
+	}
+	for _, key := range keys {
+		node, value := document.Content[0], reflect.ValueOf(c)
+		for name := range strings.SplitSeq(key, ".") {
+			settings := fields(value.Type(), "")
+			field := settings[slices.IndexFunc(settings, func(s Setting) bool { return s.Key == name })]
+			node, value = entry(node, name), value.Field(field.index)
+		}
+		*node = *encoder{export: true}.encode(value)
+	}
+	var patched bytes.Buffer
+	err := writeYAML(&patched, &document)
+	return patched.Bytes(), err
+}
+
+// entry returns the value of a key in a mapping, and makes either if it is missing.
+func entry(mapping *yaml.Node, name string) *yaml.Node {
+	if mapping.Kind != yaml.MappingNode {
+		*mapping = yaml.Node{Kind: yaml.MappingNode}
+	}
+	for i := 0; i < len(mapping.Content); i += 2 {
+		if mapping.Content[i].Value == name {
+			return mapping.Content[i+1]
+		}
+	}
+	value := &yaml.Node{}
+	mapping.Content = append(mapping.Content, scalar(name), value)
+	return value
 }
 
 func writeYAML(w io.Writer, node *yaml.Node) error {

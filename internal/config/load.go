@@ -3,6 +3,7 @@ package config
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 	"reflect"
 	"slices"
 	"strings"
@@ -15,10 +16,14 @@ import (
 // FileName is the name of the settings file.
 const FileName = "saltline.yaml"
 
-// Find returns the settings file to use when none is named, or "" if there is none.
-func Find() string {
-	for _, path := range []string{FileName, ".saltline/" + FileName} {
-		if _, err := os.Stat(path); !os.IsNotExist(err) {
+// DataDir is the default data folder of 'saltline up'.
+const DataDir = ".saltline"
+
+// Find returns the settings file to use when none is named: the one in the
+// current folder, else the one in dataDir, else "".
+func Find(dataDir string) string {
+	for _, path := range []string{FileName, filepath.Join(dataDir, FileName)} {
+		if _, err := os.Stat(path); err == nil || os.IsPermission(err) {
 			return path
 		}
 	}

@@ -60,14 +60,14 @@ func TestFlagBeatsVariableBeatsFile(t *testing.T) {
 
 func TestFind(t *testing.T) {
 	t.Chdir(t.TempDir())
-	if found := Find(); found != "" {
+	if found := Find(DataDir); found != "" {
 		t.Errorf("found %s in an empty folder", found)
 	}
 	for _, path := range []string{".saltline/saltline.yaml", "saltline.yaml"} {
 		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, nil, 0o600)); err != nil {
 			t.Fatal(err)
 		}
-		if found := Find(); found != path {
+		if found := Find(DataDir); found != path {
 			t.Errorf("found %q, want %s", found, path)
 		}
 	}

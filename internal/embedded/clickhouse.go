@@ -43,8 +43,9 @@ type ClickHouseOptions struct {
 	Passwords Passwords
 	// The first shard's ports. 0 takes a free one, as the other shards do.
 	Port, HTTPPort int
-	// Temporary has the servers delete Dir if this process ends without Close.
-	Temporary bool
+	// Discard is the absolute path of a temporary folder, or "". The servers
+	// delete it if this process ends without Close.
+	Discard string
 }
 
 // ClickHouse is a running cluster with one server for each shard.

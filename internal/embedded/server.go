@@ -109,13 +109,10 @@ func (s *Server) spawn() error {
 			"--listen_host", "127.0.0.1", "--tcp_port", strconv.Itoa(s.port), "--http_port", strconv.Itoa(s.httpPort),
 			"--readonly", "0", "--query", bootQuery,
 		},
-		Env: append(os.Environ(), childEngineVariable+"="+s.options.Engine, childDiscardVariable+"="),
+		Env: append(os.Environ(), childEngineVariable+"="+s.options.Engine, childDiscardVariable+"="+s.options.Discard),
 		Dir: s.dir, Stdout: log, Stderr: log,
 		// Its own group spares it the terminal's Ctrl-C, so ingest can finish a batch.
 		SysProcAttr: &syscall.SysProcAttr{Setpgid: true},
-	}
-	if s.options.Temporary {
-		child.Env = append(child.Env, childDiscardVariable+"="+s.options.Dir)
 	}
 	// The Cmd keeps the pipe open until Wait returns. See exitWithParent.
 	if _, err := child.StdinPipe(); err != nil {

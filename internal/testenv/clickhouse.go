@@ -74,6 +74,6 @@ func startClickHouse(ctx context.Context, dir string, shards int) (*embedded.Cli
 		return nil, err
 	}
 	return embedded.StartClickHouse(ctx, embedded.ClickHouseOptions{
-		Engine: engine, Dir: dir, Shards: shards, Passwords: embedded.NewPasswords(), Temporary: true,
+		Engine: engine, Dir: dir, Shards: shards, Passwords: embedded.NewPasswords(), Discard: dir,
 	})
 }
