@@ -1,0 +1,41 @@
+VERSION   ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
+PLATFORMS ?= linux-amd64 linux-arm64 darwin-amd64 darwin-arm64
+
+BUILD = CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X github.com/saltline/saltline/internal/cli.version=$(VERSION)'
+
+.PHONY: build test test-kafka lint generate dist clean
+
+# The three binaries, in bin/.
+build:
+	$(BUILD) -o bin/ ./cmd/...
+
+test:
+	go test ./...
+
+# Every package whose tests can use a broker, on Apache Kafka, and the tests that kill one.
+test-kafka:
+	SALTLINE_TEST_APACHE_KAFKA=1 scripts/kafka.sh run 1 go test -count=1 -timeout 15m $$(go list -f \
+		'{{.ImportPath}} {{.TestImports}} {{.XTestImports}}' ./... | awk '/internal\/testenv/ {print $$1}')
+
+lint:
+	go vet ./...
+	golangci-lint run
+
+# The references under docs/.
+generate:
+	go generate ./...
+
+# An archive for each of PLATFORMS, and their checksums, in dist/.
+dist: $(PLATFORMS:%=dist-%)
+	cd dist && $(if $(shell command -v sha256sum),sha256sum,shasum -a 256) saltline-$(VERSION)-*.tar.gz >SHA256SUMS
+
+dist-%: NAME = saltline-$(VERSION)-$*
+dist-%:
+	rm -rf dist/$(NAME)
+	GOOS=$(word 1,$(subst -, ,$*)) GOARCH=$(word 2,$(subst -, ,$*)) $(BUILD) -o dist/$(NAME)/ ./cmd/...
+	git ls-files LICENSE README.md docs deploy ':!*.go' | tar -cf - -T - | tar -xf - -C dist/$(NAME)
+	tar -czf dist/$(NAME).tar.gz -C dist $(NAME)
+	rm -rf dist/$(NAME)
+
+clean:
+	rm -rf bin dist
