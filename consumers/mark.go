@@ -1,0 +1,96 @@
+package consumers
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+
+	"github.com/google/uuid"
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+const markFormat = 1
+
+// Mark is a partition's committed offset, with what its metadata says.
+type Mark struct {
+	// Offset is where the records that may not be stored yet begin.
+	Offset int64 `json:"-"`
+	// Format is 0 if another program made the commit.
+	Format  int       `json:"saltline"`
+	TopicID uuid.UUID `json:"topic"`
+	// Epoch promises that no batch of an earlier one is still to be written for this partition.
+	Epoch Epoch `json:"epoch"`
+	// Stored is the partition's last batch that is known to be stored whole.
+	Stored BatchID `json:"stored,omitzero"`
+	// Floor is below the id of every later batch of the partition. It moves on
+	// daily, so that an idle partition does not make its heir search the whole ledger.
+	Floor BatchID `json:"floor,omitzero"`
+	// Pending is the batch that starts at Offset, if one does.
+	Pending Pending `json:"pending,omitzero"`
+}
+
+// Pending is one partition's share of an intent. Sharing it out keeps the
+// metadata far below the brokers' limit, however many partitions a batch spans.
+type Pending struct {
+	Batch BatchID `json:"batch"`
+	End   int64   `json:"end"`
+	// Partitions is how many partitions carry the intent.
+	Partitions int    `json:"partitions"`
+	Terms      string `json:"terms"`
+}
+
+// IsPending reports whether the mark is part of an intent.
+func (m Mark) IsPending() bool { return m.Pending.Batch != 0 }
+
+func (m Mark) isOurs() bool { return m.Format != 0 }
+
+// confirmed is the mark once its pending batch is stored.
+func (m Mark) confirmed() Mark {
+	m.Offset, m.Stored, m.Pending = m.Pending.End, m.Pending.Batch, Pending{}
+	return m
+}
+
+func (m Mark) metadata() (string, error) {
+	m.Format = markFormat
+	text, err := json.Marshal(m)
+	return string(text), err
+}
+
+func parseMark(offset int64, metadata string) (Mark, error) {
+	var head struct {
+		Format int `json:"saltline"`
+	}
+	if json.Unmarshal([]byte(metadata), &head) != nil || head.Format == 0 {
+		return Mark{Offset: offset}, nil //nolint:nilerr // Other programs commit what they like.
+	}
+	if head.Format > markFormat {
+		return Mark{}, fmt.Errorf("its commit has format %d, and this release reads up to %d: upgrade this program", head.Format, markFormat)
+	}
+	mark := Mark{Offset: offset}
+	err := json.Unmarshal([]byte(metadata), &mark)
+	return mark, err
+}
+
+// FetchMarks returns the group's commit for each partition that has one. Those
+// made for an earlier life of the topic are left out.
+func FetchMarks(ctx context.Context, client *kgo.Client, group string, topic Topic) (map[int32]Mark, error) {
+	commits, err := kadm.NewClient(client).FetchOffsets(ctx, group)
+	if err == nil {
+		err = commits.Error()
+	}
+	if err != nil && !isGroupUnknown(err) {
+		return nil, fmt.Errorf("fetch the offsets of group %s: %w", group, err)
+	}
+	marks := map[int32]Mark{}
+	for partition, commit := range commits[topic.Name] {
+		mark, err := parseMark(commit.At, commit.Metadata)
+		if err != nil {
+			return nil, &StopError{fmt.Errorf("partition %d: %w", partition, err)}
+		}
+		if commit.At >= 0 && (!mark.isOurs() || mark.TopicID == topic.ID) {
+			marks[partition] = mark
+		}
+	}
+	return marks, nil
+}

@@ -1,0 +1,212 @@
+package consumers
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+// How long a batch stays open, counted from the last one. Each batch costs the
+// sink a part to merge, so the wait is long unless there is plenty to show for it.
+const (
+	trickleWait = time.Second
+	flowWait    = 200 * time.Millisecond
+	flowRecords = 20_000
+	// With more than backlogRecords still to fetch, a batch waits to fill up.
+	backlogWait    = 3 * time.Second
+	backlogRecords = 50_000
+)
+
+const (
+	// checkInterval is how often the epoch and the topic's id are read.
+	checkInterval = time.Second
+	// pollWait is how late a batch that is due can be noticed.
+	pollWait = 20 * time.Millisecond
+	// confirmWait is how long a stored batch waits for the next one's commit to confirm it.
+	confirmWait = 250 * time.Millisecond
+	// chunkBytes is how much is added between looks at whether the batch is full.
+	chunkBytes = 256 << 10
+)
+
+// due decides whether a batch that is not full should be stored now.
+func due(sinceLast time.Duration, records int, lag int64) bool {
+	switch {
+	case lag > backlogRecords:
+		return sinceLast >= backlogWait
+	case records >= flowRecords:
+		return sinceLast >= flowWait
+	default:
+		return sinceLast >= trickleWait
+	}
+}
+
+// reader is the half of a session that fetches and builds the next batch while the last is written.
+type reader struct {
+	session *session
+	fetcher *fetcher
+	// unread is each partition's next offset, and its end as last seen.
+	unread map[int32]Range
+	// lastID is the newest batch in any of the partitions.
+	lastID BatchID
+	epoch  Epoch
+
+	lastSealed, lastChecked time.Time
+	// needsCue is set while the writer has something to commit even if no batch comes.
+	needsCue bool
+
+	builder Builder // Nil between batches.
+	ranges  map[int32]Range
+	records int
+	oldest  time.Time
+}
+
+func (s *session) newReader(ctx context.Context, bounds map[int32]Range) (*reader, error) {
+	r := &reader{session: s, unread: map[int32]Range{}, ranges: map[int32]Range{}, needsCue: true}
+	from := map[int32]int64{}
+	for partition, mark := range s.marks {
+		from[partition] = mark.Offset
+		r.unread[partition] = Range{partition, mark.Offset, bounds[partition].End}
+		r.lastID = max(r.lastID, mark.Stored, mark.Floor, s.committed[partition].Pending.Batch)
+	}
+	if err := r.check(ctx); err != nil {
+		return nil, err
+	}
+	if r.lag() > backlogRecords {
+		r.lastSealed = time.Now()
+	}
+	var err error
+	r.fetcher, err = s.options.fetch(s.topic, from)
+	return r, err
+}
+
+func (r *reader) close() {
+	r.fetcher.client.Close()
+	if r.builder != nil {
+		r.builder.Discard()
+	}
+}
+
+// run sends the writer its steps until ctx ends or something fails.
+func (r *reader) run(ctx context.Context, steps chan<- step) error {
+	for {
+		partitions, err := r.fetcher.poll(ctx, pollWait)
+		if err != nil {
+			return err
+		}
+		for _, partition := range partitions {
+			if err := r.take(ctx, partition, steps); err != nil {
+				return err
+			}
+		}
+		if time.Since(r.lastChecked) >= checkInterval {
+			if err := r.check(ctx); err != nil {
+				return err
+			}
+		}
+		switch waited := time.Since(r.lastSealed); {
+		case r.session.unwritten.Load() > 0: // The batch may as well grow.
+		case r.builder != nil && due(waited, r.records, r.lag()):
+			err = r.seal(ctx, steps)
+		case r.builder == nil && r.needsCue && waited >= confirmWait:
+			r.needsCue = false
+			r.session.metrics.waitingSince(time.Time{})
+			err = r.hand(ctx, steps, step{epoch: r.epoch})
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// take adds one partition's fetch to the batch, and seals the batch whenever it is full.
+func (r *reader) take(ctx context.Context, fetched kgo.FetchPartition, steps chan<- step) error {
+	for rest := fetched.Records; len(rest) > 0; {
+		count := 0
+		for size := 0; count < len(rest) && size < chunkBytes; count++ {
+			size += len(rest[count].Value)
+		}
+		chunk := rest[:count]
+		rest = rest[count:]
+		if r.builder == nil {
+			r.builder, r.records, r.oldest = r.session.sink.Begin(), 0, chunk[0].Timestamp
+		}
+		if chunk[0].Timestamp.Before(r.oldest) {
+			r.oldest = chunk[0].Timestamp
+		}
+		span, ok := r.ranges[fetched.Partition]
+		if !ok {
+			span = r.unread[fetched.Partition]
+		}
+		span.End = chunk[count-1].Offset + 1
+		r.ranges[fetched.Partition] = span
+		r.unread[fetched.Partition] = Range{fetched.Partition, span.End, max(fetched.LastStableOffset, span.End)}
+		r.records += count
+		r.builder.Add(chunk)
+		if r.builder.Full() {
+			if err := r.seal(ctx, steps); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (r *reader) seal(ctx context.Context, steps chan<- step) error {
+	ranges := slices.SortedFunc(maps.Values(r.ranges), byPartition)
+	clear(r.ranges)
+	r.lastSealed, r.needsCue = time.Now(), true
+	r.lastID = NewBatchID(r.lastSealed, r.lastID, r.session.topic, ranges[0].Partition, r.epoch)
+	batch, err := r.builder.Seal(ctx, r.lastID)
+	r.builder = nil
+	if err != nil {
+		return fmt.Errorf("seal batch %s: %w", r.lastID, err)
+	}
+	intent := Intent{Batch: r.lastID, Ranges: ranges, Terms: batch.Terms()}
+	return r.hand(ctx, steps, step{batch: batch, intent: intent, epoch: r.epoch, oldest: r.oldest, records: r.records})
+}
+
+func (r *reader) hand(ctx context.Context, steps chan<- step, next step) error {
+	r.session.unwritten.Add(1)
+	select {
+	case steps <- next:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// check notices a new epoch or a replaced topic, and publishes the lag.
+func (r *reader) check(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
+	defer cancel()
+	s := r.session
+	for partition, unread := range r.unread {
+		s.metrics.lagRecords.WithLabelValues(strconv.Itoa(int(partition))).Set(float64(unread.End - unread.Start))
+	}
+	topic, _, err := s.options.Describe(ctx, s.generation.client)
+	if err != nil {
+		return err
+	}
+	if topic != s.topic {
+		return errTopicReplaced
+	}
+	epoch, err := s.sink.Epoch(ctx)
+	if err != nil {
+		return err
+	}
+	r.needsCue = r.needsCue || epoch != r.epoch
+	r.epoch, r.lastChecked = epoch, time.Now()
+	return nil
+}
+
+func (r *reader) lag() (records int64) {
+	for _, unread := range r.unread {
+		records += unread.End - unread.Start
+	}
+	return records
+}

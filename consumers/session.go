@@ -1,0 +1,235 @@
+package consumers
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// session reads a fixed set of partitions until anything at all goes wrong. It
+// starts from Kafka's commits alone, so every failure has the same cure: drop
+// what is in memory and start another.
+type session struct {
+	*Member
+	generation *generation
+	owned      []int32
+
+	topic Topic
+	// committed is what Kafka holds for the owned partitions, and marks where they really stand.
+	committed, marks map[int32]Mark
+	// unwritten counts the steps that the writer has been offered and has not finished.
+	unwritten atomic.Int32
+}
+
+// step is one turn of the writer: a batch to store or, with none, a cue to confirm the last.
+type step struct {
+	batch  Batch
+	intent Intent
+	epoch  Epoch
+	// oldest is the Kafka timestamp of the batch's earliest record.
+	oldest  time.Time
+	records int
+}
+
+// stepTimeout bounds each call to Kafka or the sink that a healthy server answers at once.
+const stepTimeout = 30 * time.Second
+
+// run returns nil only after ctx has ended and the last batch is confirmed.
+func (s *session) run(ctx context.Context) error {
+	bounds, err := s.takeOver(ctx)
+	if err != nil {
+		return err
+	}
+	reader, err := s.newReader(ctx, bounds)
+	if err != nil {
+		return err
+	}
+	defer reader.close()
+
+	// Writes outlive ctx a little, so that a stop does not cut one short.
+	writeCtx, stopWriting := context.WithCancel(context.WithoutCancel(ctx))
+	defer stopWriting()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(stopGrace, stopWriting) })()
+
+	// This commit confirms the repairs, and proves the generation before any new work.
+	epoch := reader.epoch
+	if err := s.write(writeCtx, step{epoch: epoch}); err != nil {
+		return err
+	}
+
+	readCtx, stopReading := context.WithCancel(ctx)
+	defer stopReading()
+	var (
+		steps   = make(chan step)
+		reading sync.WaitGroup
+		readErr error
+	)
+	reading.Go(func() {
+		defer close(steps)
+		readErr = reader.run(readCtx, steps)
+	})
+	for next := range steps {
+		if err := s.write(writeCtx, next); err != nil {
+			stopReading()
+			reading.Wait()
+			return err
+		}
+		epoch = next.epoch
+		s.unwritten.Add(-1)
+		s.report(nil)
+	}
+	reading.Wait()
+	if ctx.Err() != nil && !isStop(readErr) {
+		readErr = nil
+	}
+	return errors.Join(readErr, s.write(writeCtx, step{epoch: epoch}))
+}
+
+// write commits the step's intent, which also confirms the batch before, and then stores its batch.
+func (s *session) write(ctx context.Context, next step) error {
+	next.intent.Topic = s.topic
+	const day = 24 * time.Hour
+	floor := BatchAt(time.Now().Add(-day).Truncate(day))
+	if next.batch != nil {
+		floor = min(floor, next.intent.Batch-1)
+	}
+	s.marks = intend(s.marks, next.intent, next.epoch, floor)
+	changed := maps.Clone(s.marks)
+	maps.DeleteFunc(changed, func(partition int32, mark Mark) bool { return mark == s.committed[partition] })
+
+	if next.batch != nil {
+		s.metrics.waitingSince(next.oldest)
+		s.log.Debug("committing intent", "batch", next.intent.Batch, "ranges", next.intent.Ranges)
+	}
+	asOf := time.Now()
+	commitCtx, cancel := context.WithTimeout(ctx, stepTimeout)
+	defer cancel()
+	if err := s.generation.commit(commitCtx, s.topic, changed); err != nil {
+		return err
+	}
+	s.committed = s.marks
+	if next.batch == nil {
+		return nil
+	}
+	s.log.Debug("intent committed", "batch", next.intent.Batch)
+	if err := next.batch.Store(ctx, next.intent, asOf); err != nil {
+		return fmt.Errorf("store batch %s: %w", next.intent.Batch, err)
+	}
+	s.log.Debug("batch stored", "batch", next.intent.Batch, "records", next.records)
+	s.metrics.stored(next, time.Since(asOf))
+	return nil
+}
+
+// takeOver finishes what earlier owners left, and sets the marks to go on from.
+func (s *session) takeOver(ctx context.Context) (bounds map[int32]Range, err error) {
+	plan, err := s.plan(ctx)
+	if err == nil {
+		err = s.repairAll(ctx, plan.repairs)
+	}
+	if err == nil {
+		bounds, err = s.place(ctx, plan.marks)
+	}
+	if isStop(err) {
+		// To a member that was stalled and replaced, its successor's work looks like damage.
+		if stale := s.generation.check(ctx); stale != nil {
+			return nil, fmt.Errorf("the assignment is out of date: %w", stale)
+		}
+	}
+	return bounds, err
+}
+
+func (s *session) plan(ctx context.Context) (plan takeover, err error) {
+	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
+	defer cancel()
+	topic, partitions, err := s.options.Describe(ctx, s.generation.client)
+	if err != nil {
+		return plan, err
+	}
+	if last := s.generation.topic; last != (Topic{}) && last != topic || int(s.owned[len(s.owned)-1]) >= partitions {
+		return plan, errTopicReplaced
+	}
+	s.topic, s.generation.topic = topic, topic
+	if s.committed, err = FetchMarks(ctx, s.generation.client, s.options.Group, topic); err != nil {
+		return plan, err
+	}
+	stored, since := storedBatches(s.owned, s.committed)
+	lost, err := s.sink.Lost(ctx, topic, stored)
+	if err != nil {
+		return plan, err
+	}
+	if len(lost) > 0 {
+		return plan, errNeedsResume(fmt.Errorf("the batch of %s was stored but is gone, as after a restore of the database", lost[0].Time().Format(time.RFC3339)))
+	}
+	ledger, err := s.sink.Progress(ctx, topic, since)
+	if err != nil {
+		return plan, err
+	}
+	if plan, err = planTakeover(topic, s.owned, s.committed, ledger); err != nil {
+		return plan, errNeedsResume(err)
+	}
+	return plan, nil
+}
+
+func (s *session) repairAll(ctx context.Context, intents []Intent) error {
+	for _, intent := range intents {
+		s.log.Info("recovering a batch", "batch", intent.Batch, "partitions", len(intent.Ranges))
+		if err := s.repair(ctx, intent); err != nil {
+			return fmt.Errorf("recover batch %s: %w", intent.Batch, err)
+		}
+		s.metrics.recoveries.Inc()
+	}
+	return nil
+}
+
+func (s *session) repair(ctx context.Context, intent Intent) error {
+	batch, gone, err := s.options.Rebuild(ctx, s.generation.client, s.sink, intent)
+	if err != nil {
+		return err
+	}
+	// Rebuilding takes time, in which another heir may have finished the batch.
+	asOf := time.Now()
+	marks, err := FetchMarks(ctx, s.generation.client, s.options.Group, s.topic)
+	if err != nil {
+		return err
+	}
+	if _, pending := gatherIntent(s.topic, Pending{Batch: intent.Batch, Partitions: len(intent.Ranges)}, marks); !pending {
+		return errors.New("another member has moved on from it")
+	}
+	if err := batch.Repair(ctx, intent, asOf); err != nil {
+		return err
+	}
+	if gone > 0 {
+		s.log.Error("retention removed records of a pending batch, which may not have been stored", "batch", intent.Batch, "offsets", gone)
+		s.metrics.expired.Add(float64(gone))
+	}
+	return nil
+}
+
+// place moves each mark into the offsets that Kafka still holds.
+func (s *session) place(ctx context.Context, marks map[int32]Mark) (map[int32]Range, error) {
+	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
+	defer cancel()
+	bounds, err := s.options.Bounds(ctx, s.generation.client)
+	if err != nil {
+		return nil, err
+	}
+	for _, partition := range s.owned {
+		mark, committed := marks[partition]
+		left, err := retained(Range{partition, mark.Offset, mark.Offset}, bounds)
+		if err != nil {
+			return nil, err
+		}
+		if gap := left.Start - mark.Offset; gap > 0 && committed {
+			s.log.Error("retention removed records before they were stored", "partition", partition, "from", mark.Offset, "to", left.Start, "offsets", gap)
+			s.metrics.expired.Add(float64(gap))
+		}
+		mark.Offset = left.Start
+		marks[partition] = mark
+	}
+	s.marks = marks
+	return bounds, nil
+}
