@@ -1,0 +1,134 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/saltline/saltline/internal/shardmap"
+)
+
+// ErrNoMap means that no shard holds the shard map that was asked for.
+var ErrNoMap = errors.New("no such shard map is stored")
+
+// Current reads the newest shard map. It fails unless every shard of that map
+// answered, since a map that is being published may be on only one of them.
+func (c *Cluster) Current(ctx context.Context) (Layout, error) {
+	members, err := c.Members(ctx)
+	if err != nil {
+		return Layout{}, err
+	}
+	versions, errs := make([]uint16, len(members)), make([]error, len(members))
+	var asking sync.WaitGroup
+	for i, member := range members {
+		asking.Go(func() { versions[i], errs[i] = member.Identify(ctx, c.Database) })
+	}
+	asking.Wait()
+	var reached []*Shard
+	for i, member := range members {
+		if errs[i] == nil {
+			reached = append(reached, member.Shard)
+		}
+	}
+	failure := errors.Join(errs...)
+	if newest := slices.Max(versions); newest > 0 {
+		layout, err := c.layout(ctx, newest, reached)
+		if err != nil {
+			return Layout{}, errors.Join(failure, err)
+		}
+		return layout, nil
+	}
+	if failure != nil {
+		return Layout{}, failure
+	}
+	return Layout{}, ErrNoMap
+}
+
+// At returns the layout of a given version, on the shards that [Cluster.Current] has identified.
+func (c *Cluster) At(ctx context.Context, version uint16) (Layout, error) {
+	members, err := c.Members(ctx)
+	if err != nil {
+		return Layout{}, err
+	}
+	var known []*Shard
+	for _, member := range members {
+		if member.ID() != 0 {
+			known = append(known, member.Shard)
+		}
+	}
+	return c.layout(ctx, version, known)
+}
+
+func (c *Cluster) layout(ctx context.Context, version uint16, shards []*Shard) (Layout, error) {
+	m, err := c.Map(ctx, version, shards)
+	if err != nil {
+		return Layout{}, err
+	}
+	layout := Layout{Map: m}
+	for _, id := range m.Shards() {
+		found := slices.DeleteFunc(slices.Clone(shards), func(s *Shard) bool { return s.ID() != id })
+		switch len(found) {
+		case 0:
+			c.forgetMaps() // The database may have been replaced.
+			return Layout{}, fmt.Errorf("shard %s holds slots, but is down or not in the cluster (clickhouse.cluster)", id)
+		case 1:
+			layout.Shards = append(layout.Shards, found[0])
+		default:
+			return Layout{}, fmt.Errorf("%s and %s both say that they are shard %s: is one a copy of the other?", found[0].Addr, found[1].Addr, id)
+		}
+	}
+	return layout, nil
+}
+
+// Map returns a version of the shard map from the first of the shards that has it.
+func (c *Cluster) Map(ctx context.Context, version uint16, shards []*Shard) (*shardmap.Map, error) {
+	c.mu.Lock()
+	cached := c.maps[version]
+	c.mu.Unlock()
+	if cached != nil {
+		return cached, nil
+	}
+	for _, shard := range shards {
+		var rows []struct {
+			Owners  []uint32 `ch:"owners"`
+			Targets []uint32 `ch:"targets"`
+		}
+		query := fmt.Sprintf("SELECT DISTINCT owners, targets FROM %s.shard_maps WHERE version = ?", c.Database)
+		if err := shard.Conn.Select(ctx, &rows, query, version); err != nil {
+			return nil, shard.Blame(err)
+		}
+		if len(rows) == 0 {
+			continue
+		}
+		if len(rows) > 1 {
+			return nil, shard.Blame(fmt.Errorf("it holds %d different shard maps of version %d", len(rows), version))
+		}
+		m := &shardmap.Map{Version: version}
+		for slot := range shardmap.Slots {
+			m.Owners[slot], m.Targets[slot] = shardmap.ShardID(rows[0].Owners[slot]), shardmap.ShardID(rows[0].Targets[slot])
+		}
+		c.mu.Lock()
+		c.maps[version] = m
+		c.mu.Unlock()
+		return m, nil
+	}
+	return nil, fmt.Errorf("version %d: %w", version, ErrNoMap)
+}
+
+func (c *Cluster) forgetMaps() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	clear(c.maps)
+}
+
+// Publish stores a map on one shard. Doing so twice changes nothing.
+func (c *Cluster) Publish(ctx context.Context, shard *Shard, m *shardmap.Map) error {
+	owners, targets := make([]uint32, shardmap.Slots), make([]uint32, shardmap.Slots)
+	for slot := range shardmap.Slots {
+		owners[slot], targets[slot] = uint32(m.Owners[slot]), uint32(m.Targets[slot])
+	}
+	query := fmt.Sprintf("INSERT INTO %s.shard_maps (version, owners, targets) SETTINGS async_insert = 0 VALUES (?, ?, ?)", c.Database)
+	return shard.Blame(shard.Conn.Exec(ctx, query, m.Version, owners, targets))
+}

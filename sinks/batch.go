@@ -1,0 +1,132 @@
+package sinks
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/ClickHouse/ch-go"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/saltline/saltline/consumers"
+	"github.com/saltline/saltline/internal/cluster"
+	"github.com/saltline/saltline/internal/schema"
+)
+
+const (
+	// insertDeadline is how long after its intent was last seen pending a block is still accepted.
+	insertDeadline = time.Minute
+	// stallTimeout is how long the server waits for a member that stalls between
+	// sending its block, which passes the deadline, and ending the insert.
+	stallTimeout = 20 * time.Second
+	// InsertHorizon is how long after an intent stopped being pending one of its inserts can still land.
+	InsertHorizon = insertDeadline + stallTimeout
+
+	// concurrentInserts for each shard lets a backfill's many small pieces overlap their waits for the disk.
+	concurrentInserts = 4
+	// maxAttempts is far more crashes at the one bad moment than a piece can meet.
+	maxAttempts = 16
+)
+
+// batch is a sealed batch.
+type batch struct {
+	sink   *ClickHouse
+	id     consumers.BatchID
+	terms  terms
+	layout cluster.Layout
+	pieces []piece
+	// salted are the devices that have rows outside their home slot.
+	salted []string
+
+	rows, dead  int
+	firstReason string
+	skipped     skipped
+}
+
+func (b *batch) Terms() string { return b.terms.String() }
+
+func (b *batch) Store(ctx context.Context, intent consumers.Intent, asOf time.Time) error {
+	return b.write(ctx, intent, asOf, func(ctx context.Context, w pieceWriter) error { return w.insert(ctx, 0) })
+}
+
+func (b *batch) Repair(ctx context.Context, intent consumers.Intent, asOf time.Time) error {
+	return b.write(ctx, intent, asOf, func(ctx context.Context, w pieceWriter) error { return w.repair(ctx) })
+}
+
+func (b *batch) write(ctx context.Context, intent consumers.Intent, asOf time.Time, put func(context.Context, pieceWriter) error) error {
+	deadline := asOf.Add(insertDeadline)
+	ctx, cancel := context.WithDeadline(ctx, deadline)
+	defer cancel()
+	if err := b.sink.note(ctx, b.layout, intent, b.salted); err != nil {
+		return err
+	}
+	// Pieces are not cancelled when one fails: each that lands is one less to repair.
+	var inserts errgroup.Group
+	inserts.SetLimit(max(concurrentInserts, b.terms.ways) * len(b.layout.Shards))
+	for _, p := range b.pieces {
+		w := pieceWriter{piece: p, sink: b.sink, to: b.layout.Shard(p.shard), intent: intent, deadline: deadline}
+		inserts.Go(func() error { return put(ctx, w) })
+	}
+	if err := inserts.Wait(); err != nil {
+		return err
+	}
+	b.sink.metrics.stored(b)
+	if b.dead > 0 {
+		b.sink.log.Warn("records became dead letters; see 'saltline dead list'", "count", b.dead, "first_reason", b.firstReason)
+	}
+	return nil
+}
+
+// pieceWriter puts one piece on its shard.
+type pieceWriter struct {
+	piece
+	sink     *ClickHouse
+	to       *cluster.Shard
+	intent   consumers.Intent
+	deadline time.Time
+}
+
+// insert sends the piece under a token that is the same for everyone who makes
+// this attempt, so that the server keeps one of them.
+func (w pieceWriter) insert(ctx context.Context, attempt int) error {
+	input := w.columns(w.intent.Topic)
+	token := fmt.Sprintf("%s/%s/%s/%d", w.intent.Topic.ID, w.intent.Batch, w.name, attempt)
+	err := w.to.Insert(ctx, ch.Query{
+		Body:  fmt.Sprintf("INSERT INTO %s.%s %s VALUES", w.sink.options.Database, w.table, input.Columns()),
+		Input: input,
+		Settings: []ch.Setting{
+			{Key: "async_insert", Value: "0", Important: true},
+			{Key: "insert_deduplicate", Value: "1", Important: true},
+			{Key: "deduplicate_insert", Value: "enable"}, // Overrides the one above on the servers that know it.
+			{Key: "insert_deduplication_token", Value: token, Important: true},
+			{Key: "max_insert_block_size", Value: strconv.Itoa(w.rows + 1), Important: true},
+			{Key: "log_comment", Value: schema.DeadlineComment(w.to.ServerTime(w.deadline)), Important: true},
+			{Key: "receive_timeout", Value: strconv.Itoa(int(stallTimeout.Seconds())), Important: true},
+		},
+	})
+	if err == nil {
+		w.sink.metrics.inserted(w.to, w.rows)
+		w.sink.log.Debug("piece inserted", "batch", w.intent.Batch, "shard", w.to.Addr, "piece", w.name, "attempt", attempt, "rows", w.rows)
+	}
+	return err
+}
+
+// repair inserts the piece unless it is there. A server that crashed after
+// logging a token, and before committing the part, drops every later insert
+// with that token and reports success. So success is checked, and the next
+// attempt is made if the rows are still absent.
+func (w pieceWriter) repair(ctx context.Context) error {
+	for attempt := range maxAttempts {
+		var found uint64
+		query := fmt.Sprintf("SELECT count() FROM %s.%s WHERE %s", w.sink.options.Database, w.table, w.probe.condition)
+		if err := w.to.Conn.QueryRow(ctx, query, w.probe.arguments...).Scan(&found); err != nil || found > 0 {
+			return w.to.Blame(err)
+		}
+		if err := w.insert(ctx, attempt); err != nil {
+			return err
+		}
+	}
+	return &consumers.StopError{Err: w.to.Blame(fmt.Errorf(
+		"%s reported success for %d inserts whose rows are not there: does a row policy or a TTL hide them?", w.table, maxAttempts))}
+}

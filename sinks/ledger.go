@@ -1,0 +1,170 @@
+package sinks
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/ClickHouse/ch-go"
+	"github.com/ClickHouse/ch-go/proto"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/saltline/saltline/consumers"
+	"github.com/saltline/saltline/internal/cluster"
+)
+
+// note writes to every shard what must be there before a batch's rows: its
+// entry in the ledger, and its salted devices.
+func (s *ClickHouse) note(ctx context.Context, layout cluster.Layout, intent consumers.Intent, salted []string) error {
+	salted = s.salted.unnoted(layout.Version, salted)
+	var shards errgroup.Group
+	for _, shard := range layout.Shards {
+		shards.Go(func() error {
+			if len(salted) > 0 {
+				var devices proto.ColStr
+				devices.AppendArr(salted)
+				if err := s.insertNote(ctx, shard, "salted_devices", proto.Input{{Name: "device", Data: devices}}); err != nil {
+					return err
+				}
+			}
+			return s.insertNote(ctx, shard, "batches", ledgerEntry(intent))
+		})
+	}
+	if err := shards.Wait(); err != nil {
+		return err
+	}
+	s.salted.add(layout.Version, salted)
+	s.log.Debug("batch noted", "batch", intent.Batch)
+	return nil
+}
+
+// insertNote uses no token. A repeated note is harmless, and a dropped one is not.
+func (s *ClickHouse) insertNote(ctx context.Context, shard *cluster.Shard, table string, input proto.Input) error {
+	return shard.Insert(ctx, ch.Query{
+		Body:  fmt.Sprintf("INSERT INTO %s.%s %s VALUES", s.options.Database, table, input.Columns()),
+		Input: input,
+		Settings: []ch.Setting{
+			{Key: "async_insert", Value: "0", Important: true},
+			{Key: "insert_deduplicate", Value: "0", Important: true},
+			{Key: "deduplicate_insert", Value: "disable"},
+		},
+	})
+}
+
+func ledgerEntry(intent consumers.Intent) proto.Input {
+	var (
+		partitions   proto.ColInt32
+		starts, ends proto.ColInt64
+		terms        proto.ColStr
+		topic        = new(proto.ColStr).LowCardinality()
+		oneRow       = proto.ColUInt64{uint64(len(intent.Ranges))}
+	)
+	for _, r := range intent.Ranges {
+		partitions, starts, ends = append(partitions, r.Partition), append(starts, r.Start), append(ends, r.End)
+	}
+	topic.Append(intent.Topic.Name)
+	terms.Append(intent.Terms)
+	return proto.Input{
+		{Name: "topic", Data: topic},
+		{Name: "topic_id", Data: proto.ColUUID{intent.Topic.ID}},
+		{Name: "batch", Data: proto.ColUInt64{uint64(intent.Batch)}},
+		{Name: "partitions", Data: &proto.ColArr[int32]{Offsets: oneRow, Data: &partitions}},
+		{Name: "starts", Data: &proto.ColArr[int64]{Offsets: oneRow, Data: &starts}},
+		{Name: "ends", Data: &proto.ColArr[int64]{Offsets: oneRow, Data: &ends}},
+		{Name: "terms", Data: terms},
+	}
+}
+
+// Progress takes the furthest that any shard's ledger reaches.
+func (s *ClickHouse) Progress(ctx context.Context, topic consumers.Topic, since consumers.BatchID) (map[int32]consumers.Progress, error) {
+	layout, err := s.current(ctx)
+	if err != nil {
+		return nil, err
+	}
+	query := fmt.Sprintf(`SELECT partition, max(batch) AS newest, max(end) AS furthest FROM %s.batches
+		ARRAY JOIN partitions AS partition, ends AS end
+		WHERE topic = ? AND topic_id = ? AND batch >= ? GROUP BY partition`, s.options.Database)
+	progress := map[int32]consumers.Progress{}
+	for _, shard := range layout.Shards {
+		var rows []struct {
+			Partition int32  `ch:"partition"`
+			Newest    uint64 `ch:"newest"`
+			Furthest  int64  `ch:"furthest"`
+		}
+		if err := shard.Conn.Select(ctx, &rows, query, topic.Name, topic.ID.String(), uint64(since)); err != nil {
+			return nil, shard.Blame(err)
+		}
+		for _, row := range rows {
+			p := progress[row.Partition]
+			progress[row.Partition] = consumers.Progress{Batch: max(p.Batch, consumers.BatchID(row.Newest)), End: max(p.End, row.Furthest)}
+		}
+	}
+	return progress, nil
+}
+
+// Lost looks for each batch on every shard that it was written to and that is still in use.
+func (s *ClickHouse) Lost(ctx context.Context, topic consumers.Topic, batches []consumers.BatchID) ([]consumers.BatchID, error) {
+	layout, err := s.current(ctx)
+	if err != nil || len(batches) == 0 {
+		return nil, err
+	}
+	ids := make([]uint64, len(batches))
+	for i, id := range batches {
+		ids[i] = uint64(id)
+	}
+	query := fmt.Sprintf("SELECT groupUniqArray(batch) FROM %s.batches WHERE topic = ? AND topic_id = ? AND batch IN ?", s.options.Database)
+	var lost []consumers.BatchID
+	for _, shard := range layout.Shards {
+		var held []uint64
+		if err := shard.Conn.QueryRow(ctx, query, topic.Name, topic.ID.String(), ids).Scan(&held); err != nil {
+			return nil, shard.Blame(err)
+		}
+		for _, id := range batches {
+			if slices.Contains(held, uint64(id)) || slices.Contains(lost, id) {
+				continue
+			}
+			then, err := s.cluster.Map(ctx, uint16(id.Epoch()), layout.Shards)
+			if err != nil && !errors.Is(err, cluster.ErrNoMap) {
+				return nil, err
+			}
+			if err != nil || slices.Contains(then.Shards(), shard.ID()) {
+				lost = append(lost, id)
+			}
+		}
+	}
+	return lost, nil
+}
+
+// saltedNotes remembers which devices this process has noted as salted on all
+// shards of a map, to save noting them with every batch.
+type saltedNotes struct {
+	mu      sync.Mutex
+	version uint16
+	devices map[string]struct{}
+}
+
+// maxSaltedNotes bounds the memory. Forgetting only costs a repeated note.
+const maxSaltedNotes = 10_000
+
+func (n *saltedNotes) unnoted(version uint16, devices []string) []string {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(devices), func(device string) bool {
+		_, noted := n.devices[device]
+		return noted && version == n.version
+	})
+}
+
+func (n *saltedNotes) add(version uint16, devices []string) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if version != n.version || len(n.devices) > maxSaltedNotes {
+		n.version, n.devices = version, map[string]struct{}{}
+	}
+	for _, device := range devices {
+		n.devices[strings.Clone(device)] = struct{}{}
+	}
+}

@@ -1,0 +1,143 @@
+// Package sinks stores batches of readings in ClickHouse for a [consumers.Member].
+//
+// A batch is cut into pieces, one for each shard and table partition. Each is
+// sorted here and sent as one native block, which ClickHouse stores as one part:
+// whole or not at all. That is what lets recovery tell, from a single row,
+// whether a piece is there.
+package sinks
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/ClickHouse/clickhouse-go/v2"
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/saltline/saltline/consumers"
+	"github.com/saltline/saltline/internal/cluster"
+	"github.com/saltline/saltline/internal/schema"
+	"github.com/saltline/saltline/reading"
+)
+
+// Options configure a [ClickHouse] sink.
+type Options struct {
+	// Client reaches one server over the native protocol.
+	Client *clickhouse.Options
+	// Database must be a plain identifier.
+	Database string
+	// Cluster names the shards in that server's remote_servers. Empty means that server alone.
+	Cluster string
+	// Monthly partitions new tables by month, not by day.
+	Monthly bool
+	// Rules decide which records become dead letters. The zero value means [reading.DefaultRules].
+	Rules reading.Rules
+	// Memory is the budget of the whole process. Zero means [consumers.DefaultMemory].
+	Memory int64
+	// Log and Metrics may be nil.
+	Log     *slog.Logger
+	Metrics prometheus.Registerer
+}
+
+// batchShare is the part of the memory budget that one batch may take. Up to
+// three are alive at once, beside the fetches and the collector's headroom.
+const batchShare = 8
+
+// ClickHouse is a [consumers.Sink].
+type ClickHouse struct {
+	options Options
+	cluster *cluster.Cluster
+	log     *slog.Logger
+	metrics *metrics
+	// cores is how many goroutines decode, and how many encode.
+	cores int
+
+	partitioning schema.Partitioning
+	latest       atomic.Pointer[cluster.Layout]
+	salted       saltedNotes
+	// segments are reused from batch to batch, as their buffers are large.
+	segments sync.Pool
+}
+
+var _ consumers.Sink = (*ClickHouse)(nil)
+
+// New returns a sink that has not connected yet. Call [ClickHouse.Migrate] before using it.
+func New(options Options) (*ClickHouse, error) {
+	options.Rules = cmp.Or(options.Rules, reading.DefaultRules())
+	options.Memory = cmp.Or(options.Memory, consumers.DefaultMemory)
+	shards, err := cluster.New(cluster.Options{Client: options.Client, Database: options.Database, Name: options.Cluster})
+	if err != nil {
+		return nil, err
+	}
+	return &ClickHouse{
+		options:  options,
+		cluster:  shards,
+		log:      cmp.Or(options.Log, slog.New(slog.DiscardHandler)),
+		metrics:  newMetrics(options.Metrics),
+		cores:    min(runtime.GOMAXPROCS(0), maxSegments),
+		segments: sync.Pool{New: func() any { return new(segment) }},
+	}, nil
+}
+
+// Migrate creates or upgrades the tables if they need it.
+func (s *ClickHouse) Migrate(ctx context.Context) (err error) {
+	wanted := schema.ByDay
+	if s.options.Monthly {
+		wanted = schema.ByMonth
+	}
+	s.partitioning, err = schema.Migrate(ctx, s.cluster, wanted)
+	if errors.Is(err, schema.ErrNewer) {
+		return &consumers.StopError{Err: err}
+	}
+	return err
+}
+
+// Close closes the connections.
+func (s *ClickHouse) Close() error { return s.cluster.Close() }
+
+// Epoch returns the version of the newest shard map.
+func (s *ClickHouse) Epoch(ctx context.Context) (consumers.Epoch, error) {
+	layout, err := s.current(ctx)
+	if err != nil {
+		return 0, err
+	}
+	return consumers.Epoch(layout.Version), nil
+}
+
+func (s *ClickHouse) current(ctx context.Context) (cluster.Layout, error) {
+	layout, err := s.cluster.Current(ctx)
+	if err == nil {
+		s.latest.Store(&layout)
+	}
+	return layout, err
+}
+
+// layoutOf returns the layout that a batch is written under.
+func (s *ClickHouse) layoutOf(ctx context.Context, id consumers.BatchID) (cluster.Layout, error) {
+	if latest := s.latest.Load(); latest != nil && latest.Version == uint16(id.Epoch()) {
+		return *latest, nil
+	}
+	if _, err := s.current(ctx); err != nil {
+		return cluster.Layout{}, err
+	}
+	return s.cluster.At(ctx, uint16(id.Epoch()))
+}
+
+// Begin starts a batch under the sink's rules.
+func (s *ClickHouse) Begin() consumers.Builder {
+	return s.newBuilder(newTerms(s.options.Rules, time.Now()))
+}
+
+// Rebuild starts a batch under the terms of an earlier one.
+func (s *ClickHouse) Rebuild(text string) (consumers.Builder, error) {
+	earlier, err := parseTerms(text)
+	if err != nil {
+		return nil, &consumers.StopError{Err: err}
+	}
+	return s.newBuilder(earlier), nil
+}
