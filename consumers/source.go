@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/saltline/saltline/internal/topic"
 )
 
 // Source is a topic, and the way to fetch from it within a memory budget.
@@ -38,21 +38,12 @@ const (
 )
 
 // Describe returns the topic's current id and its number of partitions.
-func (s Source) Describe(ctx context.Context, client *kgo.Client) (topic Topic, partitions int, err error) {
-	request := kmsg.NewPtrMetadataRequest() // kadm would answer from a cache.
-	request.Topics = []kmsg.MetadataRequestTopic{{Topic: &s.Topic}}
-	response, err := request.RequestWith(ctx, client)
-	switch {
-	case err != nil:
-	case len(response.Topics) != 1:
-		err = kerr.UnknownTopicOrPartition
-	default:
-		err = kerr.ErrorForCode(response.Topics[0].ErrorCode)
-	}
+func (s Source) Describe(ctx context.Context, client *kgo.Client) (current Topic, partitions int, err error) {
+	info, err := topic.Describe(ctx, client, s.Topic)
 	if err != nil {
 		return Topic{}, 0, fmt.Errorf("look up topic %s: %w", s.Topic, err)
 	}
-	return Topic{Name: s.Topic, ID: response.Topics[0].TopicID}, len(response.Topics[0].Partitions), nil
+	return Topic{Name: s.Topic, ID: info.ID}, info.Partitions, nil
 }
 
 // Bounds returns the offsets that Kafka holds now in each partition.

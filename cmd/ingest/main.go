@@ -16,5 +16,8 @@ func main() {
 		Long:    "ingest stores the readings of a Kafka topic in ClickHouse, exactly once.",
 		Example: `  ingest run --config /etc/saltline/saltline.yaml`,
 	})
-	os.Exit(app.Main())
+	os.Exit(app.Main(
+		newRunCommand(app),
+		newMigrateCommand(app),
+	))
 }

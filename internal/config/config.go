@@ -33,5 +33,8 @@ type Config struct {
 	Publisher Publisher `key:"publisher" doc:"How the producer writes to Kafka."`
 	Salting   Salting   `key:"salting" doc:"How load is spread over the partitions."`
 
+	Ingest  Ingest  `key:"ingest" doc:"One member of the consumer group."`
+	Storage Storage `key:"storage" doc:"The shape of the tables."`
+
 	Log Log `key:"log" doc:"Logs, which go to standard error."`
 }

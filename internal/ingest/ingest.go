@@ -1,0 +1,124 @@
+// Package ingest runs a member of the consumer group from the settings.
+package ingest
+
+import (
+	"context"
+	"errors"
+	"io"
+	"log/slog"
+	"net"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/saltline/saltline/consumers"
+	"github.com/saltline/saltline/internal/chclient"
+	"github.com/saltline/saltline/internal/config"
+	"github.com/saltline/saltline/internal/kafka"
+	"github.com/saltline/saltline/internal/topic"
+	"github.com/saltline/saltline/sinks"
+)
+
+// startPause is the wait between tries to reach servers that are not up yet.
+const startPause = time.Second
+
+// Service is one member with its sink.
+type Service struct {
+	config config.Config
+	log    *slog.Logger
+	source consumers.Source
+	sink   *sinks.ClickHouse
+	member *consumers.Member
+	// starting is why the member has not been started yet, or nil once it has.
+	starting atomic.Pointer[error]
+}
+
+// New returns a service that has not connected yet. The caller must close it.
+func New(cfg config.Config, metrics prometheus.Registerer, log *slog.Logger) (*Service, error) {
+	source, err := Source(cfg, log)
+	if err != nil {
+		return nil, err
+	}
+	sink, err := Sink(cfg, metrics, log)
+	if err != nil {
+		return nil, err
+	}
+	s := &Service{config: cfg, log: log, source: source, sink: sink}
+	s.member = consumers.NewMember(consumers.Options{
+		Source: source, Group: cfg.Kafka.Group, SessionTimeout: cfg.Ingest.SessionTimeout, Log: log, Metrics: metrics,
+	}, sink)
+	s.starting.Store(new(errors.New("starting")))
+	return s, nil
+}
+
+// Source returns the topic of the settings.
+func Source(cfg config.Config, log *slog.Logger) (consumers.Source, error) {
+	client, err := kafka.Options(cfg.Kafka)
+	return consumers.Source{Client: append(client, kafka.Logger(log)), Topic: cfg.Kafka.Topic, Memory: int64(cfg.Ingest.Memory)}, err
+}
+
+// Sink returns the sink of the settings. The caller must close it.
+func Sink(cfg config.Config, metrics prometheus.Registerer, log *slog.Logger) (*sinks.ClickHouse, error) {
+	client, err := chclient.Options(cfg.ClickHouse)
+	if err != nil {
+		return nil, err
+	}
+	return sinks.New(sinks.Options{
+		Client: client, Database: cfg.ClickHouse.Database, Cluster: cfg.ClickHouse.Cluster, Monthly: cfg.Storage.PartitionBy == "month",
+		Rules: cfg.Rules(), Memory: int64(cfg.Ingest.Memory), Log: log, Metrics: metrics,
+	})
+}
+
+// Close closes the connections.
+func (s *Service) Close() error { return s.sink.Close() }
+
+// Prepare creates the topic and the tables, or upgrades the tables, where that is needed.
+func (s *Service) Prepare(ctx context.Context) error {
+	client, err := kgo.NewClient(s.source.Client...)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	if _, err := topic.Ensure(ctx, client, kafka.ReadingsTopic(s.config.Kafka)); err != nil {
+		return err
+	}
+	return s.sink.Migrate(ctx)
+}
+
+// Run prepares, waiting for servers that cannot be reached yet, and then stores
+// readings until ctx ends. It returns nil after a clean stop.
+func (s *Service) Run(ctx context.Context) error {
+	for err := s.Prepare(ctx); err != nil; err = s.Prepare(ctx) {
+		if ctx.Err() != nil {
+			return nil
+		}
+		if !isUnreachable(err) {
+			return err
+		}
+		s.starting.Store(new(err))
+		s.log.Warn("waiting for Kafka and ClickHouse (check kafka.brokers and clickhouse.dsn)", "error", err)
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(startPause):
+		}
+	}
+	s.starting.Store(nil)
+	return s.member.Run(ctx)
+}
+
+// isUnreachable tells a server that is away from one that refuses us, which waiting would not mend.
+func isUnreachable(err error) bool {
+	_, network := errors.AsType[net.Error](err)
+	return network || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
+}
+
+// Ready returns nil while the member is able to store, and otherwise why it is not.
+func (s *Service) Ready(context.Context) error {
+	if starting := s.starting.Load(); starting != nil {
+		return *starting
+	}
+	return s.member.Ready()
+}
