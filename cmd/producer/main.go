@@ -18,6 +18,7 @@ func main() {
   producer send history.csv`,
 	})
 	os.Exit(app.Main(
+		newServeCommand(app),
 		newSimulateCommand(app),
 	))
 }

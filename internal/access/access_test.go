@@ -111,7 +111,7 @@ func TestOtherStoresFollow(t *testing.T) {
 		t.Errorf("revoked token: %v", err)
 	}
 
-	consumer := testenv.KafkaClient(t, cfg.Kafka, kgo.ConsumeTopics(writer.topic))
+	consumer := testenv.KafkaClient(t, cfg.Kafka, kgo.ConsumeTopics(writer.topic.Name))
 	if record := consumer.PollFetches(t.Context()).Records()[0]; bytes.Contains(record.Value, []byte(token.Secret.Reveal()[len(secretPrefix):])) {
 		t.Errorf("the topic holds the secret: %s", record.Value)
 	}

@@ -17,7 +17,7 @@ var (
 	ErrNoToken   = errors.New("this address needs a token: make one with `saltline token create`")
 	ErrBadToken  = errors.New("the token is unknown or revoked")
 	ErrForbidden = errors.New("forbidden")
-	ErrNotLoaded = errors.New("the tokens cannot be read: see the log of the server")
+	ErrNotLoaded = errors.New("the tokens cannot be read from Kafka at the moment")
 )
 
 // Guard applies the access mode to one listener.
@@ -32,13 +32,17 @@ type Guard struct {
 // Guard returns the guard for a listener that is bound to addr. Off loopback it
 // requires a token, unless access.mode is "open".
 func (s *Store) Guard(addr net.Addr) *Guard {
-	tcp, ok := addr.(*net.TCPAddr)
-	loopback := ok && tcp.IP.IsLoopback()
-	g := &Guard{store: s, localOnly: s.mode == config.AccessAuto && loopback}
+	g := &Guard{store: s, localOnly: s.mode == config.AccessAuto && Loopback(addr)}
 	if g.localOnly || s.mode == config.AccessOpen {
 		g.anonymous = newGrant(Token{Scope: Admin})
 	}
 	return g
+}
+
+// Loopback reports whether only this machine can reach a listener that is bound to addr.
+func Loopback(addr net.Addr) bool {
+	tcp, ok := addr.(*net.TCPAddr)
+	return ok && tcp.IP.IsLoopback()
 }
 
 // Required reports whether senders must present a token.

@@ -16,17 +16,21 @@ import (
 	"github.com/saltline/saltline/internal/kafka"
 )
 
-// kafkaTimeout bounds loading and changing the tokens.
-const kafkaTimeout = time.Minute
+const (
+	// kafkaTimeout bounds loading and changing the tokens.
+	kafkaTimeout  = time.Minute
+	retryInterval = 500 * time.Millisecond
+)
 
 // Store holds the tokens, and follows their topic until it is closed. While
 // Kafka is away it goes on with what it last read.
 type Store struct {
 	mode   string
-	topic  string
+	topic  kafka.Topic
 	client *kgo.Client
 	log    *slog.Logger
 	index  *index
+	next   int64 // the offset to read on from
 
 	failure atomic.Pointer[error]
 	stop    context.CancelFunc
@@ -35,18 +39,33 @@ type Store struct {
 
 // Open creates the token topic if it is missing, and returns once all of it is read.
 func Open(ctx context.Context, cfg config.Config, log *slog.Logger) (*Store, error) {
-	// One partition keeps a revocation after the creation. The topic is never
-	// compacted or expired, so it is also the tokens' history.
-	topic := kafka.Topic{Name: cfg.Kafka.Topic + ".tokens", Partitions: 1, Replication: cfg.Kafka.Replication}
-	client, err := kafka.Connect(ctx, cfg.Kafka, kgo.DefaultProduceTopic(topic.Name), kgo.RecordPartitioner(kgo.ManualPartitioner()))
+	s, err := Follow(ctx, cfg, log)
 	if err != nil {
 		return nil, err
 	}
-	s := &Store{mode: cfg.Access.Mode, topic: topic.Name, client: client, log: log, index: newIndex(), stopped: make(chan struct{})}
-	if err := s.load(ctx, topic); err != nil {
-		client.Close()
-		return nil, fmt.Errorf("read the tokens: %w", err)
+	if err := s.Err(); err != nil {
+		s.Close()
+		return nil, err
 	}
+	return s, nil
+}
+
+// Follow is Open for a service that may start before Kafka. If the tokens cannot
+// be read at once it goes on trying, and [Store.Err] says why meanwhile.
+func Follow(ctx context.Context, cfg config.Config, log *slog.Logger) (*Store, error) {
+	options, err := kafka.Options(cfg.Kafka)
+	if err != nil {
+		return nil, err
+	}
+	// One partition keeps a revocation after the creation. The topic is never
+	// compacted or expired, so it is also the tokens' history.
+	topic := kafka.Topic{Name: cfg.Kafka.Topic + ".tokens", Partitions: 1, Replication: cfg.Kafka.Replication}
+	client, err := kgo.NewClient(append(options, kgo.DefaultProduceTopic(topic.Name), kgo.RecordPartitioner(kgo.ManualPartitioner()))...)
+	if err != nil {
+		return nil, fmt.Errorf("kafka: %w", err)
+	}
+	s := &Store{mode: cfg.Access.Mode, topic: topic, client: client, log: log, index: newIndex(), stopped: make(chan struct{})}
+	s.setErr(s.load(ctx))
 	ctx, s.stop = context.WithCancel(context.WithoutCancel(ctx))
 	go s.follow(ctx)
 	return s, nil
@@ -59,8 +78,8 @@ func (s *Store) Close() {
 	s.client.Close()
 }
 
-// Err reports why the store has stopped following its topic, if it has. It then
-// accepts no token, since it may have missed a revocation.
+// Err reports why the store does not know the tokens, if it does not. It then
+// accepts none, since it may have missed a revocation.
 func (s *Store) Err() error {
 	if err := s.failure.Load(); err != nil {
 		return *err
@@ -68,65 +87,76 @@ func (s *Store) Err() error {
 	return nil
 }
 
-func (s *Store) load(ctx context.Context, topic kafka.Topic) error {
+func (s *Store) setErr(err error) {
+	if err != nil {
+		err = fmt.Errorf("read the tokens: %w", err)
+	}
+	s.failure.Store(&err)
+}
+
+func (s *Store) load(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, kafkaTimeout)
 	defer cancel()
-	if _, err := kafka.EnsureTopic(ctx, s.client, topic); err != nil {
+	if err := s.client.Ping(ctx); err != nil {
+		return fmt.Errorf("cannot reach Kafka (start 'saltline up', or check kafka.brokers): %w", err)
+	}
+	if _, err := kafka.EnsureTopic(ctx, s.client, s.topic); err != nil {
 		return err
 	}
-	admin := kadm.NewClient(s.client)
-	starts, startErr := admin.ListStartOffsets(ctx, s.topic)
-	ends, endErr := admin.ListEndOffsets(ctx, s.topic)
+	admin, name := kadm.NewClient(s.client), s.topic.Name
+	starts, startErr := admin.ListStartOffsets(ctx, name)
+	ends, endErr := admin.ListEndOffsets(ctx, name)
 	if err := errors.Join(startErr, endErr, starts.Error(), ends.Error()); err != nil {
 		return err
 	}
-	s.client.AddConsumePartitions(map[string]map[int32]kgo.Offset{s.topic: {0: kgo.NewOffset().AtStart()}})
-	for next := starts[s.topic][0].Offset; next < ends[s.topic][0].Offset; {
-		last, err := s.poll(ctx)
-		if err != nil {
+	s.client.AddConsumePartitions(map[string]map[int32]kgo.Offset{name: {0: kgo.NewOffset().AtStart()}})
+	for s.next = max(s.next, starts[name][0].Offset); s.next < ends[name][0].Offset; {
+		if err := s.poll(ctx); err != nil {
 			return err
 		}
-		next = max(next, last+1)
 	}
 	return nil
 }
 
 func (s *Store) follow(ctx context.Context) {
 	defer close(s.stopped)
-	for {
-		if _, err := s.poll(ctx); err != nil {
-			if ctx.Err() == nil {
-				s.failure.Store(&err)
-				s.log.Error("refusing all tokens", "error", err)
-			}
+	for ctx.Err() == nil {
+		err := s.Err()
+		if _, newer := errors.AsType[newerFormatError](err); newer {
+			s.log.Error("refusing all tokens", "error", err)
 			return
+		}
+		if err == nil {
+			s.setErr(s.poll(ctx))
+			continue
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(retryInterval):
+			s.setErr(s.load(ctx))
 		}
 	}
 }
 
-// poll applies the next records, and returns the offset of the last, or -1.
-func (s *Store) poll(ctx context.Context) (last int64, err error) {
+// poll applies the next records.
+func (s *Store) poll(ctx context.Context) error {
 	fetches := s.client.PollFetches(ctx)
-	if ctx.Err() != nil {
-		return -1, ctx.Err()
+	if err := fetches.Err(); err != nil && ctx.Err() == nil {
+		s.log.Warn("cannot read the token topic", "topic", s.topic.Name, "error", err)
 	}
-	if err := fetches.Err(); err != nil {
-		s.log.Warn("cannot read the token topic", "topic", s.topic, "error", err)
-	}
-	last = -1
 	for record := range fetches.RecordsAll() {
-		last = record.Offset
+		s.next = record.Offset + 1
 		e, err := decodeEvent(record.Value)
 		if _, newer := errors.AsType[newerFormatError](err); newer {
-			return last, err
+			return err
 		}
 		if err != nil {
-			s.log.Warn("skipping a record that is no token", "topic", s.topic, "offset", record.Offset, "error", err)
+			s.log.Warn("skipping a record that is no token", "topic", s.topic.Name, "offset", record.Offset, "error", err)
 			continue
 		}
 		s.index.apply(e)
 	}
-	return last, nil
+	return ctx.Err()
 }
 
 // Tokens returns the tokens that are valid, oldest first.
@@ -188,7 +218,7 @@ func (s *Store) record(ctx context.Context, events []event) error {
 		err = ctx.Err()
 	}
 	if err != nil {
-		return fmt.Errorf("write to topic %s: %w", s.topic, err)
+		return fmt.Errorf("write to topic %s: %w", s.topic.Name, err)
 	}
 	for _, e := range events {
 		s.index.apply(e)

@@ -12,7 +12,8 @@ type Gateway struct {
 	Listen         string        `key:"listen" default:"127.0.0.1:8080" doc:"Address of the HTTP listener. Off loopback, senders need a token (see access.mode)."`
 	TLS            ServerTLS     `key:"tls" doc:"Serve HTTPS instead of HTTP."`
 	MaxBody        Size          `key:"max_body" default:"32MiB" doc:"Largest request body, before and after gunzip."`
-	BodyMemory     Size          `key:"body_memory" default:"96MiB" doc:"Memory for all the request bodies being read at one time."`
+	BodyMemory     Size          `key:"body_memory" default:"64MiB" doc:"Memory for all the request bodies being read at one time."`
+	ReadingMemory  Size          `key:"reading_memory" default:"192MiB" doc:"Memory for the readings made from all the requests and MQTT messages at hand. A reading takes about 300 bytes more than its JSON."`
 	BodyTimeout    time.Duration `key:"body_timeout" default:"1m" doc:"Time that a sender has to deliver a request body."`
 	MaxConnections int           `key:"max_connections" default:"10000" doc:"Most HTTP connections open at one time."`
 }
@@ -26,6 +27,8 @@ func (g Gateway) Validate() error {
 		return errors.New("max_body: must be above 0")
 	case g.BodyMemory < g.MaxBody:
 		return fmt.Errorf("body_memory: must be at least gateway.max_body, which is %s", g.MaxBody)
+	case g.ReadingMemory < 1<<20:
+		return errors.New("reading_memory: must be at least 1MiB")
 	case g.BodyTimeout <= 0:
 		return errors.New("body_timeout: must be above 0")
 	case g.MaxConnections < 1:

@@ -51,8 +51,8 @@ func (rd *Reader) Line() int {
 	return rd.line + 1
 }
 
-// Message returns the part of the body that was last yielded.
-func (rd *Reader) Message() []byte { return rd.body.body[rd.body.start:rd.body.pos] }
+// Span returns where in the body the message last yielded lies.
+func (rd *Reader) Span() (start, end int) { return rd.body.start, rd.body.pos }
 
 type yieldFunc = func(*reading.Reading, error) bool
 

@@ -32,13 +32,17 @@ func Listen(ctx context.Context, address, setting string) (net.Listener, error) 
 }
 
 // Serve answers requests on listener until ctx ends, and then lets those in
-// progress finish. It returns nil after a clean stop.
-func Serve(ctx context.Context, listener net.Listener, handler http.Handler, log *slog.Logger) error {
+// progress finish. It returns nil after a clean stop. Any tune may change the
+// server's limits.
+func Serve(ctx context.Context, listener net.Listener, handler http.Handler, log *slog.Logger, tune ...func(*http.Server)) error {
 	server := &http.Server{
 		Handler:           handler,
 		ReadHeaderTimeout: headerTimeout,
 		IdleTimeout:       idleTimeout,
 		ErrorLog:          slog.NewLogLogger(log.Handler(), slog.LevelWarn),
+	}
+	for _, apply := range tune {
+		apply(server)
 	}
 	served := make(chan error, 1)
 	go func() { served <- server.Serve(listener) }()

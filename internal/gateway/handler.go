@@ -1,0 +1,172 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"net/http"
+	"strconv"
+	"sync"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/saltline/saltline/internal/access"
+	"github.com/saltline/saltline/internal/config"
+	"github.com/saltline/saltline/internal/influx"
+	"github.com/saltline/saltline/internal/intake"
+	"github.com/saltline/saltline/internal/mapping"
+	"github.com/saltline/saltline/internal/ops"
+	"github.com/saltline/saltline/reading"
+)
+
+// maxListed bounds the bad readings that an answer lists. It counts them all.
+const maxListed = 1000
+
+type handler struct {
+	guard          *access.Guard
+	bodies         *bodies
+	mapped, influx *intake.Input
+	readers        sync.Pool
+	requests       *prometheus.CounterVec
+	succeeded      map[int]prometheus.Counter // resolved once, for the fast path
+}
+
+// readers are the parsers of one request, kept for their buffers.
+type readers struct {
+	mapped mapping.Reader
+	influx influx.Reader
+}
+
+func newHandler(cfg config.Config, in *intake.Intake, guard *access.Guard, registry *prometheus.Registry, ready func(context.Context) error) http.Handler {
+	h := &handler{guard: guard, bodies: newBodies(cfg.Gateway, registry), mapped: in.Input("http"), influx: in.Input("influx")}
+	h.readers.New = func() any {
+		return &readers{mapping.Reader{Rules: in.Rules}, influx.Reader{Rules: in.Rules, DeviceTags: cfg.Influx.DeviceTags}}
+	}
+	h.requests = prometheus.NewCounterVec(prometheus.CounterOpts{
+		Name: "saltline_gateway_requests_total", Help: "HTTP requests that sent readings, by the status of the answer.",
+	}, []string{"code"})
+	registry.MustRegister(h.requests)
+	h.succeeded = map[int]prometheus.Counter{http.StatusOK: h.requests.WithLabelValues("200"), http.StatusNoContent: h.requests.WithLabelValues("204")}
+
+	others := http.NewServeMux()
+	ops.Register(others, registry, ready)
+	registerInfluxProbes(others, ready)
+	others.HandleFunc("/", h.notFound)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch path := r.URL.Path; {
+		case path == "/metrics" && guard.Required():
+			// The metrics name the hottest devices.
+			if _, err := guard.AuthorizeRequest(r, access.Read); err != nil {
+				writeFailure(w, unauthorized(err))
+				return
+			}
+			others.ServeHTTP(w, r)
+		case r.Method != http.MethodPost && r.Method != http.MethodPut, path == "/query":
+			others.ServeHTTP(w, r)
+		case isInfluxWrite(path):
+			h.count(h.writeInflux(w, r))
+		default:
+			h.count(h.writeMapped(w, r))
+		}
+	})
+}
+
+func (h *handler) count(status int) {
+	if counter, ok := h.succeeded[status]; ok {
+		counter.Inc()
+	} else {
+		h.requests.WithLabelValues(strconv.Itoa(status)).Inc()
+	}
+}
+
+var errNotFound = failure{http.StatusNotFound, errors.New("no mapping has this path: POST readings to /v1/readings")}
+
+func (h *handler) notFound(w http.ResponseWriter, r *http.Request) {
+	if _, err := h.mapped.Mappings.Path(r.URL.Path); err != nil && !isInfluxWrite(r.URL.Path) {
+		writeFailure(w, errNotFound)
+		return
+	}
+	w.Header().Set("Allow", "POST, PUT")
+	writeFailure(w, failure{http.StatusMethodNotAllowed, errors.New("send readings with POST")})
+}
+
+// writeMapped serves /v1/readings and the paths of the mappings, and returns the status it gave.
+func (h *handler) writeMapped(w http.ResponseWriter, r *http.Request) int {
+	grant, err := h.guard.AuthorizeRequest(r, access.Write)
+	if err != nil {
+		return writeFailure(w, unauthorized(err))
+	}
+	route, err := h.mapped.Mappings.Path(r.URL.Path)
+	if errors.Is(err, mapping.ErrIgnored) {
+		return writeCounts(w, intake.Counts{})
+	} else if err != nil {
+		return writeFailure(w, errNotFound)
+	}
+	route.Device = grant.Device
+	result, err := h.store(r, h.mapped, grant, func(rd *readers, body []byte) (iter.Seq2[*reading.Reading, error], liner) {
+		return rd.mapped.Read(route, body), &rd.mapped
+	})
+	switch {
+	case err != nil:
+		return writeFailure(w, err)
+	case result.empty:
+		return writeFailure(w, failure{http.StatusBadRequest, errors.New(`the body is empty: a reading looks like {"device":"a","values":{"temp":21.5}}`)})
+	case result.Rejected > 0:
+		return writeRejections(w, result, "")
+	}
+	return writeCounts(w, result.Counts)
+}
+
+// liner tells the line of the reading at hand.
+type liner interface{ Line() int }
+
+// result is what became of a body whose good readings are in Kafka.
+type result struct {
+	intake.Counts
+	rejections []rejection
+	empty      bool
+}
+
+// store reads the body with parse and produces its good readings, all or none.
+func (h *handler) store(r *http.Request, input *intake.Input, grant *access.Grant,
+	parse func(*readers, []byte) (iter.Seq2[*reading.Reading, error], liner),
+) (result, error) {
+	if err := input.Publisher.Ready(); err != nil {
+		return result{}, err
+	}
+	body, err := h.bodies.read(r)
+	if err != nil {
+		return result{}, err
+	}
+	rd, _ := h.readers.Get().(*readers)
+	batch, out := input.NewBatch(), result{empty: len(body.data) == 0}
+	readings, lines := parse(rd, body.data)
+	out.rejections, err = collect(&batch, readings, lines, grant)
+	h.readers.Put(rd)
+	h.bodies.release(body) // The batch has its own copy, and may wait long for Kafka.
+	if err != nil {
+		batch.Discard()
+		return out, err
+	}
+	out.Counts = batch.Counts
+	return out, batch.Send()
+}
+
+func collect(batch *intake.Batch, readings iter.Seq2[*reading.Reading, error], lines liner, grant *access.Grant) ([]rejection, error) {
+	var rejections []rejection
+	position := 0
+	for r, err := range readings {
+		position++
+		if err == nil && r.Device != "" && !grant.Covers(r.Device) {
+			return nil, unauthorized(fmt.Errorf("%w (reading %d)", grant.CheckDevice(r.Device), position))
+		}
+		if err := batch.Add(r, err); err != nil && len(rejections) < maxListed {
+			rejections = append(rejections, rejection{Position: position, Line: lines.Line(), Reason: err.Error()})
+		}
+		if err := batch.Claim(); err != nil {
+			return nil, err
+		}
+	}
+	return rejections, nil
+}
