@@ -153,6 +153,10 @@ func (b *Batch) count() {
 
 // Discard gives up a batch without sending it.
 func (b *Batch) Discard() {
+	if b.admitted {
+		b.admitted = false
+		b.publisher.buffer.release(b.reserved)
+	}
 	// A batch that once was large is let go when it no longer is, or the pool
 	// would come to hold the largest request for every connection.
 	const large = 256 << 10

@@ -1,6 +1,7 @@
 package publisher
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -18,6 +19,7 @@ import (
 type delivery struct {
 	records  []kgo.Record
 	reserved int64
+	admitted bool         // by Admit, and not yet sent
 	holders  atomic.Int32 // the sender, the records and the timer
 	reported atomic.Bool
 	done     func(error)
@@ -86,9 +88,37 @@ func (b *Batch) SendAsync(done func(error)) error {
 	return nil
 }
 
+// Admit waits until Kafka is there and the buffer has room for the batch, for
+// a sender that would rather wait than be refused. After it, add nothing more:
+// send the batch, which will not be refused, or discard it.
+//
+// If ctx or the publisher's timeout ends first, the batch is given up.
+func (b *Batch) Admit(ctx context.Context) error {
+	const retryEvery = 2 * time.Millisecond
+	p, size := b.publisher, int64(b.Size())
+	for deadline := time.Now().Add(p.options.Timeout); ; sleep(ctx, retryEvery) {
+		err := cmp.Or(ctx.Err(), p.Ready())
+		switch {
+		case ctx.Err() == nil && b.Len() == 0:
+			return nil
+		case err == nil && p.buffer.reserve(size, b.heavy):
+			b.count()
+			b.reserved, b.admitted = size, true
+			return nil
+		case ctx.Err() != nil || time.Now().After(deadline):
+			b.Discard()
+			return cmp.Or(err, ctx.Err(), ErrOverloaded)
+		}
+	}
+}
+
 // admit decides for the whole batch.
 func (b *Batch) admit() error {
 	p := b.publisher
+	if b.admitted {
+		b.admitted = false // From here on, its delivery gives the room back.
+		return nil
+	}
 	if err := p.Ready(); err != nil {
 		p.metrics.unavailable.Add(float64(b.Len()))
 		return err

@@ -306,6 +306,29 @@ func TestFullBufferRefusesWholeBatches(t *testing.T) {
 	}
 }
 
+func TestAdmitWaitsForRoom(t *testing.T) {
+	t.Parallel()
+	p := open(t, testenv.Kafka(t), publisher.Options{MaxBufferedBytes: 1, Timeout: time.Minute})
+	batchOfOne := func() *publisher.Batch {
+		batch := p.NewBatch()
+		must(t, batch.Add(new(sample("a", 1))))
+		return batch
+	}
+	first := batchOfOne()
+	must(t, first.Admit(t.Context()))
+	impatient, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
+	defer cancel()
+	if err := batchOfOne().Admit(impatient); !errors.Is(err, context.DeadlineExceeded) {
+		t.Fatalf("with the buffer full: %v", err)
+	}
+	go first.Discard()
+	for range 2 {
+		batch := batchOfOne()
+		must(t, batch.Admit(t.Context()))
+		must(t, batch.Send(t.Context()))
+	}
+}
+
 func sendAsync(t testing.TB, p *publisher.Publisher, readings []reading.Reading) error {
 	t.Helper()
 	batch := p.NewBatch()
