@@ -58,12 +58,12 @@ var stampCases = map[string]string{
 	"2024/1/2 3:04:05,25":                    "2024-01-02T03:04:05.25",
 	"2 Jan 2024 10h30":                       "2024-01-02T10:30:00",
 	"January 2, 2024 at 01:30PM":             "2024-01-02T13:30:00",
-	"Wed, 31 Jan 2024 18:00:00 GMT":          "2024-01-31T18:00:00+00:00",
-	"Wed Jan 31 2024 18:00:00 GMT+0100 (CE)": "2024-01-31T18:00:00+01:00",
-	"2024-01-31 18:00:00 -0430 VET":          "2024-01-31T18:00:00-04:30",
-	"2024-01-31T18:00-05:00":                 "2024-01-31T18:00:00-05:00",
+	"Wed, 31 Jan 2024 18:00:00 GMT":          "2024-01-31T18:00:00",
+	"Wed Jan 31 2024 18:00:00 GMT+0100 (CE)": "2024-01-31T17:00:00",
+	"2024-01-31 18:00:00 -0430 VET":          "2024-01-31T22:30:00",
+	"2024-01-31T18:00-05:00":                 "2024-01-31T23:00:00",
 	"2024-01-31_18-30-15":                    "2024-01-31T18:30:15",
-	"20240131T183000Z":                       "2024-01-31T18:30:00+00:00",
+	"20240131T183000Z":                       "2024-01-31T18:30:00",
 	"202401311830":                           "2024-01-31T18:30:00",
 	"2024 1 31 18 5":                         "2024-01-31T18:05:00",
 	"2024-12-31 24:00":                       "2025-01-01T00:00:00",
@@ -71,15 +71,20 @@ var stampCases = map[string]string{
 	"30/02/2024":                             "",
 	"2026-13-45":                             "",
 	"1706724000":                             "",
+	"2024-01-31 25:00":                       "",
+	"14-Mar-24":                              "2024-03-14T00:00:00",
+	"2024-01-31T18:00:00.123456789+05:30":    "2024-01-31T12:30:00.123456789",
 	"total":                                  "",
 }
+
+const isoLayout = "2006-01-02T15:04:05.999999999"
 
 func meanings(text string) []string {
 	stamp, ok := ParseStamp(text)
 	var all []string
 	for order := DMY; ok && order <= YMD; order <<= 1 {
 		if stamp.Orders&order != 0 {
-			all = append(all, string(stamp.AppendISO(nil, order)))
+			all = append(all, stamp.Time(order, time.UTC).Format(isoLayout))
 		}
 	}
 	return all
@@ -100,10 +105,10 @@ func TestStamps(t *testing.T) {
 }
 
 func TestSerial(t *testing.T) {
-	if got, _ := AppendSerial(nil, 45365.416667); string(got) != "2024-03-14T10:00:00" {
+	if got, _ := Serial(45365.416667, time.UTC); got.Format(isoLayout) != "2024-03-14T10:00:00" {
 		t.Errorf("got %s", got)
 	}
-	if _, ok := AppendSerial(nil, 1706724000); ok {
+	if _, ok := Serial(1706724000, time.UTC); ok {
 		t.Error("an epoch was taken for a serial date")
 	}
 }
@@ -132,10 +137,9 @@ func FuzzStamp(f *testing.F) {
 		f.Add(text)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		for _, iso := range meanings(text) {
-			if _, err := time.Parse(time.DateOnly, iso[:len(time.DateOnly)]); err != nil {
-				t.Fatalf("%q became %q: %v", text, iso, err)
-			}
+		got := meanings(text)
+		if want, err := time.Parse(time.RFC3339, text); err == nil && len(got) > 0 && want.Year() > 1900 && got[0] != want.UTC().Format(isoLayout) {
+			t.Fatalf("%q became %q", text, got)
 		}
 	})
 }

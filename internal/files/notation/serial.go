@@ -5,18 +5,16 @@ import (
 	"time"
 )
 
-// AppendSerial appends a spreadsheet's serial date, in days since 30 December 1899, as RFC 3339
-// with no offset. It rounds to the second, as spreadsheets show it: the digits of a saved
-// serial rarely reach further.
-func AppendSerial(dst []byte, days float64) ([]byte, bool) {
+// Serial reads a spreadsheet's serial date: days since 30 December 1899 on the clocks of zone.
+// It rounds to the second, as spreadsheets show it, since the saved digits rarely reach further.
+func Serial(days float64, zone *time.Location) (time.Time, bool) {
 	const (
 		lastDay       = 2958465 // 31 December 9999
-		unixEpochDay  = 25569
 		secondsPerDay = 24 * 60 * 60
 	)
 	if !(days >= 1 && days <= lastDay) {
-		return dst, false
+		return time.Time{}, false
 	}
-	seconds := int64(math.Round((days - unixEpochDay) * secondsPerDay))
-	return time.Unix(seconds, 0).UTC().AppendFormat(dst, "2006-01-02T15:04:05"), true
+	whole, part := math.Modf(days)
+	return time.Date(1899, time.December, 30+int(whole), 0, 0, int(math.Round(part*secondsPerDay)), 0, zone), true
 }

@@ -22,14 +22,14 @@ type Stamp struct {
 	Fields [3]int
 	// Orders are those under which Fields make a real date.
 	Orders Orders
+	// Evident is set if the spelling alone tells the order, as in 2024-01-02 or 2 Jan 24.
+	Evident bool
 	// Zone is an abbreviation such as CEST, which does not by itself give an offset.
 	Zone string
 
 	HasDate, HasClock, HasOffset bool
 
-	hour, minute, second int
-	fraction             string
-	offsetMinutes        int
+	hour, minute, second, nanos, offsetMinutes int
 }
 
 // ParseStamp splits spellings such as "31/01/2024 18.00.00", "1/31/24 6:00 PM",
@@ -50,14 +50,15 @@ func ParseStamp(text string) (s Stamp, ok bool) {
 }
 
 func (s *Stamp) date(c *cursor) bool {
-	if before := *c; nameIndex(c.word(), "monday tuesday wednesday thursday friday saturday sunday") == 0 {
-		*c = before
+	if after := *c; nameIndex(after.word(), "monday tuesday wednesday thursday friday saturday sunday") > 0 {
+		*c = after
+		c.skip(", ")
 	}
-	c.skip(", ")
 	s.HasDate = true
 	if digits, _ := cutDigits(c.rest); len(digits) == 8 || len(digits) == 12 || len(digits) == 14 {
 		s.Fields = [3]int{atoi(digits[:4]), atoi(digits[4:6]), atoi(digits[6:8])}
 		c.rest = c.rest[8:]
+		s.Evident = true
 		s.keepReal(YMD)
 		return s.Orders != 0 && s.Fields[0]/100 >= 19 && s.Fields[0]/100 <= 20
 	}
@@ -75,7 +76,7 @@ func (s *Stamp) date(c *cursor) bool {
 			if s.Fields[i] == 0 {
 				return false
 			}
-			orders &= monthAt[i]
+			orders, s.Evident = orders&monthAt[i], true
 		case 1:
 			s.Fields[i], orders = atoi(digits), orders&^yearAt[i]
 		case 2:
@@ -86,6 +87,10 @@ func (s *Stamp) date(c *cursor) bool {
 			return false
 		}
 	}
+	if s.Evident && orders == DMY|YMD {
+		orders = DMY // 14-Mar-24 is how spreadsheets write it; nothing writes 24-Mar-14.
+	}
+	s.Evident = s.Evident || s.Fields[0] > 99
 	s.keepReal(orders)
 	return s.Orders != 0
 }
@@ -146,7 +151,16 @@ func (s *Stamp) clock(c *cursor) bool {
 		return false
 	}
 	if parts == 3 {
-		s.fraction = c.digitsAfter(".,")
+		fraction := c.digitsAfter(".,")
+		for i := range 9 {
+			if s.nanos *= 10; i < len(fraction) {
+				s.nanos += int(fraction[i] - '0')
+			}
+		}
+	}
+	// 24:00 is the end of a day to many loggers.
+	if s.minute > 59 || s.second > 59 || s.hour > 24 || s.hour == 24 && s.minute|s.second|s.nanos != 0 {
+		return false
 	}
 
 	c.skip(" \u00a0\u202f")
@@ -202,39 +216,18 @@ func CutOffset(text string) (minutes int, rest string, ok bool) {
 	return minutes, c.rest, true
 }
 
-// AppendISO appends the stamp as RFC 3339, with an offset only if it has one. order must be one
-// of s.Orders. Midnight written as 24:00 becomes the start of the next day.
-func (s *Stamp) AppendISO(dst []byte, order Orders) []byte {
+// Time returns the instant of the stamp, in zone unless it has an offset of its own. order must
+// be one of s.Orders.
+func (s *Stamp) Time(order Orders, zone *time.Location) time.Time {
 	year, month, day := s.Date(order)
-	hour := s.hour
-	if hour == 24 && s.minute == 0 && s.second == 0 && year < 9999 {
-		next := time.Date(year, time.Month(month), day+1, 0, 0, 0, 0, time.UTC)
-		year, month, day, hour = next.Year(), int(next.Month()), next.Day(), 0
-	}
-	dst = appendPair(appendPair(dst, year/100), year%100)
-	dst = appendPair(append(dst, '-'), month)
-	dst = appendPair(append(dst, '-'), day)
-	dst = appendPair(append(dst, 'T'), hour)
-	dst = appendPair(append(dst, ':'), s.minute)
-	dst = appendPair(append(dst, ':'), s.second)
-	if s.fraction != "" {
-		dst = append(append(dst, '.'), s.fraction...)
-	}
 	if s.HasOffset {
-		sign, minutes := byte('+'), s.offsetMinutes
-		if minutes < 0 {
-			sign, minutes = '-', -minutes
-		}
-		dst = appendPair(append(dst, sign), minutes/60)
-		dst = appendPair(append(dst, ':'), minutes%60)
+		zone = time.UTC
 	}
-	return dst
+	return time.Date(year, time.Month(month), day, s.hour, s.minute-s.offsetMinutes, s.second, s.nanos, zone)
 }
 
-func appendPair(dst []byte, n int) []byte {
-	const digits = "0123456789"
-	return append(dst, digits[n/10], digits[n%10])
-}
+// Midnight reports whether the stamp has no time of day, or 00:00.
+func (s *Stamp) Midnight() bool { return s.hour|s.minute|s.second|s.nanos == 0 }
 
 // nameIndex returns the position, from 1, of the name that word spells or shortens; else 0.
 func nameIndex(word, names string) int {

@@ -2,6 +2,7 @@ package table
 
 import (
 	"errors"
+	"io"
 	"regexp"
 	"slices"
 	"strings"
@@ -13,6 +14,8 @@ import (
 const (
 	// sampleRows bounds the rows from which a layout is told.
 	sampleRows = 500
+	// headerUnitsAndRow is the fewest lines for which a slow pipe is waited.
+	headerUnitsAndRow = 3
 	// delimiters are tried in this order; the first wins a tie.
 	delimiters = ",;\t|"
 )
@@ -29,14 +32,14 @@ type Layout struct {
 	Header    Row
 	// Above holds the rows before the header: titles, export details, annotations.
 	Above []Row
-	// Sample holds the first rows after the header.
-	Sample []Row
 }
 
 // Hints guide Open.
 type Hints struct {
 	// Delimiter is found from the text if it is 0.
 	Delimiter byte
+	// Names stand in for the header of a table that has none.
+	Names []string
 	// FindHeader returns the index of the header among the first rows, or -1 if it recognises
 	// none. It is asked once for each delimiter tried. Without an answer, the header is the
 	// first row that is about as wide as the table.
@@ -45,7 +48,6 @@ type Hints struct {
 
 // Open finds the layout of the table in text, and returns a Scanner that stands after its header.
 func Open(text *input.Stream, hints Hints) (*Scanner, Layout, error) {
-	const headerUnitsAndRow = 3
 	head, whole, err := text.Head(headerUnitsAndRow)
 	if err != nil {
 		return nil, Layout{}, err
@@ -69,15 +71,14 @@ func Open(text *input.Stream, hints Hints) (*Scanner, Layout, error) {
 		return nil, Layout{}, ErrEmpty
 	}
 	scanner := NewScanner(text, best.Delimiter)
-	for {
-		row, err := scanner.Next()
-		if err != nil && !errors.Is(err, ErrQuote) {
+	for text.Line() <= best.Header.Line {
+		if _, err := scanner.Next(); errors.Is(err, io.EOF) {
+			break
+		} else if err != nil && !errors.Is(err, ErrQuote) {
 			return nil, Layout{}, err
 		}
-		if row.Line >= best.Header.Line {
-			return scanner, best, nil
-		}
 	}
+	return scanner, best, nil
 }
 
 // try reads head with one delimiter. The score is the number of columns that have both a name
@@ -89,7 +90,9 @@ func try(head []byte, whole bool, delimiter byte, hints Hints) (layout Layout, s
 		return Layout{}, -1
 	}
 	header := -1
-	if hints.FindHeader != nil {
+	if hints.Names != nil {
+		rows, header = slices.Insert(rows, 0, Row{Cells: hints.Names}), 0
+	} else if hints.FindHeader != nil {
 		header = hints.FindHeader(rows)
 	}
 	if header >= 0 {
@@ -97,8 +100,14 @@ func try(head []byte, whole bool, delimiter byte, hints Hints) (layout Layout, s
 	} else {
 		header = firstWideRow(rows)
 	}
-	layout = Layout{Delimiter: delimiter, Header: rows[header], Above: rows[:header], Sample: rows[header+1:]}
+	layout = Layout{Delimiter: delimiter, Header: rows[header], Above: rows[:header]}
 	return layout, score + min(layout.Header.Filled(), median(rows[header:], func(r Row) int { return len(r.Cells) }))
+}
+
+// Sample returns the next rows without consuming them. Their lines count from the first.
+func (s *Scanner) Sample() ([]Row, error) {
+	head, whole, err := s.text.Head(1)
+	return sample(head, whole, s.delimiter), err
 }
 
 func sample(head []byte, whole bool, delimiter byte) []Row {

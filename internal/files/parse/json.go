@@ -1,0 +1,252 @@
+package parse
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/saltline/saltline/internal/files/input"
+	"github.com/saltline/saltline/internal/files/table"
+	"github.com/saltline/saltline/internal/mapping"
+	"github.com/saltline/saltline/reading"
+)
+
+// jsonReader reads each record through a mapping: the user's, or the built-in one if the
+// records are what the gateway takes. Any others are flattened and read like rows of a table.
+type jsonReader struct {
+	options  Options
+	splitter jsonSplitter
+
+	route  *mapping.Route
+	mapper mapping.Reader
+
+	fields *jsonFields
+	plan   *plan
+	clock  *clock
+
+	// typed records have their values under "values", and mean it if they quote a number.
+	typed, unquoted bool
+}
+
+func newJSONReader(text *input.Stream, options Options) (*jsonReader, error) {
+	j := &jsonReader{options: options, route: options.Mapping, mapper: mapping.Reader{Rules: options.Rules}}
+	j.splitter = jsonSplitter{text: text, list: options.Records}
+	if j.route != nil {
+		j.typed = true
+		return j, nil
+	}
+	head, whole, err := text.Head(1)
+	if err != nil {
+		return nil, err
+	}
+	var sample []table.Row
+	j.fields, sample = sampleJSON(head, options.Records, options.Rules)
+	if options.Records == "" && !j.fields.hasTime() {
+		for _, match := range listStart.FindAllSubmatch(head, 20) {
+			if fields, rows := sampleJSON(head, string(match[1]), options.Rules); fields.hasTime() {
+				j.splitter.list, j.fields, sample = string(match[1]), fields, rows
+				break
+			}
+		}
+	}
+	if whole && len(bytes.Trim(head, "[] \t\r\n")) == 0 {
+		return nil, ErrNoRows
+	}
+	if len(sample) == 0 && (whole || options.Records != "") {
+		return nil, stopf(`the file has no records: they are JSON objects such as {"device":"a","time":"2026-12-30T10:00:00Z","temp":21.5}`)
+	}
+	j.typed = slices.ContainsFunc(j.fields.names, func(name string) bool { return strings.HasPrefix(name, "values.") })
+	if len(sample) == 0 { // The first record is too large to learn from.
+		return j, j.useBuiltInMapping()
+	}
+	if j.plan, err = newPlan(j.fields.names, sample, &j.options); err != nil {
+		return nil, err
+	}
+	if j.clock, err = newClock(j.plan, &j.options, newDateOrder(&j.options), j.lookAhead); err != nil {
+		return nil, err
+	}
+	if j.isNative() {
+		return j, j.useBuiltInMapping()
+	}
+	return j, nil
+}
+
+// isNative reports whether the gateway would find the device and the time where the plan does.
+func (j *jsonReader) isNative() bool {
+	p, o := j.plan, &j.options
+	if len(p.device) != 1 || len(p.time) != 1 || p.metric != nil || o.TimeFormat != (TimeFormat{}) || o.Zone != nil ||
+		len(o.DeviceFields)+len(o.TimeFields)+len(o.TagFields)+len(o.TextFields)+len(o.IgnoreFields) > 0 {
+		return false
+	}
+	when := &p.columns[p.time[0]]
+	return slices.Contains([]string{"device", "device_id", "deviceId"}, p.columns[p.device[0]].name) &&
+		slices.Contains([]string{"ts", "timestamp", "time"}, when.name) &&
+		when.mostly(func(cell string) bool {
+			_, err := reading.ParseTime(cell, nil)
+			return err == nil && (isEpoch(cell) != isDate(cell))
+		})
+}
+
+func (j *jsonReader) useBuiltInMapping() error {
+	set, err := mapping.NewSet(nil)
+	if err != nil {
+		return err
+	}
+	route, err := set.Named("native")
+	j.route = &route
+	if j.clock != nil { // It reads no more than this, to know whether the times state a zone.
+		_, _ = j.clock.read(table.Row{Cells: slices.Repeat(j.plan.columns[j.plan.time[0]].sample[:1], len(j.plan.columns))})
+	}
+	return err
+}
+
+func (j *jsonReader) Read(yield func(Row) bool) error {
+	var route mapping.Route
+	if j.route != nil {
+		route = *j.route
+		route.Device, j.splitter.byLine = j.options.Device, true
+	}
+	for {
+		record, line, err := j.splitter.next()
+		var r *reading.Reading
+		switch {
+		case err == nil && isComment(record):
+			continue
+		case err == nil && j.route != nil:
+			for r, err := range j.mapper.Read(route, record) {
+				if !yield(j.finish(line+j.mapper.Line()-1, r, err)) {
+					return nil
+				}
+			}
+			continue
+		case err == nil:
+			r, err = j.readFlat(record, line)
+			if _, stop := errors.AsType[StopError](err); stop {
+				return fmt.Errorf("line %d: %w", line, err)
+			}
+		case errors.Is(err, io.EOF):
+			return nil
+		case !errors.As(err, &splitError{}):
+			return fmt.Errorf("line %d: %w", line, err)
+		}
+		if !yield(j.finish(line, r, err)) {
+			return nil
+		}
+	}
+}
+
+func isComment(record []byte) bool { return record[0] == '#' || bytes.HasPrefix(record, []byte("//")) }
+
+func (j *jsonReader) readFlat(record []byte, line int) (*reading.Reading, error) {
+	row, err := j.fields.flatten(record)
+	if err != nil {
+		return nil, err
+	}
+	r := &j.fields.reading
+	row.Line = line
+	if r.Time, err = j.clock.read(row); err != nil {
+		return nil, err
+	}
+	metric, err := j.plan.identify(row, r)
+	if err != nil {
+		return nil, err
+	}
+	kept := r.Values[:0]
+	for n, value := range r.Values {
+		switch i := j.fields.columnOf[n]; {
+		case i >= 0 && j.plan.columns[i].role > asText:
+			continue
+		case i >= 0:
+			value.Name = j.plan.metricOf(i, metric)
+			if j.plan.columns[i].role == asText {
+				value.Kind = reading.KindText
+			}
+		case strings.HasPrefix(value.Name, "tags."):
+			r.Tags = append(r.Tags, reading.Tag{Name: value.Name[len("tags."):], Value: value.Text})
+			continue
+		}
+		value.Name = strings.TrimPrefix(value.Name, "values.")
+		kept = append(kept, value)
+	}
+	r.Values = kept
+	j.clock.place(r)
+	return r, nil
+}
+
+func (j *jsonReader) finish(line int, r *reading.Reading, err error) Row {
+	if err != nil {
+		return Row{Line: line, Err: err}
+	}
+	if r.Time.IsZero() && !j.options.ArrivalTime {
+		return Row{Line: line, Err: errNoTime}
+	}
+	for i := 0; i < len(r.Values) && !j.typed; i++ {
+		if v := &r.Values[i]; v.Kind == reading.KindText {
+			if plain, _ := isPlainNumber(v.Text); plain && table.Find(j.options.TextFields, v.Name) < 0 {
+				v.Kind, j.unquoted = reading.KindNumber, true
+			}
+		}
+	}
+	dropMissing(r, j.options.Missing)
+	return Row{Line: line, Reading: r}
+}
+
+// dropMissing takes out the values that --missing names.
+func dropMissing(r *reading.Reading, missing []string) {
+	if len(missing) > 0 {
+		before := len(r.Values)
+		r.Values = slices.DeleteFunc(r.Values, func(v reading.Value) bool {
+			return slices.Contains(missing, v.Text) || v.Kind == reading.KindNumber && isSentinel(v.Text, missing)
+		})
+		r.Skipped += before - len(r.Values)
+	}
+}
+
+func (j *jsonReader) lookAhead(visit func(row table.Row, live bool) bool) error {
+	ahead, err := j.splitter.text.Ahead()
+	if err != nil {
+		return err
+	}
+	defer ahead.Close()
+	splitter, fields := j.splitter, j.fields.twin()
+	for splitter.text = ahead; ; {
+		switch record, line, err := splitter.next(); {
+		case err == nil:
+			row, err := fields.flatten(record)
+			if row.Line = line; err == nil && !visit(row, j.splitter.text.Live()) {
+				return nil
+			}
+		case errors.Is(err, io.EOF):
+			return nil
+		case !errors.As(err, &splitError{}):
+			return err
+		}
+	}
+}
+
+func (j *jsonReader) Facts() []Fact {
+	format := "JSON"
+	if j.splitter.list != "" {
+		format += fmt.Sprintf(", records in %q", j.splitter.list)
+	}
+	switch {
+	case j.plan == nil:
+		return []Fact{{"format", format + ", read through a mapping"}}
+	case j.route != nil:
+		return append([]Fact{{"format", format + ", read as the gateway reads it"}}, j.plan.facts(j.clock)[:2]...)
+	}
+	return append([]Fact{{"format", format}}, j.plan.facts(j.clock)...)
+}
+
+func (j *jsonReader) Notes() (notes []string) {
+	if j.clock != nil {
+		notes = j.clock.notes()
+	}
+	if j.unquoted {
+		notes = append(notes, "numbers in quotes were read as numbers; --text-fields keeps a field as text")
+	}
+	return notes
+}
