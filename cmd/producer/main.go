@@ -19,6 +19,7 @@ func main() {
 	})
 	os.Exit(app.Main(
 		newServeCommand(app),
+		newSendCommand(app),
 		newSimulateCommand(app),
 	))
 }

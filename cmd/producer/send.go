@@ -1,0 +1,244 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"regexp"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/saltline/saltline/internal/cli"
+	"github.com/saltline/saltline/internal/files"
+	"github.com/saltline/saltline/internal/files/input"
+	"github.com/saltline/saltline/internal/files/parse"
+	"github.com/saltline/saltline/internal/publish"
+	"github.com/saltline/saltline/publisher"
+)
+
+// maxListed is how many rejected rows a terminal is shown. A file or a pipe gets them all.
+const maxListed = 20
+
+func newSendCommand(app *cli.App) *cobra.Command {
+	var flags sendFlags
+	command := &cobra.Command{
+		Use:   "send FILE...",
+		Short: "Send the readings in CSV, JSON or line protocol files",
+		Long: `send reads files of any size, gzipped or not, and publishes their readings to Kafka.
+With - as the file, or none, it reads standard input.
+
+It finds the format, the header and the device and time columns by itself, and stops to ask
+for a flag where a file can be read in two ways. Try --dry-run first.
+
+Rejected rows are listed by line, and make the exit code 5. After Ctrl-C it finishes what is
+in flight, and prints the command that goes on from there.`,
+		Example: `  producer send --dry-run history.csv
+  producer send --device boiler --timezone Europe/Berlin logger.csv
+  producer send --device '{file}' exports/*.csv.gz
+  rtl_433 -F json -M time:utc | producer send -`,
+		RunE: func(command *cobra.Command, paths []string) error {
+			if len(paths) == 0 {
+				if stdin, ok := command.InOrStdin().(io.Writer); ok && cli.IsTerminal(stdin) {
+					return cli.Usagef("name the files to send, or pipe one in")
+				}
+				paths = []string{input.Stdin}
+			}
+			sender, err := flags.sender(app.Config)
+			if err != nil {
+				return cli.Exit(cli.ExitUsage, err)
+			}
+			sender.Stdin = command.InOrStdin()
+			return (&sendRun{app: app, command: command, flags: &flags, sender: sender}).run(command.Context(), paths)
+		},
+	}
+	flags.register(command)
+	return command
+}
+
+// sendRun is one run of the command.
+type sendRun struct {
+	app      *cli.App
+	command  *cobra.Command
+	flags    *sendFlags
+	sender   *files.Sender
+	progress *files.Progress
+	rejected int
+}
+
+func (s *sendRun) run(ctx context.Context, paths []string) error {
+	total, err := s.inspect(ctx, paths)
+	if err != nil {
+		return err
+	}
+	if !s.flags.dryRun {
+		disconnect, err := s.connect(ctx)
+		if err != nil {
+			return err
+		}
+		defer disconnect()
+	}
+	var terminal io.Writer
+	if cli.IsTerminal(s.command.ErrOrStderr()) {
+		terminal = s.command.ErrOrStderr()
+	}
+	s.progress = s.sender.ShowProgress(terminal, total)
+	defer s.progress.Stop()
+	s.sender.OnReject = func(path string, line int, reason error) {
+		if s.rejected++; terminal == nil || s.rejected <= maxListed {
+			s.warn("%s:%d: %s", files.DisplayName(path), line, cli.Safe(reason.Error()))
+		} else if s.rejected == maxListed+1 {
+			s.warn("More rows are rejected. To list them all, run with --dry-run 2>rejected.txt")
+		}
+	}
+	return s.sendAll(ctx, paths)
+}
+
+// inspect finds what is wrong with the start of any file before the first is sent. It returns
+// their size, or 0 if one is a pipe.
+func (s *sendRun) inspect(ctx context.Context, paths []string) (total int64, err error) {
+	sized := true
+	for _, path := range paths {
+		switch info, err := os.Stat(path); {
+		case path == input.Stdin || err == nil && !info.Mode().IsRegular() && !info.IsDir():
+			sized = false
+		case err != nil:
+			return 0, cli.Exit(cli.ExitUsage, err)
+		case info.IsDir():
+			return 0, cli.Usagef("%s is a folder: name the files in it, as in %[1]s/*.csv", path)
+		default:
+			total += info.Size()
+			if err := s.sender.Inspect(ctx, path); err != nil && !errors.Is(err, parse.ErrNoRows) {
+				return 0, fileError(path, err)
+			}
+		}
+	}
+	if !sized {
+		total = 0
+	}
+	return total, nil
+}
+
+func (s *sendRun) connect(ctx context.Context) (disconnect func(), err error) {
+	cfg, log := s.app.Config, s.app.Log
+	cfg.Publisher.Timeout = s.flags.timeout
+	if !log.Enabled(ctx, slog.LevelDebug) {
+		log = slog.New(slog.DiscardHandler) // The bar and the summary tell what the user needs.
+	}
+	p, err := publish.Open(ctx, cfg, nil, log)
+	if err != nil {
+		return nil, err
+	}
+	disconnect = func() {
+		// By now each batch has been acknowledged or reported as in doubt.
+		ended, cancel := context.WithCancel(ctx)
+		cancel()
+		_ = p.Close(ended)
+	}
+	if err := p.Ready(); err != nil {
+		disconnect()
+		return nil, cli.Exit(cli.ExitUnavailable, fmt.Errorf("nothing was sent; start 'saltline up' or set --brokers: %w", err))
+	}
+	s.sender.Publisher = p
+	return disconnect, nil
+}
+
+func (s *sendRun) sendAll(ctx context.Context, paths []string) error {
+	var empty int
+	for i, skip := 0, s.flags.skip; i < len(paths); i, skip = i+1, 0 {
+		result, err := s.sender.Send(ctx, paths[i], skip)
+		if errors.Is(err, parse.ErrNoRows) {
+			s.warn("%s: %v", files.DisplayName(paths[i]), err)
+			empty++
+			continue
+		}
+		if printErr := s.print(result, err); err == nil {
+			err = printErr
+		}
+		if err != nil {
+			if !s.flags.dryRun && (i > 0 || result.Rows > 0 || result.InDoubt > 0 || ctx.Err() != nil) {
+				s.explainResume(result, paths[i:])
+			}
+			return fileError(paths[i], err)
+		}
+		if result.Readings+result.Rejected == 0 && skip == 0 {
+			empty++
+		}
+	}
+	switch {
+	case s.rejected > 0:
+		return cli.Exit(cli.ExitData, fmt.Errorf("rows rejected: %d", s.rejected))
+	case empty > 0:
+		return cli.Exit(cli.ExitData, fmt.Errorf("files with no readings: %d", empty))
+	}
+	return nil
+}
+
+func (s *sendRun) print(result files.Result, failure error) (err error) {
+	s.progress.Above(func() {
+		if !s.flags.dryRun {
+			result.PrintSummary(s.command.OutOrStdout())
+		} else if failure == nil || result.Rows > 0 {
+			err = result.PrintDryRun(s.command.OutOrStdout())
+		}
+	})
+	return err
+}
+
+func (s *sendRun) warn(format string, args ...any) {
+	s.progress.Above(func() { s.command.PrintErrf(format+"\n", args...) })
+}
+
+func fileError(path string, err error) error {
+	err = fmt.Errorf("%s: %w", files.DisplayName(path), err)
+	if _, needsFlag := errors.AsType[parse.StopError](err); needsFlag {
+		return cli.Exit(cli.ExitData, err)
+	}
+	if errors.Is(err, publisher.ErrUnavailable) || errors.Is(err, publisher.ErrOverloaded) || errors.Is(err, publisher.ErrOutcomeUnknown) {
+		return cli.Exit(cli.ExitUnavailable, err)
+	}
+	return err
+}
+
+// explainResume prints the command that sends the rest of the given files.
+func (s *sendRun) explainResume(result files.Result, paths []string) {
+	words := strings.Fields(s.command.CommandPath())
+	words[0] = os.Args[0]
+	s.command.Flags().Visit(func(flag *pflag.Flag) {
+		value := flag.Value.String()
+		if flag.Value.Type() == "stringSlice" {
+			value = value[1 : len(value)-1] // without its brackets
+		}
+		if flag.Name != "skip" {
+			words = append(words, "--"+flag.Name+"="+value)
+		}
+	})
+	words = append(append(words, fmt.Sprintf("--skip=%d", result.Rows), "--"), paths...)
+	for i, word := range words {
+		words[i] = shellQuote(word)
+	}
+	if result.InDoubt > 0 {
+		s.warn("Kafka did not confirm the next %d rows. It may have some, which going on would store twice.", result.InDoubt)
+	}
+	if paths[0] == input.Stdin {
+		s.warn("To go on from here, pipe the same input to:\n  %s", strings.Join(words, " "))
+	} else {
+		s.warn("To go on from here:\n  %s", strings.Join(words, " "))
+	}
+}
+
+var plainWord = regexp.MustCompile(`^[\w./:,=+@%-]+$`)
+
+func shellQuote(word string) string {
+	switch {
+	case plainWord.MatchString(word):
+		return word
+	case cli.Safe(word) != word:
+		return "$'" + strings.ReplaceAll(cli.Safe(strings.ReplaceAll(word, `\`, `\\`)), "'", `\'`) + "'"
+	}
+	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+}
