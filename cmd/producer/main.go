@@ -20,6 +20,7 @@ func main() {
 	os.Exit(app.Main(
 		newServeCommand(app),
 		newSendCommand(app),
+		newRelayCommand(app),
 		newSimulateCommand(app),
 	))
 }

@@ -25,6 +25,7 @@ type Config struct {
 
 	Gateway  Gateway          `key:"gateway" doc:"The HTTP listener of producer serve."`
 	MQTT     MQTT             `key:"mqtt" doc:"The MQTT listener and bridge of producer serve."`
+	Relay    Relay            `key:"relay" doc:"The Kafka source of producer relay."`
 	Influx   Influx           `key:"influx" doc:"How InfluxDB line protocol is read."`
 	Mappings []mapping.Config `key:"mappings" doc:"Where device, time and values are in the messages of each topic or path. The first that matches counts."`
 	Access   Access           `key:"access" doc:"Who needs a token."`

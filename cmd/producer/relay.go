@@ -1,0 +1,60 @@
+package main
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/saltline/saltline/internal/cli"
+	"github.com/saltline/saltline/internal/ops"
+	"github.com/saltline/saltline/internal/publish"
+	"github.com/saltline/saltline/internal/relay"
+)
+
+func newRelayCommand(app *cli.App) *cobra.Command {
+	command := &cobra.Command{
+		Use:   "relay",
+		Short: "Turn your own Kafka topics of JSON into readings, exactly once",
+		Long: `relay reads topics that already hold your devices' JSON, through the same mappings as
+HTTP and MQTT, and writes the readings keyed and salted, in Kafka transactions. The source
+topics and their other consumers are left as they are. Run several to share the partitions.`,
+		Example: `  producer relay --from telemetry
+  producer relay --from uplinks --mapping chirpstack --start 2026-12-30T00:00:00Z`,
+		Args: cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error { return runRelay(command.Context(), app) },
+	}
+	app.Bind(command, "from", "relay.topics")
+	app.Bind(command, "mapping", "relay.mapping")
+	app.Bind(command, "key", "relay.key")
+	app.Bind(command, "start", "relay.start")
+	app.Bind(command, "listen", "relay.listen")
+	return command
+}
+
+func runRelay(ctx context.Context, app *cli.App) error {
+	registry := ops.NewRegistry()
+	p, err := publish.Open(ctx, app.Config, registry, app.Log)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = p.Close(ctx) }() // Its own client carries no readings here.
+	r, err := relay.New(app.Config, p, registry, app.Log)
+	if err != nil {
+		return cli.Exit(cli.ExitConfig, err)
+	}
+
+	group, ctx := errgroup.WithContext(ctx)
+	if address := app.Config.Relay.Listen; address != "off" {
+		listener, err := ops.Listen(ctx, address, "relay.listen")
+		if err != nil {
+			return err
+		}
+		mux := http.NewServeMux()
+		ops.Register(mux, registry, r.Ready)
+		group.Go(func() error { return ops.Serve(ctx, listener, mux, app.Log) })
+	}
+	group.Go(func() error { return cli.Exit(cli.ExitConfig, r.Run(ctx)) })
+	return group.Wait()
+}
