@@ -19,6 +19,8 @@ func main() {
   saltline sql 'SELECT count() FROM saltline.readings'`,
 	})
 	os.Exit(app.Main(
+		newDemoCommand(app),
+		newUpCommand(app),
 		newSQLCommand(app),
 		newTokenCommand(app),
 	))

@@ -21,6 +21,7 @@ type Process struct {
 	t                      testing.TB
 	cmd                    *exec.Cmd
 	exited                 chan struct{}
+	reported               bool
 	stdout, stderr, output syncBuffer
 }
 
@@ -44,8 +45,15 @@ func Start(t testing.TB, binary string, args ...string) *Process {
 // Run runs one of the three binaries to its end.
 func Run(t testing.TB, binary string, args ...string) (stdout, stderr string, exitCode int) {
 	t.Helper()
-	process := Start(t, binary, args...)
+	return RunCommand(t, Command(t, binary, args...))
+}
+
+// RunCommand runs any program to its end. Its output is for the caller to report.
+func RunCommand(t testing.TB, cmd *exec.Cmd) (stdout, stderr string, exitCode int) {
+	t.Helper()
+	process := StartCommand(t, cmd)
 	exitCode = process.Wait()
+	process.reported = true
 	return process.Stdout(), process.Stderr(), exitCode
 }
 
@@ -63,7 +71,7 @@ func StartCommand(t testing.TB, cmd *exec.Cmd) *Process {
 	}()
 	t.Cleanup(func() {
 		p.Kill()
-		if output := p.Output(); t.Failed() {
+		if output := p.Output(); t.Failed() && !p.reported {
 			t.Logf("output of %s:\n%s", cmd, output[max(0, len(output)-failureLogBytes):])
 		}
 	})
