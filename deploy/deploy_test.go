@@ -1,0 +1,101 @@
+// Package deploy_test checks the deployment files as far as can be done without
+// a container engine, a cluster or a running systemd.
+package deploy_test
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/saltline/saltline/internal/testenv"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func read(t *testing.T, path string) []byte {
+	t.Helper()
+	content, err := os.ReadFile(path)
+	must(t, err)
+	return content
+}
+
+// expectAccepted runs a command line under --check-config, which also warns of
+// any variable that names no setting.
+func expectAccepted(t *testing.T, line, environment []string) {
+	t.Helper()
+	command := testenv.Command(t, line[0], append(line[1:], "--check-config")...)
+	command.Env = append(command.Env, environment...)
+	if process := testenv.StartCommand(t, command); process.Wait() != 0 || process.Stderr() != "" {
+		t.Errorf("%s: %s", line, process.Stderr())
+	}
+}
+
+func TestComposeServices(t *testing.T) {
+	var compose struct {
+		Services map[string]struct {
+			Image          string
+			Command, Ports []string
+			Environment    map[string]string
+		}
+	}
+	must(t, yaml.Unmarshal(read(t, "redpanda.yaml"), &compose))
+	for name, service := range compose.Services {
+		for _, port := range service.Ports {
+			if !strings.HasPrefix(port, "127.0.0.1:") {
+				t.Errorf("%s publishes %s beyond loopback", name, port)
+			}
+		}
+	}
+	for _, name := range []string{"gateway", "ingest"} {
+		var environment []string
+		for variable, value := range compose.Services[name].Environment {
+			environment = append(environment, variable+"="+value)
+		}
+		expectAccepted(t, compose.Services[name].Command, environment)
+	}
+}
+
+func TestComposeIsValidAndNeedsPasswords(t *testing.T) {
+	compose := testenv.Program(t, "docker-compose")
+	for password, valid := range map[string]bool{"secret": true, "": false} {
+		check := exec.Command(compose, "--file", "redpanda.yaml", "config", "--quiet")
+		check.Env = append(os.Environ(), "KAFKA_PASSWORD="+password, "CLICKHOUSE_PASSWORD="+password)
+		if output, err := check.CombinedOutput(); (err == nil) != valid {
+			t.Errorf("with the password %q: %v\n%s", password, err, output)
+		}
+	}
+}
+
+func TestKubernetesSettings(t *testing.T) {
+	var configMap struct{ Data map[string]string }
+	must(t, yaml.Unmarshal(read(t, "kubernetes/settings.yaml"), &configMap))
+	settings := filepath.Join(t.TempDir(), "saltline.yaml")
+	must(t, os.WriteFile(settings, []byte(configMap.Data["saltline.yaml"]), 0o600))
+	for _, name := range []string{"gateway", "ingest"} {
+		command := regexp.MustCompile(`command: \[(\w+), (\w+), --config`).FindStringSubmatch(string(read(t, "kubernetes/"+name+".yaml")))
+		expectAccepted(t, []string{command[1], command[2], "--config", settings}, nil)
+	}
+}
+
+func TestSystemdUnits(t *testing.T) {
+	analyze := testenv.Program(t, "systemd-analyze")
+	binaries := filepath.Dir(testenv.Binary(t, "producer"))
+	testenv.Binary(t, "ingest")
+	for _, name := range []string{"saltline-gateway.service", "saltline-ingest.service"} {
+		unit := filepath.Join(t.TempDir(), name)
+		must(t, os.WriteFile(unit, []byte(strings.ReplaceAll(string(read(t, "systemd/"+name)), "/usr/local/bin", binaries)), 0o644))
+		if output, err := exec.Command(analyze, "verify", unit).CombinedOutput(); err != nil || strings.Contains(string(output), name) {
+			t.Errorf("%s: %v\n%s", name, err, output)
+		}
+	}
+}

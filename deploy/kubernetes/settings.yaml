@@ -1,0 +1,19 @@
+# Edit the addresses, and create the Secret first: see docs/deployment.md.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: saltline
+data:
+  saltline.yaml: |
+    kafka:
+      brokers: [kafka:9092]
+    clickhouse:
+      dsn: clickhouse://saltline@clickhouse:9000
+    gateway:
+      listen: 0.0.0.0:8080
+    mqtt:
+      listen: 0.0.0.0:1883
+    ingest:
+      listen: 0.0.0.0:8081
+    log:
+      format: json
