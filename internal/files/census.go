@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"hash/maphash"
 	"math"
+	"regexp"
 	"strings"
 
 	"github.com/saltline/saltline/reading"
@@ -106,17 +107,15 @@ func (c *Census) metric(position int, name string) *Metric {
 	return m
 }
 
+// nearlyNumber is a quoted text such as "21.5 °C", "<0.1" or "(3)".
+var nearlyNumber = regexp.MustCompile(`^"[(<>~+-]? ?\d[\d.,]*(?: \D{1,8}|[^\w"]\D{0,7})?"$`)
+
 // notes point out text where the user probably expects numbers.
 func (c *Census) notes() (notes []string) {
 	const most = 10
 	for _, m := range c.Metrics {
-		if m.Texts == 0 || len(notes) == most {
-			continue
-		}
-		number, unit, _ := strings.Cut(strings.Trim(m.firstText, `"`), " ")
-		_, hasUnit := reading.ParseNumber("", strings.TrimSuffix(strings.Replace(number, ",", ".", 1), "%"))
-		if m.Numbers > 0 || hasUnit && (unit != "" || strings.HasSuffix(number, "%")) {
-			notes = append(notes, fmt.Sprintf("%q has %s that cannot be read as a number and stay text, such as %s on line %d",
+		if len(notes) < most && m.Texts > 0 && (m.Numbers > 0 || nearlyNumber.MatchString(m.firstText)) {
+			notes = append(notes, fmt.Sprintf("%q has text where a number was expected, and it stays text: %s, such as %s on line %d",
 				m.Name, plural(m.Texts, "value"), m.firstText, m.textLine))
 		}
 	}

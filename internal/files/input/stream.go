@@ -4,6 +4,7 @@ package input
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -19,7 +20,7 @@ const (
 	headBytes = 256 << 10
 
 	// headPatience is how long a live pipe gets to fill the head.
-	headPatience = 2 * time.Second
+	headPatience = time.Second
 )
 
 // ErrTooLong means that the window is full and still holds no complete record.
@@ -34,6 +35,7 @@ type Stream struct {
 	consumed int64
 	line     int
 	err      error
+	patience time.Time // when waiting for the head of a pipe ends
 }
 
 // NewStream returns a Stream over text that is already UTF-8. It cannot look ahead.
@@ -80,10 +82,12 @@ func (s *Stream) Fill() error {
 // Head returns the start of the text without consuming it, and whether that is all of it. A
 // slow pipe is waited for only until it has given minLines lines.
 func (s *Stream) Head(minLines int) (head []byte, whole bool, err error) {
-	deadline := time.Now().Add(headPatience)
 	for len(s.Window()) < headBytes {
-		if s.Live() && bytes.Count(s.Window(), []byte{'\n'}) >= minLines && !s.origin.pump.await(time.Until(deadline)) {
-			return s.Window(), false, nil
+		if s.Live() && bytes.Count(s.Window(), []byte{'\n'}) >= minLines {
+			s.patience = cmp.Or(s.patience, time.Now().Add(headPatience))
+			if !s.origin.pump.await(time.Until(s.patience)) {
+				return s.Window(), false, nil
+			}
 		}
 		if err := s.Fill(); errors.Is(err, io.EOF) {
 			return s.Window(), true, nil

@@ -1,9 +1,12 @@
 package parse
 
 import (
+	"fmt"
 	"net/netip"
 	"slices"
 	"strings"
+
+	"golang.org/x/text/width"
 
 	"github.com/saltline/saltline/internal/files/notation"
 	"github.com/saltline/saltline/internal/files/table"
@@ -21,6 +24,7 @@ type cellReader struct {
 	marks    notation.Marks // those shown anywhere in the table
 	surveyed bool
 	assumed  bool   // 1.234 was read with a point, for want of any sign of a comma
+	borrowed string // tells of the first cell that other columns made a thousand times larger
 	digits   []byte // holds the rewritten numbers of the row at hand
 }
 
@@ -30,6 +34,8 @@ type valueColumn struct {
 	marks notation.Marks // those shown in this column
 	// In a column of words, "none" and "unknown" are words too.
 	words, onlyText bool
+	// grouped marks a column such as 947 and 1,360. As decimals, these would be in two formats.
+	grouped bool
 }
 
 func newCellReader(p *plan, options *Options, delimiter byte, ahead lookAhead) *cellReader {
@@ -40,9 +46,14 @@ func newCellReader(p *plan, options *Options, delimiter byte, ahead lookAhead) *
 		}
 		isState := isOneOf(valueNames, c.name) // It mixes the metrics or devices of a long table.
 		cr.columns = append(cr.columns, valueColumn{index: i, name: c.name, words: c.isWords() && !isState, onlyText: c.role == asText})
+		col := &cr.columns[len(cr.columns)-1]
+		var bare, padded bool
 		for _, cell := range c.sample {
-			cr.weigh(&cr.columns[len(cr.columns)-1], cell)
+			marks, open := cr.weigh(col, cell)
+			bare = bare || marks == notation.EitherMark && !open && strings.Trim(cell, "0") != ""
+			padded = padded || open && strings.Contains(cell, ",") && strings.HasSuffix(cell, "0")
 		}
+		col.grouped = bare && padded
 	}
 	return cr
 }
@@ -73,6 +84,9 @@ func (cr *cellReader) read(col *valueColumn, cell string) (value reading.Value, 
 	// Most cells are plain numbers whose meaning is settled, and are used as they are.
 	number := cell
 	if plain, hasPoint := isPlainNumber(cell); !plain || hasPoint && (col.marks != notation.Point || cr.options.Decimal == notation.Comma) {
+		if strings.HasPrefix(cell, "\xef") && isNumber(width.Narrow.String(cell)) { // as full-width digits start
+			cell = width.Narrow.String(cell)
+		}
 		mark, open := cr.weigh(col, cell)
 		if open {
 			if mark, err = cr.settle(col, cell); err != nil {
@@ -134,7 +148,7 @@ func (cr *cellReader) settle(col *valueColumn, cell string) (notation.Marks, err
 		return cr.options.Decimal, nil
 	}
 	shown := func() notation.Marks {
-		if col.marks == 0 && cr.marks != notation.EitherMark {
+		if col.marks == 0 && cr.marks != notation.EitherMark && (!col.grouped || cr.marks == notation.Point) {
 			return cr.marks
 		}
 		return col.marks
@@ -159,6 +173,9 @@ func (cr *cellReader) settle(col *valueColumn, cell string) (notation.Marks, err
 	}
 	switch mark := shown(); {
 	case mark == notation.Point || mark == notation.Comma:
+		if cr.borrowed == "" && col.marks == 0 && strings.Contains(cell, ".") == (mark == notation.Comma) {
+			cr.borrowed = fmt.Sprintf("%s in column %q was read as thousands, going by the decimal mark of the other columns; --decimal overrules that", cell, col.name)
+		}
 		return mark, nil
 	case cr.marks == 0 && pointIsUsual && cr.delimiter != ';':
 		cr.assumed = true
@@ -166,6 +183,16 @@ func (cr *cellReader) settle(col *valueColumn, cell string) (notation.Marks, err
 	}
 	return 0, stopf("%q in column %q may have a decimal mark or a thousands separator, and the other numbers do not settle which: "+
 		"give --decimal point or --decimal comma", cell, col.name)
+}
+
+func (cr *cellReader) notes() (notes []string) {
+	if cr.assumed {
+		notes = append(notes, "numbers such as 1.234 were read with a decimal point, as none has a comma; --decimal comma reads them as thousands")
+	}
+	if cr.borrowed != "" {
+		notes = append(notes, cr.borrowed)
+	}
+	return notes
 }
 
 func (cr *cellReader) describe() string {

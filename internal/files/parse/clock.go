@@ -34,7 +34,7 @@ type clock struct {
 }
 
 var (
-	zoneInName     = regexp.MustCompile(`(?i)(?:^|[^a-z])(?:UTC|GMT) ?([+-][\d:]+)?(?:$|[^a-z])`)
+	zoneInName     = regexp.MustCompile(`(?i)(?:^|[^a-z])(?:UTC|GMT)(?:$|[ _]*([+−-]?\d[\d:]*)|[^a-z])`)
 	zoneWordInName = regexp.MustCompile(`[(\[, ]([A-Z]{2,3}T)(?:/[A-Z]+)?[)\]]?$`)
 	// roundedEpoch is what a spreadsheet leaves of a number too wide for its column.
 	roundedEpoch = regexp.MustCompile(`^\d[.,]?\d{0,5}[eE]\+\d\d$`)
@@ -48,8 +48,12 @@ func newClock(p *plan, options *Options, dates *dateOrder, ahead lookAhead) (*cl
 	for _, i := range p.time {
 		name := p.columns[i].name
 		if match := zoneInName.FindStringSubmatch(name); match != nil {
-			minutes, _, _ := notation.CutOffset(match[1])
-			c.zone, c.zoneSource = time.FixedZone("UTC"+match[1], minutes*60), "the column's name"
+			minutes, rest, _ := notation.CutOffset(strings.Replace(match[1], "−", "-", 1))
+			if rest == "" {
+				c.zone, c.zoneSource = time.FixedZone("UTC"+match[1], minutes*60), "the column's name"
+			} else if options.Zone == nil {
+				return nil, stopf("the offset in the name of column %q cannot be read: give it with --timezone, such as --timezone -04:00", name)
+			}
 		} else if match := zoneWordInName.FindStringSubmatch(name); match != nil && options.Zone == nil {
 			return nil, errZoneWord(match[1])
 		}

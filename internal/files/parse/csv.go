@@ -237,10 +237,7 @@ func (c *csvReader) Facts() []Fact {
 }
 
 func (c *csvReader) Notes() []string {
-	notes := slices.Concat(slices.Compact(c.notes), c.clock.notes())
-	if c.cells.assumed {
-		notes = append(notes, "numbers such as 1.234 were read with a decimal point, as none has a comma; --decimal comma reads them as thousands")
-	}
+	notes := slices.Concat(slices.Compact(c.notes), c.clock.notes(), c.cells.notes())
 	if c.dropped > 0 {
 		notes = append(notes, fmt.Sprintf("cells under no column name were dropped from %d rows", c.dropped))
 	}

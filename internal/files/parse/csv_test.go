@@ -102,6 +102,7 @@ func timeCases() []fileCase {
 		{name: "pattern", text: "when,n\n074/2024 10,1\n", options: in("%j/%Y %H"), want: ten},
 		{name: "zone", text: "time,n\n2024-03-14 11:00,1\n2024-03-14T10:00Z,1\n", options: local, want: ten + "\n" + ten},
 		{name: "zone in the name", text: "time (UTC),n\n2024-03-14 10:00,1\n", options: local, want: ten},
+		{name: "offset with no sign", text: "Date Time Gmt 04 00,n\n2024-03-14 10:00,1\n", options: x, want: "stop …--timezone…"},
 		{name: "abbreviation", text: "time,n\n2024-03-14 11:00 CET,1\n", options: x, want: "stop …CET…--timezone…"},
 		{name: "abbreviation in the name", text: "Date-Time (EDT),n\n2024-03-14 11:00,1\n", options: x, want: "stop …EDT…--timezone…"},
 		{
@@ -129,6 +130,8 @@ func numberCases() []fileCase {
 		{name: "mark from another column", text: "time;a;b\n2024-03-14;1.234;1.234,5\n", options: x, want: row + " a=1234 b=1234.5"},
 		{name: "a mark for each column", text: "time;a;b\n2024-03-14;1.234;1,234\n2024-03-14;0.5;0,5\n", options: x, want: row + " a=1.234 b=1.234\n" + row + " a=0.5 b=0.5"},
 		{name: "marks mixed", text: "time;a\n2024-03-14;1.234\n2024-03-14;0.5\n2024-03-14;0,5\n", options: x, want: "stop line 2…--decimal…"},
+		{name: "thousands among decimal commas", text: "time;a;b\n2024-03-14;1,360;2,6\n2024-03-14;947;2\n", options: x, want: `stop line 2: "1,360"…--decimal…`},
+		{name: "full width", text: "time,a\n2024-03-14,２１．５\n", options: x, want: row + " a=21.5"},
 		{name: "thousands", text: "time,a,b\n2024-03-14,\"1,234\",2.5\n", options: x, want: row + " a=1234 b=2.5"},
 		{name: "kinds", text: "time,a,b,c,d\n2024-03-14,TRUE,192.168.100.200,none,9007199254740993\n", options: x, want: row + ` a=true b="192.168.100.200" d=9007199254740993`},
 		{name: "missing", text: "time,a,b,c\n2024-03-14,NaN,#DIV/0!,-200.0\n", options: Options{Device: "x", Missing: []string{"-200"}}, want: row},

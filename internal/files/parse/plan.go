@@ -8,62 +8,9 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/saltline/saltline/internal/files/notation"
 	"github.com/saltline/saltline/internal/files/table"
 	"github.com/saltline/saltline/reading"
 )
-
-// role is what a column is for.
-type role uint8
-
-const (
-	asValue role = iota
-	asText       // a value that is never read as a number
-	asTag
-	asLabel // part of the time, the device or the metric's name
-	asNothing
-)
-
-// column is a column of a table or a field of JSON records.
-type column struct {
-	name   string
-	role   role
-	sample []string // its first cells that are not empty
-}
-
-// mostly reports whether over half of the sampled cells are such.
-func (c *column) mostly(such func(string) bool) bool {
-	count := 0
-	for _, cell := range c.sample {
-		if such(cell) {
-			count++
-		}
-	}
-	return 2*count > len(c.sample)
-}
-
-func isNumber(cell string) bool {
-	marks, _ := notation.MarksOf(cell)
-	return marks != 0
-}
-
-// isWords reports whether the sample has text and not one number.
-func (c *column) isWords() bool {
-	return !slices.ContainsFunc(c.sample, isNumber) && slices.ContainsFunc(c.sample, func(cell string) bool { return !notation.Missing(cell) })
-}
-
-// counts reports whether the sample is whole numbers that only go up, as row numbers do.
-func (c *column) counts() bool {
-	last := int64(-1)
-	for _, cell := range c.sample {
-		n, err := strconv.ParseInt(cell, 10, 64)
-		if err != nil || n <= last {
-			return false
-		}
-		last = n
-	}
-	return len(c.sample) > 1
-}
 
 // plan says which columns make which part of a reading.
 type plan struct {
@@ -175,12 +122,10 @@ func (p *plan) label(columns ...int) (taken []int) {
 
 func (p *plan) findDevice(influx bool) {
 	device := p.best(deviceNames, func(c *column) bool {
-		// "Sensor" may as well head that sensor's values, and "id" the row numbers.
-		measures := isOneOf("sensor node logger serial", c.name) && slices.ContainsFunc(c.sample, func(cell string) bool {
-			return isNumber(cell) && strings.ContainsAny(cell, ".,")
-		})
-		numbers := rank("id", c.name) < noRank && !influx && c.counts() && p.best("model", nil) < 0
-		return len(c.sample) > 0 && !measures && !numbers
+		// "Sensor" may as well head that sensor's values, and "id" those of the rows.
+		measures := isOneOf("sensor node logger serial", c.name) && c.hasFractions()
+		ofRows := rank("id", c.name) < noRank && !influx && (c.counts() || len(c.sample) > few && c.kinds() == len(c.sample)) && p.best("model", nil) < 0
+		return len(c.sample) > 0 && !measures && !ofRows
 	})
 	switch {
 	case device < 0:
@@ -230,9 +175,9 @@ func (p *plan) findTags(influx bool) {
 	for i := range p.columns {
 		c := &p.columns[i]
 		if c.role == asValue && i != p.value && c.name != "" {
-			whole := len(c.sample) > 0 && !slices.ContainsFunc(c.sample, func(cell string) bool { return isNumber(cell) && strings.ContainsAny(cell, ".,") })
+			whole := len(c.sample) > 0 && !c.hasFractions()
 			identifies := isOneOf(deviceNames, c.name) && !isOneOf("id sensor", c.name) || isOneOf("location site room channel", c.name)
-			describes := isOneOf(tagNames+" sensor", c.name) || p.value >= 0 && !c.mostly(isDate) && timeRank(c.name) == noRank && repeats(c.sample)
+			describes := isOneOf(tagNames+" sensor", c.name) || p.value >= 0 && !c.mostly(isDate) && timeRank(c.name) == noRank && c.kinds() <= max(few, len(c.sample)/2)
 			if identifies && whole || describes && c.isWords() || influx && p.value >= 0 || strings.HasPrefix(c.name, "tags.") {
 				c.role = asTag
 			}
@@ -241,13 +186,6 @@ func (p *plan) findTags(influx bool) {
 			p.tags = append(p.tags, i)
 		}
 	}
-}
-
-// repeats reports whether cells are few enough kinds to be labels, unlike ids of rows or remarks.
-func repeats(cells []string) bool {
-	const few = 20
-	kinds := len(slices.Compact(slices.Sorted(slices.Values(cells))))
-	return kinds <= max(few, len(cells)/2)
 }
 
 // join returns the row's cells in the given columns, less the empty ones.
