@@ -164,8 +164,8 @@ func (s *Stamp) clock(c *cursor) bool {
 	}
 
 	c.skip(" \u00a0\u202f")
-	afternoon := c.take("pm") || c.take("p.m.")
-	if afternoon || c.take("am") || c.take("a.m.") {
+	afternoon := c.take("pm") || c.take("p.m.") || c.take("p")
+	if afternoon || c.take("am") || c.take("a.m.") || c.take("a") {
 		if s.hour > 12 {
 			return afternoon
 		}

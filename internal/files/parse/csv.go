@@ -32,10 +32,12 @@ type csvReader struct {
 	unnamed []int
 
 	// decoration holds the rows around the header, which come again where files were joined.
-	decoration []table.Row
-	ragged     bool // rows leave out their empty last cells
-	dropped    int
-	reading    reading.Reading
+	decoration  []table.Row
+	annotations []table.Row // for the next header
+	zoneAbove   string
+	ragged      bool // rows leave out their empty last cells
+	dropped     int
+	reading     reading.Reading
 }
 
 func newCSVReader(text *input.Stream, options Options) (*csvReader, error) {
@@ -48,7 +50,8 @@ func newCSVReader(text *input.Stream, options Options) (*csvReader, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	c.decoration = c.layout.Above
+	c.decoration, c.zoneAbove = c.layout.Above, zoneAbove(c.layout.Above)
+	c.annotations = slices.DeleteFunc(slices.Clone(c.layout.Above), func(row table.Row) bool { return !isAnnotation(row) })
 	return c, c.bind(c.layout.Header)
 }
 
@@ -74,6 +77,8 @@ func (c *csvReader) bind(header table.Row) error {
 	if c.plan, err = newPlan(names, sample, &c.options); err != nil {
 		return err
 	}
+	c.plan.annotate(c.annotations)
+	c.annotations = nil
 	c.header, c.unnamed, c.notes = header, nil, append(c.notes, notes...)
 	for i := range c.plan.columns {
 		if col := &c.plan.columns[i]; col.name == "" && col.role == asValue {
@@ -99,7 +104,7 @@ func (c *csvReader) isUnits(row table.Row) bool {
 // error nor part of a device's name.
 func (c *csvReader) isComment(row table.Row) bool {
 	first := row.Cells[0]
-	return isAnnotation(row) || strings.HasPrefix(first, "#") && !notation.Missing(first) && !strings.HasPrefix(first, "###") &&
+	return strings.HasPrefix(first, "#") && !notation.Missing(first) && !strings.HasPrefix(first, "###") &&
 		(row.Filled() == 1 || !slices.Contains(c.plan.device, 0))
 }
 
@@ -140,7 +145,12 @@ func (c *csvReader) read(row table.Row) (isData bool, err error) {
 	if r.Time, err = c.clock.read(row); err != nil || r.Time.IsZero() {
 		same := func(other table.Row) bool { return slices.Equal(row.Cells, other.Cells) }
 		switch {
+		case isAnnotation(row):
+			const kinds = 3
+			c.annotations = append(c.annotations[max(0, len(c.annotations)-kinds+1):], row.Clone())
+			return false, nil
 		case same(c.header), slices.ContainsFunc(c.decoration, same):
+			c.annotations = nil
 			return false, nil
 		case err == nil:
 		case c.isHeader(row):
@@ -150,6 +160,9 @@ func (c *csvReader) read(row table.Row) (isData bool, err error) {
 		default:
 			return true, err
 		}
+	}
+	if c.zoneAbove != "" && c.clock.onWall && c.clock.zoneSource == "" {
+		return true, stopf("the times state no zone, but the lines above the header mention %s: give --timezone %[1]s, or --timezone UTC", c.zoneAbove)
 	}
 	if err := c.checkWidth(row); err != nil {
 		return true, err

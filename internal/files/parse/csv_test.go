@@ -70,7 +70,19 @@ func csvCases() []fileCase {
 				"#datatype,string,long,dateTime:RFC3339,string,string,string,string\n,result,table,_time,_value,_field,_measurement,host\n" +
 				",,1,2024-03-14T10:00:00Z,rw,mode,disk,b\n",
 		},
-		{name: "InfluxDB pivoted", text: ",result,table,_time,_measurement,host,idle\n,_result,0,2024-03-14T10:00:00Z,cpu,a,97.5\n", want: "a 2024-03-14T10:00:00 cpu.idle=97.5"},
+		{
+			name: "InfluxDB pivoted", want: "a 2024-03-14T10:00:00 cpu.idle=97.5 #core=0",
+			text: "#group,false,false,false,true,true,true,false\n,result,table,_time,_measurement,host,core,idle\n,_result,0,2024-03-14T10:00:00Z,cpu,a,0,97.5\n",
+		},
+		{
+			name: "InfluxDB for import", want: "a 2024-03-14T10:00:00 cpu.idle=97.5 #core=0",
+			text: "#datatype measurement,tag,tag,double,dateTime:RFC3339\nm,host,core,idle,time\ncpu,a,0,97.5,2024-03-14T10:00:00Z\n",
+		},
+		{name: "spaces", text: "device  date time temp\na 2024-03-14 10:00   21.5\nb 2024-03-15 13:00   22\n", want: twoRows},
+		{
+			name: "serial number once", text: "Time,n,Serial Number\n2024-03-14,1,0042\n2024-03-14,2\n2024-03-14,3\n",
+			want: "0042 2024-03-14T00:00:00 n=1\n0042 2024-03-14T00:00:00 n=2\n0042 2024-03-14T00:00:00 n=3",
+		},
 	}
 }
 
@@ -103,6 +115,7 @@ func timeCases() []fileCase {
 		{name: "zone", text: "time,n\n2024-03-14 11:00,1\n2024-03-14T10:00Z,1\n", options: local, want: ten + "\n" + ten},
 		{name: "zone in the name", text: "time (UTC),n\n2024-03-14 10:00,1\n", options: local, want: ten},
 		{name: "offset with no sign", text: "Date Time Gmt 04 00,n\n2024-03-14 10:00,1\n", options: x, want: "stop …--timezone…"},
+		{name: "zone above the header", text: "timezone,Europe/Berlin\n\ntime,n\n2024-03-14 11:00,1\n", options: x, want: "stop …--timezone Europe/Berlin…"},
 		{name: "abbreviation", text: "time,n\n2024-03-14 11:00 CET,1\n", options: x, want: "stop …CET…--timezone…"},
 		{name: "abbreviation in the name", text: "Date-Time (EDT),n\n2024-03-14 11:00,1\n", options: x, want: "stop …EDT…--timezone…"},
 		{

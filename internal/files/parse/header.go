@@ -2,6 +2,7 @@ package parse
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -46,6 +47,40 @@ func (h headerFinder) weight(row table.Row) int {
 func isAnnotation(row table.Row) bool {
 	word, _, _ := strings.Cut(row.Cells[0], " ")
 	return word == "#datatype" || word == "#group" || word == "#default"
+}
+
+// annotate applies what InfluxDB's annotations say about the columns that have no role yet.
+func (p *plan) annotate(annotations []table.Row) {
+	for _, row := range annotations {
+		kind, first, _ := strings.Cut(row.Cells[0], " ")
+		for i := range p.columns {
+			cell := row.Cell(i)
+			if i == 0 {
+				cell = first
+			}
+			switch c := &p.columns[i]; {
+			case c.role != asValue || i == p.value:
+			case kind == "#group" && cell == "true", kind == "#datatype" && cell == "tag":
+				c.role, p.tags = asTag, append(p.tags, i)
+			case kind == "#datatype" && cell == "measurement":
+				p.metric = append(p.label(i), p.metric...)
+			case kind == "#datatype" && strings.HasPrefix(cell, "ignore"):
+				c.role = asNothing
+			}
+		}
+	}
+}
+
+var zoneInText = regexp.MustCompile(`\b(?:Africa|America|Asia|Atlantic|Australia|Europe|Pacific)/[\w/]+|\b(?:UTC|GMT)[+-]0?[1-9][\d:]*`)
+
+// zoneAbove returns a time zone that the rows above a header mention, or "".
+func zoneAbove(rows []table.Row) string {
+	for _, row := range rows {
+		if zone := zoneInText.FindString(strings.Join(row.Cells, " ")); zone != "" {
+			return zone
+		}
+	}
+	return ""
 }
 
 func (h headerFinder) find(rows []table.Row) int {

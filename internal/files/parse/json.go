@@ -45,9 +45,11 @@ func newJSONReader(text *input.Stream, options Options) (*jsonReader, error) {
 	var sample []table.Row
 	j.fields, sample = sampleJSON(head, options.Records, options.Rules)
 	if options.Records == "" && !j.fields.hasTime() {
-		for _, match := range listStart.FindAllSubmatch(head, 20) {
-			if fields, rows := sampleJSON(head, string(match[1]), options.Rules); fields.hasTime() {
-				j.splitter.list, j.fields, sample = string(match[1]), fields, rows
+		const mostLists = 20
+		for _, match := range listStart.FindAllSubmatch(head, mostLists) {
+			list := string(match[1])
+			if fields, rows := sampleJSON(head, list, options.Rules); fields.hasTime() && !j.fields.holdsDeep(list) {
+				j.splitter.list, j.fields, sample = list, fields, rows
 				break
 			}
 		}
@@ -63,6 +65,9 @@ func newJSONReader(text *input.Stream, options Options) (*jsonReader, error) {
 		return j, j.useBuiltInMapping()
 	}
 	if j.plan, err = newPlan(j.fields.names, sample, &j.options); err != nil {
+		if j.splitter.list != "" {
+			err = fmt.Errorf("%w. Only the records in %q are read; for fields around that list, use --mapping with \"each\"", err, j.splitter.list)
+		}
 		return nil, err
 	}
 	if j.clock, err = newClock(j.plan, &j.options, newDateOrder(&j.options), j.lookAhead); err != nil {

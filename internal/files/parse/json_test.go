@@ -51,6 +51,10 @@ func jsonCases() []fileCase {
 			name: "ThingSpeak", options: Options{Device: "a"}, want: first,
 			text: `{"channel":{"id":9,"created_at":"2020-01-01T00:00:00Z"},"feeds":[{"created_at":"2024-03-14T10:00:00Z","temp":"21.5"}]}`,
 		},
+		{
+			name: "a list within a record", want: "a 2024-03-14T10:00:00 up.radio.rx.0.timestamp=1200345000",
+			text: `{"up":{"device_id":"a","received_at":"2024-03-14T10:00:00Z","radio":{"rx":[{"timestamp":1200345000}]}}}`,
+		},
 		{name: "a second list", text: `{"north":[` + a + `],"south":[` + b + `]}`, want: first + "\n!1 the list \"south\" was not read…"},
 		{name: "mapping", text: `{"hub":"a","samples":[{"ts":1710410400,"temp":21.5},{"temp":1}]}`, options: Options{Mapping: &hub}, want: first + "\n!1 the row has no time"},
 	}

@@ -60,6 +60,14 @@ func (f *jsonFields) hasTime() bool {
 	return slices.ContainsFunc(f.names, func(name string) bool { return isOneOf(timeNames, name) && name != "data" })
 }
 
+// holdsDeep reports whether a list lies so deep in the records that it is a detail of each.
+func (f *jsonFields) holdsDeep(list string) bool {
+	return slices.ContainsFunc(f.names, func(name string) bool {
+		path, _, found := strings.Cut(name, "."+list+".0.")
+		return found && strings.Contains(path, ".")
+	})
+}
+
 func (f *jsonFields) column(name string) int {
 	i, known := f.columns[name]
 	switch {

@@ -14,7 +14,7 @@ const (
 		"zeitstempel datumzeit datumuhrzeit zeitpunkt datum zeit uhrzeit horodatage heure fecha hora data ora tijd"
 	clockNames  = "time timeofday hour zeit uhrzeit heure hora ora tijd"
 	deviceNames = "device deviceid deveui devicename devid entityid sensorid stationid nodeid loggerid meterid machineid assetid " +
-		"serialnumber serial mac macaddress station stationname node logger sensorname sensor hostname host id"
+		"serialnumber serial mac macaddress station stationname node logger sensorname sensor gerät appareil dispositivo hostname host id"
 	tagNames     = "location site room building zone unit units uom unitofmeasurement sensortype devicetype model channel"
 	metricNames  = "field metric metricname variable parameter measurement quantity measure key tag tagname signal sensor sensortype type name channel"
 	valueNames   = "value val reading state"
@@ -24,6 +24,7 @@ const (
 // Ranks of a name in a list. Lower is better.
 const (
 	nestedRank = 100  // only the last part of a dotted name matches
+	deepest    = 4    // the most dots that make a difference
 	looseRank  = 500  // the name merely mentions time
 	noRank     = 1000 // no match
 )
@@ -37,8 +38,9 @@ func rank(names, column string) int {
 	if i := slices.Index(list, table.Fold(column)); i >= 0 {
 		return i
 	}
+	// What lies less deep is more likely to be about the whole record.
 	if i := slices.Index(list, table.Fold(column[strings.LastIndexByte(column, '.')+1:])); i >= 0 {
-		return nestedRank + i
+		return nestedRank*min(strings.Count(column, "."), deepest) + i
 	}
 	return noRank
 }

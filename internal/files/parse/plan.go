@@ -54,7 +54,7 @@ func newPlan(names []string, sample []table.Row, options *Options) (*plan, error
 		}
 	}
 	if options.DeviceFields == nil {
-		p.findDevice(influx)
+		p.findDevice(influx, len(sample))
 	}
 	if p.device == nil && p.fixedDevice == "" {
 		return nil, stopf("no column names the device: give --device NAME, or --device-field with one of %s", p.list())
@@ -120,7 +120,7 @@ func (p *plan) label(columns ...int) (taken []int) {
 	return taken
 }
 
-func (p *plan) findDevice(influx bool) {
+func (p *plan) findDevice(influx bool, sampled int) {
 	device := p.best(deviceNames, func(c *column) bool {
 		// "Sensor" may as well head that sensor's values, and "id" those of the rows.
 		measures := isOneOf("sensor node logger serial", c.name) && c.hasFractions()
@@ -129,6 +129,9 @@ func (p *plan) findDevice(influx bool) {
 	})
 	switch {
 	case device < 0:
+	case isOneOf("serial serialnumber", p.columns[device].name) && len(p.columns[device].sample) == 1 && sampled > 2:
+		// Some loggers give their serial number once, in the first row.
+		p.fixedDevice, p.columns[device].role = cmp.Or(p.fixedDevice, p.columns[device].sample[0]), asNothing
 	case p.fixedDevice != "":
 		p.columns[device].role = asTag // or its series would mix
 	case isOneOf("id", p.columns[device].name) && !influx:

@@ -16,8 +16,9 @@ const (
 	sampleRows = 500
 	// headerUnitsAndRow is the fewest lines for which a slow pipe is waited.
 	headerUnitsAndRow = 3
-	// delimiters are tried in this order; the first wins a tie.
-	delimiters = ",;\t|"
+	// delimiters are tried in this order; the first wins a tie. Spaces, of which a run counts
+	// as one, are tried only if nothing else splits the header.
+	delimiters = ",;\t| "
 )
 
 // ErrEmpty means that the text has no rows at all.
@@ -62,6 +63,9 @@ func Open(text *input.Stream, hints Hints) (*Scanner, Layout, error) {
 	var best Layout
 	bestScore := -1
 	for _, delimiter := range []byte(candidates) {
+		if delimiter == ' ' && bestScore >= 0 && len(best.Header.Cells) > 1 {
+			break
+		}
 		layout, score := try(head, whole, delimiter, hints)
 		if score > bestScore || score == bestScore && layout.Header.Line < best.Header.Line {
 			best, bestScore = layout, score

@@ -64,6 +64,7 @@ func TestOpenFindsDelimiterAndHeader(t *testing.T) {
 		"id,site\na,north\n":                            "id|site 2:a|north",
 		"id;gain\na;1,5\nb;2,5\n":                       "id|gain 2:a|1,5 3:b|2,5",
 		"id\tgain, dB, peak\na\t1\nb\t2\n":              "id|gain, dB, peak 2:a|1 3:b|2",
+		"id   site\na  north\n":                         "id|site 2:a|north",
 		"sep=|\nid|a,b,c\nx|1,2,3\n":                    "id|a,b,c 3:x|1,2,3",
 		"Our fleet,\n\nid,site\na,north\nb,south\n":     "id|site 4:a|north 5:b|south",
 		"id;a;b;;,,,,,\nx;1,5;2,5;;,,,\ny;1,5;2;;,,,,,": "id|a|b||,,,,, 2:x|1,5|2,5||,,, 3:y|1,5|2||,,,,,",
