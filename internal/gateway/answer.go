@@ -121,10 +121,13 @@ func newProblem(status int, message string) problem {
 }
 
 func writeJSON[T any](w http.ResponseWriter, status int, body T) int {
+	text, _ := json.Marshal(body) // These are only strings and numbers.
+	text = append(text, '\n')
+	w.Header().Set("Content-Length", strconv.Itoa(len(text)))
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(body) // A sender that has left needs no answer.
+	_, _ = w.Write(text) // A sender that has left needs no answer.
 	return status
 }
 

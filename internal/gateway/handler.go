@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"iter"
 	"net/http"
 	"strconv"
@@ -65,19 +66,40 @@ func newHandler(cfg config.Config, in *intake.Intake, guard *access.Guard, regis
 		case r.Method != http.MethodPost && r.Method != http.MethodPut, path == "/query":
 			others.ServeHTTP(w, r)
 		case isInfluxWrite(path):
-			h.count(h.writeInflux(w, r))
+			h.serveWrite(w, r, h.writeInflux)
 		default:
-			h.count(h.writeMapped(w, r))
+			h.serveWrite(w, r, h.writeMapped)
 		}
 	})
 }
 
-func (h *handler) count(status int) {
+// serveWrite runs a handler that either answers, with the status that it returns, or fails.
+func (h *handler) serveWrite(w http.ResponseWriter, r *http.Request, write func(http.ResponseWriter, *http.Request) (int, error)) {
+	status, err := write(w, r)
+	if err != nil {
+		status = h.refuse(w, r, err)
+	}
 	if counter, ok := h.succeeded[status]; ok {
 		counter.Inc()
 	} else {
 		h.requests.WithLabelValues(strconv.Itoa(status)).Inc()
 	}
+}
+
+// refuse answers at once, and then reads what is left of a large body. Many clients
+// look for an answer only when they have sent it all, and would see a reset instead.
+func (h *handler) refuse(w http.ResponseWriter, r *http.Request, err error) int {
+	const drainedByServer = 256 << 10
+	control := http.NewResponseController(w)
+	if 0 <= r.ContentLength && r.ContentLength < drainedByServer || control.EnableFullDuplex() != nil {
+		return writeFailure(w, err)
+	}
+	w.Header().Set("Connection", "close")
+	status := writeFailure(w, err)
+	if control.Flush() == nil {
+		_, _ = io.CopyN(io.Discard, r.Body, 4*int64(h.bodies.cfg.MaxBody))
+	}
+	return status
 }
 
 var errNotFound = failure{http.StatusNotFound, errors.New("no mapping has this path: POST readings to /v1/readings")}
@@ -91,17 +113,17 @@ func (h *handler) notFound(w http.ResponseWriter, r *http.Request) {
 	writeFailure(w, failure{http.StatusMethodNotAllowed, errors.New("send readings with POST")})
 }
 
-// writeMapped serves /v1/readings and the paths of the mappings, and returns the status it gave.
-func (h *handler) writeMapped(w http.ResponseWriter, r *http.Request) int {
+// writeMapped serves /v1/readings and the paths of the mappings.
+func (h *handler) writeMapped(w http.ResponseWriter, r *http.Request) (int, error) {
 	grant, err := h.guard.AuthorizeRequest(r, access.Write)
 	if err != nil {
-		return writeFailure(w, unauthorized(err))
+		return 0, unauthorized(err)
 	}
 	route, err := h.mapped.Mappings.Path(r.URL.Path)
 	if errors.Is(err, mapping.ErrIgnored) {
-		return writeCounts(w, intake.Counts{})
+		return writeCounts(w, intake.Counts{}), nil
 	} else if err != nil {
-		return writeFailure(w, errNotFound)
+		return 0, errNotFound
 	}
 	route.Device = grant.Device
 	result, err := h.store(r, h.mapped, grant, func(rd *readers, body []byte) (iter.Seq2[*reading.Reading, error], liner) {
@@ -109,13 +131,13 @@ func (h *handler) writeMapped(w http.ResponseWriter, r *http.Request) int {
 	})
 	switch {
 	case err != nil:
-		return writeFailure(w, err)
+		return 0, err
 	case result.empty:
-		return writeFailure(w, failure{http.StatusBadRequest, errors.New(`the body is empty: a reading looks like {"device":"a","values":{"temp":21.5}}`)})
+		return 0, failure{http.StatusBadRequest, errors.New(`the body is empty: a reading looks like {"device":"a","values":{"temp":21.5}}`)}
 	case result.Rejected > 0:
-		return writeRejections(w, result, "")
+		return writeRejections(w, result, ""), nil
 	}
-	return writeCounts(w, result.Counts)
+	return writeCounts(w, result.Counts), nil
 }
 
 // liner tells the line of the reading at hand.

@@ -19,16 +19,16 @@ func isInfluxWrite(path string) bool {
 	return path == "/api/v2/write" || path == "/write" || path == "/api/v3/write_lp"
 }
 
-// writeInflux serves InfluxDB's write endpoints, and returns the status it gave.
+// writeInflux serves InfluxDB's write endpoints.
 // The organisation, bucket and database are ignored.
-func (h *handler) writeInflux(w http.ResponseWriter, r *http.Request) int {
+func (h *handler) writeInflux(w http.ResponseWriter, r *http.Request) (int, error) {
 	grant, err := h.guard.AuthorizeRequest(r, access.Write)
 	if err != nil {
-		return writeFailure(w, unauthorized(err))
+		return 0, unauthorized(err)
 	}
 	precision, err := influx.ParsePrecision(r.URL.Query().Get("precision"))
 	if err != nil {
-		return writeFailure(w, failure{http.StatusBadRequest, err})
+		return 0, failure{http.StatusBadRequest, err}
 	}
 	result, err := h.store(r, h.influx, grant, func(rd *readers, body []byte) (iter.Seq2[*reading.Reading, error], liner) {
 		rd.influx.Precision, rd.influx.Device = precision, grant.Device
@@ -36,13 +36,13 @@ func (h *handler) writeInflux(w http.ResponseWriter, r *http.Request) int {
 	})
 	switch {
 	case err != nil:
-		return writeFailure(w, err)
+		return 0, err
 	case result.Rejected > 0:
 		// By these words clients know not to send the good lines again.
-		return writeRejections(w, result, "partial write: ")
+		return writeRejections(w, result, "partial write: "), nil
 	}
 	w.WriteHeader(http.StatusNoContent) // Some clients take even 200 for a failure.
-	return http.StatusNoContent
+	return http.StatusNoContent, nil
 }
 
 // registerInfluxProbes adds what Influx clients call before they write.

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 )
 
 // The reasons for which a topic or path has no Route.
@@ -100,7 +101,9 @@ func (s *Set) route(name string, patternsOf func(*mapping) []pattern) (Route, er
 func (m *mapping) ignores(name string, literals int) bool {
 	var captures [maxCaptures]string
 	for i := range m.ignore {
-		if m.ignore[i].match(name, &captures) && m.ignore[i].literals() > literals {
+		// A topic's pattern that starts with a wildcard must not swallow paths.
+		p := &m.ignore[i]
+		if p.match(name, &captures) && p.literals() > literals && (p.levels[0].kind == literalLevel || !strings.HasPrefix(name, "/")) {
 			return true
 		}
 	}

@@ -44,6 +44,10 @@ const (
 	maxParkedWeight = 250_000
 	idSetWeight     = 32
 
+	// takeoverGrace lets a connection that its device has just left be read to its
+	// end, where QoS 0 messages may lie.
+	takeoverGrace = 250 * time.Millisecond
+
 	neverExpires = math.MaxUint32 * time.Second
 )
 
@@ -90,10 +94,11 @@ func (all *sessions) attach(key sessionKey, clean bool, kick context.CancelCause
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	for s = all.byKey[key]; s != nil && s.parked == nil; s = all.byKey[key] {
-		s.kick(packets.ErrSessionTakenOver)
-		detached := s.detached
+		end, detached := s.kick, s.detached
 		all.mu.Unlock()
+		grace := time.AfterFunc(takeoverGrace, func() { end(packets.ErrSessionTakenOver) })
 		<-detached
+		grace.Stop()
 		all.mu.Lock()
 	}
 	if s != nil {

@@ -140,7 +140,7 @@ func (w *wire) fill(ctx context.Context) error {
 	if n == 0 {
 		return err
 	}
-	if w.end == 0 && w.idle != handshakeTimeout {
+	if w.end == 0 {
 		w.heard = time.Now()
 	}
 	dropped := min(n, w.discard)
