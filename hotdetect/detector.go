@@ -30,16 +30,15 @@ type Window struct {
 
 // Heaviest returns the devices that a gateway should refuse first when it must
 // refuse some: those in the same league as its heaviest of the last few ticks.
+// If that is most of a large fleet, none stands out and none is returned.
 func (w Window) Heaviest() (devices []string) {
-	const league = 4
+	const league, few = 4, 8
 	for _, count := range w.Devices {
-		if count.Recent*league < w.Devices[0].Recent {
-			return devices
+		if count.Recent*league >= w.Devices[0].Recent {
+			devices = append(devices, count.Device)
 		}
-		devices = append(devices, count.Device)
 	}
-	// None that was listed stands apart. That is the whole story only if few were.
-	if len(devices) > len(w.Unsalted) {
+	if len(devices) > max(few, len(w.Devices)/2) {
 		return nil
 	}
 	return devices

@@ -189,7 +189,7 @@ func (t *Tracker) rates() Rates {
 const negligibleRate = 0.1
 
 // forget bounds the tracker's memory by dropping the devices that rates leaves
-// out. One that has cooled stays until it has faded from its partition's sum.
+// out. One that had left the mix must not fall back into it.
 func (t *Tracker) forget(rates Rates) {
 	listed := make(map[string]bool, len(rates.Devices))
 	for _, device := range rates.Devices {

@@ -10,8 +10,8 @@ import (
 )
 
 const (
-	// standOut is how many times the typical rate a device must send to be
-	// salted. An even fleet keeps its order, however its homes happen to fall.
+	// standOut is how many times the typical rate a device must send for salting
+	// to begin. An even fleet keeps its order, however its homes happen to fall.
 	standOut = 3
 	// sigmas is how many standard errors a rate must clear a threshold by.
 	sigmas = 2
@@ -41,6 +41,7 @@ type candidate struct {
 	home   int
 	rate   float64
 	shares []Share
+	heavy  bool // whether it stands out from the fleet
 	needed bool
 }
 
@@ -59,14 +60,19 @@ func newLeveler(settings Settings, placement *partitioner.Placement, rates hotde
 		c := &candidate{id: device.ID, home: placement.Home(device.ID), rate: device.Rate, shares: salted[device.ID]}
 		// A device that overloads a partition by itself is heavy in any fleet.
 		heavy := min(standOut*rates.Typical, l.Trigger*l.fair[c.home])
+		// Once salting has begun, an ordinary device is moved too if it can
+		// take a partition past the target by itself, as in a small fleet.
+		movable := min(heavy, (l.Target-1)*l.fair[c.home])
+		assured := c.rate - sigmas*device.Noise
 		switch rule, ruled := rules[device.ID]; {
 		case ruled && rule.Buckets > 0:
 			spread(l.base, placement, c.home, c.rate, rule.shares(len(l.base)))
 		case ruled:
 		case c.shares != nil:
-			c.needed = c.rate > keepMargin*heavy
+			c.heavy, c.needed = c.rate > keepMargin*heavy, c.rate > keepMargin*movable
 			l.salted = append(l.salted, c)
-		case !device.Burst && c.rate-sigmas*device.Noise > heavy:
+		case !device.Burst && assured > movable:
+			c.heavy = assured > heavy
 			l.unsalted = append(l.unsalted, c)
 		}
 	}
@@ -93,7 +99,7 @@ func (l *leveler) keepLimit(partition int, factor float64) float64 {
 // as many as it takes to relieve it.
 func (l *leveler) markNeeded() {
 	skewed := slices.ContainsFunc(l.salted, func(c *candidate) bool {
-		return c.needed && l.base[c.home] > l.keepLimit(c.home, l.Trigger)
+		return c.heavy && l.base[c.home] > l.keepLimit(c.home, l.Trigger)
 	})
 	left := slices.Clone(l.base)
 	for _, c := range l.salted {
@@ -142,7 +148,7 @@ func (l *leveler) chooseMovers() (loads []float64, movers []*candidate) {
 		}
 	}
 	begun := len(movers) > 0 || slices.ContainsFunc(l.unsalted, func(c *candidate) bool {
-		return l.current[c.home] > l.limit(c.home, l.Trigger)
+		return c.heavy && l.current[c.home] > l.limit(c.home, l.Trigger)
 	})
 	vacancies := l.vacancies
 	for _, c := range l.unsalted {

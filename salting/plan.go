@@ -44,8 +44,10 @@ type Plan struct {
 type Assignment struct {
 	Device string `json:"id"`
 	// Pinned is true if a rule asks for these salts, and false if the planner chose them.
-	Pinned bool    `json:"pinned,omitempty"`
-	Shares []Share `json:"shares"`
+	Pinned bool `json:"pinned,omitempty"`
+	// Cooling is true while the device is salted without needing to be.
+	Cooling bool    `json:"cooling,omitempty"`
+	Shares  []Share `json:"shares"`
 }
 
 // Share is the fraction of a device's readings that get one salt.

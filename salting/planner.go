@@ -75,7 +75,7 @@ func (p *Planner) Step(now time.Time, rates hotdetect.Rates, rules map[string]Ru
 	if changed || cooled {
 		p.revision++
 	}
-	return p.plan(rules)
+	return p.plan(now, rules)
 }
 
 func (p *Planner) release(due func(device string) bool) (released bool) {
@@ -89,10 +89,10 @@ func (p *Planner) release(due func(device string) bool) (released bool) {
 	return released
 }
 
-func (p *Planner) plan(rules map[string]Rule) Plan {
+func (p *Planner) plan(now time.Time, rules map[string]Rule) Plan {
 	plan := Plan{Partitions: p.placement.Partitions(), Revision: p.revision}
 	for device, shares := range p.salted {
-		plan.Devices = append(plan.Devices, Assignment{Device: device, Shares: shares})
+		plan.Devices = append(plan.Devices, Assignment{Device: device, Cooling: p.neededAt[device].Before(now), Shares: shares})
 	}
 	for device, rule := range rules {
 		if rule.Buckets > 0 {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/saltline/saltline/internal/topic"
@@ -55,7 +56,7 @@ func (f Follower[M]) Run(ctx context.Context, deliver func(Update[M]) bool) erro
 		return err
 	}
 	defer client.Close()
-	next, end, err := f.backlog(ctx, client)
+	next, end, err := f.offsets(ctx, client)
 	if err != nil {
 		return err
 	}
@@ -79,13 +80,17 @@ func (f Follower[M]) Run(ctx context.Context, deliver func(Update[M]) bool) erro
 	}
 }
 
-// Backlog returns the first update of [Follower.Run].
-func (f Follower[M]) Backlog(ctx context.Context) (backlog Update[M], err error) {
+// Backlog returns the first update of [Follower.Run]. It only reads: a topic
+// that the client finds missing is taken to be empty.
+func (f Follower[M]) Backlog(ctx context.Context, client *kgo.Client) (backlog Update[M], err error) {
+	if _, err := topic.Describe(ctx, client, f.topic.Name); errors.Is(err, kerr.UnknownTopicOrPartition) {
+		return backlog, nil
+	}
 	err = f.Run(ctx, func(update Update[M]) bool { backlog = update; return false })
 	return backlog, err
 }
 
-func (f Follower[M]) backlog(ctx context.Context, client *kgo.Client) (start, end int64, err error) {
+func (f Follower[M]) offsets(ctx context.Context, client *kgo.Client) (start, end int64, err error) {
 	if _, err := topic.Ensure(ctx, client, f.topic); err != nil {
 		return 0, 0, err
 	}
