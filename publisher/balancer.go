@@ -50,7 +50,6 @@ type status struct {
 	rates       hotdetect.Rates
 	plan        salting.Plan
 	mode        salting.Mode
-	modeReason  string
 	gateways    int
 	planChanges int
 }
@@ -120,7 +119,7 @@ func (b *balancer) report(now time.Time, elapsed time.Duration) (report control.
 	b.heavy = window.Heaviest()
 	return control.Report{
 		Gateway: b.peers.self, At: now.UTC(), Strategy: b.options.Strategy, Settings: b.options.Salting,
-		Mode: b.mode, ModeReason: b.modeReason, Window: window, Plan: b.plan,
+		Mode: b.options.Mode, Window: window, Plan: b.plan,
 	}, true
 }
 
@@ -144,7 +143,7 @@ func (b *balancer) step(now time.Time, elapsed time.Duration) {
 func (b *balancer) replan(now time.Time) {
 	state := b.peers.rules.Load()
 	plan := b.planner.Step(now, b.rates, state.Rules(now))
-	b.mode, b.modeReason = state.Mode(b.options.Mode, b.topicID)
+	b.mode, _ = state.Mode(b.options.Mode, b.topicID)
 	if b.plan.Partitions > 0 && !plan.Equal(b.plan) {
 		b.planChanges++
 		if len(plan.Devices) != len(b.plan.Devices) {

@@ -66,7 +66,7 @@ func newLeveler(settings Settings, placement *partitioner.Placement, rates hotde
 		assured := c.rate - sigmas*device.Noise
 		switch rule, ruled := rules[device.ID]; {
 		case ruled && rule.Buckets > 0:
-			spread(l.base, placement, c.home, c.rate, rule.shares(len(l.base)))
+			spread(l.base, placement, c.home, c.rate, rule.Shares(len(l.base)))
 		case ruled:
 		case c.shares != nil:
 			c.heavy, c.needed = c.rate > keepMargin*heavy, c.rate > keepMargin*movable

@@ -124,8 +124,10 @@ func spread(loads []float64, placement *partitioner.Placement, home int, rate fl
 	}
 }
 
-// EvenShares returns equal shares of the salts from 1 to buckets, as a pin has.
-func EvenShares(buckets int) []Share {
+// Shares returns a pin's equal shares of the salts from 1 up, on a topic of
+// that many partitions.
+func (r Rule) Shares(partitions int) []Share {
+	buckets := min(r.Buckets, partitions)
 	shares := make([]Share, buckets)
 	for i := range shares {
 		shares[i] = Share{Salt: i + 1, Fraction: 1 / float64(buckets)}

@@ -96,11 +96,9 @@ func (p *Planner) plan(now time.Time, rules map[string]Rule) Plan {
 	}
 	for device, rule := range rules {
 		if rule.Buckets > 0 {
-			plan.Devices = append(plan.Devices, Assignment{Device: device, Pinned: true, Shares: rule.shares(plan.Partitions)})
+			plan.Devices = append(plan.Devices, Assignment{Device: device, Pinned: true, Shares: rule.Shares(plan.Partitions)})
 		}
 	}
 	slices.SortFunc(plan.Devices, func(a, b Assignment) int { return strings.Compare(a.Device, b.Device) })
 	return plan
 }
-
-func (r Rule) shares(partitions int) []Share { return EvenShares(min(r.Buckets, partitions)) }

@@ -22,6 +22,9 @@ func main() {
 		newDemoCommand(app),
 		newUpCommand(app),
 		newSQLCommand(app),
+		newTopCommand(app),
+		newSaltCommand(app),
+		newPlanCommand(app),
 		newTokenCommand(app),
 	))
 }

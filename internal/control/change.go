@@ -64,6 +64,23 @@ func (c Change) Validate() error {
 	return nil
 }
 
+// String says what the change does, as in "pin pump-7 to 8 buckets".
+func (c Change) String() string {
+	text := string(c.Action) + " " + c.Device
+	switch c.Action {
+	case ActionCreated:
+		return "topic created"
+	case ActionMode:
+		return "mode " + string(c.Mode)
+	case ActionPin:
+		text += fmt.Sprintf(" to %d buckets", c.Buckets)
+	}
+	if !c.Expires.IsZero() {
+		text += " until " + c.Expires.Format(time.RFC3339)
+	}
+	return text
+}
+
 // Rule returns the rule that a pin or a never sets.
 func (c Change) Rule() salting.Rule { return salting.Rule{Buckets: c.Buckets, Expires: c.Expires} }
 
@@ -117,7 +134,7 @@ func (s State) Mode(configured salting.Mode, topicID [16]byte) (mode salting.Mod
 	case s.created.TopicID == formatTopicID(topicID):
 		return salting.ModeAuto, "saltline created this topic"
 	default:
-		return salting.ModeRecommend, "no record that saltline created this topic, so others may rely on its order"
+		return salting.ModeRecommend, "saltline did not create this topic, so others may rely on its order"
 	}
 }
 

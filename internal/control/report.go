@@ -27,11 +27,10 @@ type Report struct {
 	At       time.Time            `json:"at"`
 	Strategy partitioner.Strategy `json:"strategy"`
 	Settings salting.Settings     `json:"settings"`
-	// Mode is the one in force, never ModeDefault.
-	Mode       salting.Mode     `json:"mode"`
-	ModeReason string           `json:"mode_reason"`
-	Window     hotdetect.Window `json:"window"`
-	// Plan holds the planner's choices even if Mode leaves them unapplied.
+	// Mode is the configured one; [State.Mode] gives the one in force.
+	Mode   salting.Mode     `json:"mode"`
+	Window hotdetect.Window `json:"window"`
+	// Plan holds the planner's choices even if the mode leaves them unapplied.
 	Plan salting.Plan `json:"plan"`
 }
 
