@@ -3,16 +3,21 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 
 	"github.com/ClickHouse/clickhouse-go/v2"
+	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
 
+	"github.com/saltline/saltline/internal/chclient"
+	"github.com/saltline/saltline/internal/config"
 	"github.com/saltline/saltline/internal/shardmap"
 )
 
@@ -29,39 +34,62 @@ type Options struct {
 // Cluster is safe for concurrent use.
 type Cluster struct {
 	Options
-	seed *Shard
+	// seed reaches the servers of the DSN.
+	seed driver.Conn
 
-	mu     sync.Mutex
-	byAddr map[string]*Shard
-	maps   map[uint16]*shardmap.Map
+	mu      sync.Mutex
+	servers map[string]*Server // By address.
+	shards  map[string]*Shard  // By the addresses of all replicas.
+	members []Member           // As last read.
+	maps    map[uint16]*shardmap.Map
 }
 
-// New returns a cluster that has not connected yet.
+// Open returns the cluster of the settings, which has not connected yet. The caller must close it.
+func Open(cfg config.ClickHouse) (*Cluster, error) {
+	client, err := chclient.Options(cfg)
+	if err != nil {
+		return nil, err
+	}
+	return New(Options{Client: client, Database: cfg.Database, Name: cfg.Cluster})
+}
+
+// New returns a cluster that has not connected yet. The caller must close it.
 func New(options Options) (*Cluster, error) {
 	if options.Client.Protocol != clickhouse.Native {
 		return nil, errors.New("saltline inserts over ClickHouse's native protocol, not HTTP")
 	}
-	if len(options.Client.Addr) != 1 {
+	if len(options.Client.Addr) != 1 && options.Name == "" {
 		// Each would hold some of the rows, and recovery would look on the wrong one.
-		return nil, errors.New("clickhouse.dsn must name one server; name the others through clickhouse.cluster")
+		return nil, errors.New("clickhouse.dsn may name several servers only if clickhouse.cluster names their cluster")
 	}
-	seed, err := openShard(options, options.Client.Addr[0])
+	options.Client = new(*options.Client)
+	options.Client.DialTimeout = cmp.Or(options.Client.DialTimeout, dialTimeout)
+	seed, err := openPool(options, options.Client.Addr...)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("clickhouse.dsn: %w", err)
 	}
-	return &Cluster{Options: options, seed: seed, byAddr: map[string]*Shard{seed.Addr: seed}, maps: map[uint16]*shardmap.Map{}}, nil
+	return &Cluster{
+		Options: options, seed: seed,
+		servers: map[string]*Server{}, shards: map[string]*Shard{}, maps: map[uint16]*shardmap.Map{},
+	}, nil
 }
 
 // Close closes every connection.
 func (c *Cluster) Close() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	var errs []error
-	for _, shard := range c.byAddr {
-		errs = append(errs, shard.close())
+	errs := []error{c.seed.Close()}
+	for _, shard := range c.shards {
+		errs = append(errs, shard.Conn.Close())
+	}
+	for _, server := range c.servers {
+		errs = append(errs, server.close())
 	}
 	return errors.Join(errs...)
 }
+
+// Conn reaches the DSN's server, whose views answer for the whole cluster.
+func (c *Cluster) Conn() driver.Conn { return c.seed }
 
 // Member is a shard as the cluster's definition lists it.
 type Member struct {
@@ -69,42 +97,90 @@ type Member struct {
 	Weight int
 }
 
+// listedShard is a shard in system.clusters.
+type listedShard struct {
+	Hosts  []string `ch:"hosts"`
+	Ports  []uint16 `ch:"ports"`
+	Weight uint32   `ch:"weight"`
+}
+
 // Members reads the cluster's definition afresh. It lists shards that hold no slots too.
 func (c *Cluster) Members(ctx context.Context) ([]Member, error) {
 	if c.Name == "" {
-		return []Member{{c.seed, 1}}, nil
+		shard, err := c.shard(c.Client.Addr)
+		return []Member{{shard, 1}}, err
 	}
-	var rows []struct {
-		Host    string `ch:"host_name"`
-		Port    uint16 `ch:"port"`
-		Weight  uint32 `ch:"shard_weight"`
-		Replica uint32 `ch:"replica_num"`
+	listed, err := c.definition(ctx)
+	if err != nil {
+		return nil, err
 	}
-	const query = "SELECT host_name, port, shard_weight, replica_num FROM system.clusters WHERE cluster = ? ORDER BY shard_num, replica_num"
-	if err := c.seed.Conn.Select(ctx, &rows, query, c.Name); err != nil {
-		return nil, c.seed.Blame(err)
-	}
-	if len(rows) == 0 {
-		return nil, fmt.Errorf("the server at %s has no cluster %q in remote_servers (clickhouse.cluster)", c.seed.Addr, c.Name)
+	var members []Member
+	for _, row := range listed {
+		addrs := make([]string, len(row.Hosts))
+		for i, host := range row.Hosts {
+			addrs[i] = net.JoinHostPort(host, strconv.Itoa(int(row.Ports[i])))
+		}
+		shard, err := c.shard(addrs)
+		if err != nil {
+			return nil, err
+		}
+		members = append(members, Member{shard, int(row.Weight)})
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	var members []Member
-	for _, row := range rows {
-		if row.Replica > 1 {
-			return nil, fmt.Errorf("cluster %q has a shard with several replicas", c.Name)
+	c.members = slices.Clone(members)
+	return members, nil
+}
+
+// definition asks the DSN's server or, while that is away, the shards that it once named.
+func (c *Cluster) definition(ctx context.Context) ([]listedShard, error) {
+	const query = `SELECT groupArray(host_name) AS hosts, groupArray(port) AS ports, any(shard_weight) AS weight
+		FROM (SELECT * FROM system.clusters WHERE cluster = ? ORDER BY shard_num, replica_num) GROUP BY shard_num ORDER BY shard_num`
+	var listed []listedShard
+	dsn := strings.Join(c.Client.Addr, ",")
+	err := c.seed.Select(ctx, &listed, query, c.Name)
+	if err == nil && len(listed) == 0 {
+		return nil, fmt.Errorf("the server at %s has no cluster %q in remote_servers (clickhouse.cluster)", dsn, c.Name)
+	}
+	if err == nil {
+		return listed, nil
+	}
+	c.mu.Lock()
+	known := c.members
+	c.mu.Unlock()
+	for _, member := range known {
+		if member.Conn.Select(ctx, &listed, query, c.Name) == nil && len(listed) > 0 {
+			return listed, nil
 		}
-		addr := net.JoinHostPort(row.Host, strconv.Itoa(int(row.Port)))
-		if c.byAddr[addr] == nil {
-			shard, err := openShard(c.Options, addr)
+	}
+	return nil, blame(dsn, err)
+}
+
+// shard returns the one Shard that has these replicas.
+func (c *Cluster) shard(addrs []string) (shard *Shard, err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	key := strings.Join(addrs, ",")
+	if shard = c.shards[key]; shard != nil {
+		return shard, nil
+	}
+	shard = &Shard{Addr: addrs[0], database: c.Database}
+	shard.state.Store(&state{})
+	for _, addr := range addrs {
+		if c.servers[addr] == nil {
+			server, err := openServer(c.Options, addr)
 			if err != nil {
 				return nil, err
 			}
-			c.byAddr[addr] = shard
+			c.servers[addr] = server
 		}
-		members = append(members, Member{c.byAddr[addr], int(row.Weight)})
+		shard.Replicas = append(shard.Replicas, c.servers[addr])
 	}
-	return members, nil
+	if shard.Conn, err = openPool(c.Options, addrs...); err != nil {
+		return nil, shard.Blame(err)
+	}
+	c.shards[key] = shard
+	return shard, nil
 }
 
 // Layout is a shard map with the way to each of its shards.

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,37 +14,57 @@ import (
 // ErrNoMap means that no shard holds the shard map that was asked for.
 var ErrNoMap = errors.New("no such shard map is stored")
 
+// Survey is what the members said when they were all asked at once.
+type Survey struct {
+	Members []Member
+	// Errors holds, for each member, why it did not answer or else nil.
+	Errors []error
+	// Reached are the members that answered.
+	Reached []*Shard
+	// Map is the newest that any of them holds, or nil.
+	Map *shardmap.Map
+}
+
+// Survey identifies every member. Those that are down do not make it fail.
+func (c *Cluster) Survey(ctx context.Context) (Survey, error) {
+	members, err := c.Members(ctx)
+	if err != nil {
+		return Survey{}, err
+	}
+	survey, states := Survey{Members: members, Errors: make([]error, len(members))}, make([]state, len(members))
+	var asking sync.WaitGroup
+	for i, member := range members {
+		asking.Go(func() { states[i], survey.Errors[i] = member.identify(ctx) })
+	}
+	asking.Wait()
+	var newest uint16
+	for i, member := range members {
+		if survey.Errors[i] == nil {
+			survey.Reached, newest = append(survey.Reached, member.Shard), max(newest, states[i].newest)
+		}
+	}
+	if newest > 0 {
+		survey.Map, err = c.Map(ctx, newest, survey.Reached)
+	}
+	return survey, err
+}
+
 // Current reads the newest shard map. It fails unless every shard of that map
 // answered, since a map that is being published may be on only one of them.
 func (c *Cluster) Current(ctx context.Context) (Layout, error) {
-	members, err := c.Members(ctx)
+	survey, err := c.Survey(ctx)
 	if err != nil {
 		return Layout{}, err
 	}
-	versions, errs := make([]uint16, len(members)), make([]error, len(members))
-	var asking sync.WaitGroup
-	for i, member := range members {
-		asking.Go(func() { versions[i], errs[i] = member.Identify(ctx, c.Database) })
+	failure := errors.Join(survey.Errors...)
+	if survey.Map == nil {
+		return Layout{}, cmp.Or(failure, ErrNoMap)
 	}
-	asking.Wait()
-	var reached []*Shard
-	for i, member := range members {
-		if errs[i] == nil {
-			reached = append(reached, member.Shard)
-		}
+	layout, err := c.layout(ctx, survey.Map.Version, survey.Reached)
+	if err != nil {
+		return Layout{}, errors.Join(failure, err)
 	}
-	failure := errors.Join(errs...)
-	if newest := slices.Max(versions); newest > 0 {
-		layout, err := c.layout(ctx, newest, reached)
-		if err != nil {
-			return Layout{}, errors.Join(failure, err)
-		}
-		return layout, nil
-	}
-	if failure != nil {
-		return Layout{}, failure
-	}
-	return Layout{}, ErrNoMap
+	return layout, nil
 }
 
 // At returns the layout of a given version, on the shards that [Cluster.Current] has identified.
@@ -96,8 +117,12 @@ func (c *Cluster) Map(ctx context.Context, version uint16, shards []*Shard) (*sh
 			Targets []uint32 `ch:"targets"`
 		}
 		query := fmt.Sprintf("SELECT DISTINCT owners, targets FROM %s.shard_maps WHERE version = ?", c.Database)
-		if err := shard.Conn.Select(ctx, &rows, query, version); err != nil {
-			return nil, shard.Blame(err)
+		server, err := shard.Synced(ctx, "shard_maps")
+		if err != nil {
+			return nil, err
+		}
+		if err := server.Conn.Select(ctx, &rows, query, version); err != nil {
+			return nil, server.Blame(err)
 		}
 		if len(rows) == 0 {
 			continue
@@ -129,6 +154,6 @@ func (c *Cluster) Publish(ctx context.Context, shard *Shard, m *shardmap.Map) er
 	for slot := range shardmap.Slots {
 		owners[slot], targets[slot] = uint32(m.Owners[slot]), uint32(m.Targets[slot])
 	}
-	query := fmt.Sprintf("INSERT INTO %s.shard_maps (version, owners, targets) SETTINGS async_insert = 0 VALUES (?, ?, ?)", c.Database)
-	return shard.Blame(shard.Conn.Exec(ctx, query, m.Version, owners, targets))
+	query := fmt.Sprintf("INSERT INTO %s.shard_maps (version, owners, targets) VALUES (?, ?, ?)", c.Database)
+	return shard.Write(ctx, query, m.Version, owners, targets)
 }

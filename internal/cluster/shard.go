@@ -2,111 +2,137 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"net"
+	"slices"
 	"sync/atomic"
 	"time"
 
 	"github.com/ClickHouse/ch-go"
-	"github.com/ClickHouse/ch-go/chpool"
 	"github.com/ClickHouse/clickhouse-go/v2"
 	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
 
 	"github.com/saltline/saltline/internal/shardmap"
 )
 
-const (
-	dialTimeout = 5 * time.Second
-	// maxInserts bounds the connections for bulk inserts to one shard.
-	maxInserts = 16
-)
+// syncTimeout is how long a replica may take to catch up before the next one is tried.
+const syncTimeout = 8 * time.Second
 
 // Shard is the way to one shard.
 type Shard struct {
+	// Addr is the address of the first replica, which names the shard to people.
 	Addr string
-	// Conn is for everything but bulk inserts.
-	Conn driver.Conn
+	// Conn reaches any replica that is up, which may lag. Where a missing row
+	// would decide something, use [Shard.Synced].
+	Conn     driver.Conn
+	Replicas []*Server
 
-	bulk *chpool.Pool
-	id   atomic.Uint32
-	// clock is what the server's clock last showed.
-	clock atomic.Pointer[clockReading]
+	database string
+	// active is the place in Replicas of the one that is in use.
+	active atomic.Int32
+	state  atomic.Pointer[state]
 }
 
-type clockReading struct {
+// state is what a shard said when it was last identified.
+type state struct {
+	id     shardmap.ShardID
+	newest uint16 // Version of the shard map.
 	server time.Time
 	local  time.Time // Taken after server, and with a monotonic part.
 }
 
-func openShard(options Options, addr string) (*Shard, error) {
-	client := *options.Client
-	client.Addr = []string{addr}
-	if client.DialTimeout == 0 {
-		client.DialTimeout = dialTimeout
-	}
-	conn, err := clickhouse.Open(&client)
-	if err != nil {
-		return nil, fmt.Errorf("ClickHouse at %s: %w", addr, err)
-	}
-	bulk, err := chpool.New(context.Background(), chpool.Options{MaxConns: maxInserts, ClientOptions: ch.Options{
-		Address: addr, User: client.Auth.Username, Password: client.Auth.Password, Database: client.Auth.Database, TLS: client.TLS,
-		DialTimeout: client.DialTimeout, HandshakeTimeout: client.DialTimeout, ClientName: "saltline", Compression: compressionFor(addr),
-	}})
-	if err != nil {
-		_ = conn.Close()
-		return nil, fmt.Errorf("ClickHouse at %s: %w", addr, err)
-	}
-	return &Shard{Addr: addr, Conn: conn, bulk: bulk}, nil
-}
-
-// compressionFor saves bandwidth across a network. On loopback it would only cost time.
-func compressionFor(addr string) ch.Compression {
-	host, _, _ := net.SplitHostPort(addr)
-	if host == "localhost" || net.ParseIP(host).IsLoopback() {
-		return ch.CompressionDisabled
-	}
-	return ch.CompressionLZ4
-}
-
-func (s *Shard) close() error {
-	s.bulk.Close()
-	return s.Conn.Close()
-}
-
 // ID is the shard's stored id, or 0 if it has not been reached yet.
-func (s *Shard) ID() shardmap.ShardID { return shardmap.ShardID(s.id.Load()) }
+func (s *Shard) ID() shardmap.ShardID { return s.state.Load().id }
 
-// Insert sends one native block.
+// IsReplicated reports whether the shard has several replicas.
+func (s *Shard) IsReplicated() bool { return len(s.Replicas) > 1 }
+
+// Synced returns a replica that holds all that was inserted into these tables before the call.
+func (s *Shard) Synced(ctx context.Context, tables ...string) (*Server, error) {
+	if !s.IsReplicated() {
+		return s.Replicas[0], nil
+	}
+	var errs []error
+	first := int(s.active.Load())
+	for i := range s.Replicas {
+		place := (first + i) % len(s.Replicas)
+		syncCtx, cancel := context.WithTimeout(ctx, syncTimeout)
+		err := s.Sync(syncCtx, s.Replicas[place], tables...)
+		cancel()
+		if err == nil {
+			s.active.Store(int32(place))
+			return s.Replicas[place], nil
+		}
+		errs = append(errs, err)
+	}
+	return nil, errors.Join(errs...)
+}
+
+// Sync waits until one replica has fetched all that was inserted into these tables.
+func (s *Shard) Sync(ctx context.Context, replica *Server, tables ...string) error {
+	if !s.IsReplicated() {
+		return nil
+	}
+	for _, table := range tables {
+		// LIGHTWEIGHT waits for parts to be fetched, and not for merges.
+		if err := replica.Exec(ctx, fmt.Sprintf("SYSTEM SYNC REPLICA %s.%s LIGHTWEIGHT", s.database, table)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Insert sends one native block, and on a replicated shard waits until most
+// replicas have it. After a failure the next call goes to the next replica.
 func (s *Shard) Insert(ctx context.Context, query ch.Query) error {
-	return s.Blame(s.bulk.Do(ctx, query))
+	if s.IsReplicated() {
+		query.Settings = append(slices.Clip(query.Settings), ch.Setting{Key: "insert_quorum", Value: "auto", Important: true})
+	}
+	place := s.active.Load()
+	err := s.Replicas[place].bulk.Do(ctx, query)
+	if err != nil {
+		s.active.CompareAndSwap(place, (place+1)%int32(len(s.Replicas)))
+	}
+	return s.Replicas[place].Blame(err)
+}
+
+// Write runs a small INSERT statement that may safely be repeated, and returns once it is durable.
+func (s *Shard) Write(ctx context.Context, statement string, args ...any) error {
+	return s.Blame(s.Conn.Exec(s.Durably(ctx), statement, args...))
+}
+
+// Durably returns a context under which an insert through Conn is not buffered,
+// not taken for a repeat, and not answered before most replicas have it.
+func (s *Shard) Durably(ctx context.Context) context.Context {
+	settings := clickhouse.Settings{"async_insert": 0, "insert_deduplicate": 0, "deduplicate_insert": "disable"}
+	if s.IsReplicated() {
+		settings["insert_quorum"] = "auto"
+	}
+	return clickhouse.Context(ctx, clickhouse.WithSettings(settings))
 }
 
 // Blame names the shard in an error that is not nil.
-func (s *Shard) Blame(err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("ClickHouse at %s: %w", s.Addr, err)
-}
+func (s *Shard) Blame(err error) error { return blame(s.Addr, err) }
 
 // ServerTime tells what the server's clock showed at a local moment, erring
 // early. The shard must be part of a [Layout].
 func (s *Shard) ServerTime(local time.Time) time.Time {
-	clock := s.clock.Load()
-	return clock.server.Add(local.Sub(clock.local))
+	last := s.state.Load()
+	return last.server.Add(local.Sub(last.local))
 }
 
-// Identify reads the shard's id, its clock, and the newest version of the shard map that it holds.
-func (s *Shard) Identify(ctx context.Context, database string) (newest uint16, err error) {
-	var (
-		id  uint32
-		now time.Time
-	)
-	query := fmt.Sprintf("SELECT (SELECT id FROM %[1]s.shard_identity), now64(), max(version) FROM %[1]s.shard_maps", database)
-	if err := s.Conn.QueryRow(ctx, query).Scan(&id, &now, &newest); err != nil {
-		return 0, s.Blame(err)
+// identify reads the shard's state afresh.
+func (s *Shard) identify(ctx context.Context) (state, error) {
+	server, err := s.Synced(ctx, "shard_maps")
+	if err != nil {
+		return state{}, err
 	}
-	s.clock.Store(&clockReading{server: now, local: time.Now()})
-	s.id.Store(id)
-	return newest, nil
+	var now state
+	query := fmt.Sprintf("SELECT (SELECT id FROM %[1]s.shard_identity), now64(), max(version) FROM %[1]s.shard_maps", s.database)
+	if err := server.Conn.QueryRow(ctx, query).Scan((*uint32)(&now.id), &now.server, &now.newest); err != nil {
+		return state{}, server.Blame(err)
+	}
+	now.local = time.Now()
+	s.state.Store(&now)
+	return now, nil
 }

@@ -5,13 +5,13 @@
 
   <remote_servers>
     <{{.Cluster}}>
+      <!-- With a secret in place of a user, a query runs on every shard as whoever asked it. -->
+      <secret>{{html .Passwords.Writer}}</secret>
       {{- range .Ports}}
       <shard>
         <replica>
           <host>127.0.0.1</host>
           <port>{{.}}</port>
-          <user>{{$.Writer}}</user>
-          <password>{{html $.Passwords.Writer}}</password>
         </replica>
       </shard>
       {{- end}}

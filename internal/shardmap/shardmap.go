@@ -5,7 +5,6 @@
 package shardmap
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
@@ -54,15 +53,8 @@ type Map struct {
 
 // First returns version 1, which divides the slots by weight. At least one weight must be above 0.
 func First(weights Weights) *Map {
-	m := &Map{Version: 1}
-	slot := 0
-	for _, share := range quotas(weights) {
-		for range share.slots {
-			m.Owners[slot] = share.shard
-			slot++
-		}
-	}
-	return m
+	// In the zero map, every slot is to be had from a shard that does not exist.
+	return &Map{Version: 1, Owners: new(Map).Rebalance(weights).Targets}
 }
 
 // Shards lists, in order, the shards that the map writes to.
@@ -70,28 +62,4 @@ func (m *Map) Shards() []ShardID {
 	shards := slices.Concat(m.Owners[:], m.Targets[:])
 	slices.Sort(shards)
 	return slices.DeleteFunc(slices.Compact(shards), func(id ShardID) bool { return id == 0 })
-}
-
-type quota struct {
-	shard ShardID
-	slots int
-}
-
-// quotas divides the slots by weight, in order of shard.
-func quotas(weights Weights) []quota {
-	var shares []quota
-	total := 0
-	for shard, weight := range weights {
-		shares = append(shares, quota{shard: shard})
-		total += weight
-	}
-	slices.SortFunc(shares, func(a, b quota) int { return cmp.Compare(a.shard, b.shard) })
-	// Rounding the running total keeps each share within one slot of exact.
-	sum, given := 0, 0
-	for i := range shares {
-		sum += weights[shares[i].shard]
-		shares[i].slots = sum*Slots/total - given
-		given += shares[i].slots
-	}
-	return shares
 }

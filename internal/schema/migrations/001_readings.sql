@@ -1,14 +1,13 @@
 -- Version 1. Statements end with a semicolon at the end of a line, and each may
--- be run again, or by several members at once.
-
-CREATE VIEW IF NOT EXISTS {{.Database}}.shard_identity AS SELECT toUInt32({{printf "%d" .NewShardID}}) AS id;
+-- be run again, or by several members at once. The views that depend on the
+-- shard map are in ../views.
 
 CREATE TABLE IF NOT EXISTS {{.Database}}.shard_maps (
     version UInt16,
     owners  Array(UInt32) COMMENT 'The shard that holds each slot',
     targets Array(UInt32) COMMENT 'The shard that each slot is moving to, or 0',
     CONSTRAINT all_slots CHECK length(owners) = 1024 AND length(targets) = 1024
-) ENGINE = MergeTree ORDER BY version
+) ENGINE = {{.Engine "shard_maps" "MergeTree"}} ORDER BY version
 SETTINGS {{template "durable"}};
 
 CREATE TABLE IF NOT EXISTS {{.Database}}.readings_local (
@@ -23,13 +22,13 @@ CREATE TABLE IF NOT EXISTS {{.Database}}.readings_local (
     {{template "deadline"}},
     -- Grouped by slot too, or the filter on a shard's own slots would disable it.
     PROJECTION hourly (
-        SELECT device, metric, tags, slot, toStartOfHour(ts), count(), count(value), min(value), max(value), sum(value)
+        SELECT device, metric, tags, slot, toStartOfHour(ts), count(), count(value), min(value), max(value), sum(value), max(ts)
         GROUP BY device, metric, tags, slot, toStartOfHour(ts)
     )
-) ENGINE = MergeTree
+) ENGINE = {{.Engine "readings_local" "MergeTree"}}
 PARTITION BY {{.PartitionKey}}
 ORDER BY (device, metric, ts)
-SETTINGS {{template "durable"}}, {{template "tokens"}}
+SETTINGS {{template "durable"}}, {{template "tokens" .}}
     {{- if .Has "materialize_projections_on_merge"}}, materialize_projections_on_insert = 0, materialize_projections_on_merge = 1{{end}}
     {{- if .Has "auto_statistics_types"}}, auto_statistics_types = ''{{end}};
 
@@ -46,8 +45,8 @@ CREATE TABLE IF NOT EXISTS {{.Database}}.dead_letters_local (
     payload   String COMMENT 'The record''s bytes as they came' CODEC(ZSTD(1)),
     slot      UInt16,
     {{template "deadline"}}
-) ENGINE = MergeTree ORDER BY (batch, partition, offset)
-SETTINGS {{template "durable"}}, {{template "tokens"}};
+) ENGINE = {{.Engine "dead_letters_local" "MergeTree"}} ORDER BY (batch, partition, offset)
+SETTINGS {{template "durable"}}, {{template "tokens" .}};
 
 -- The ledger. A batch is noted on each shard before any of its rows go there.
 CREATE TABLE IF NOT EXISTS {{.Database}}.batches (
@@ -58,18 +57,44 @@ CREATE TABLE IF NOT EXISTS {{.Database}}.batches (
     starts     Array(Int64) CODEC(ZSTD(1)),
     ends       Array(Int64) CODEC(ZSTD(1)),
     terms      String CODEC(ZSTD(1))
-) ENGINE = ReplacingMergeTree ORDER BY (topic, topic_id, batch)
+) ENGINE = {{.Engine "batches" "ReplacingMergeTree"}} ORDER BY (topic, topic_id, batch)
 SETTINGS {{template "durable"}};
 
 -- Devices that may have rows outside their home slot.
 CREATE TABLE IF NOT EXISTS {{.Database}}.salted_devices (
     device String
-) ENGINE = ReplacingMergeTree ORDER BY device
+) ENGINE = {{.Engine "salted_devices" "ReplacingMergeTree"}} ORDER BY device
 SETTINGS {{template "durable"}};
 
-CREATE VIEW IF NOT EXISTS {{.Database}}.readings AS
-SELECT device, metric, ts, value, text, JSONExtract(stored.tags, 'Map(String, String)') AS tags
-FROM {{.Database}}.readings_local AS stored;
+CREATE TABLE IF NOT EXISTS {{.Database}}.devices_local (
+    device     String,
+    name       String,
+    site       String,
+    attributes Map(String, String),
+    updated    DateTime64(6, 'UTC') DEFAULT now64(6) COMMENT 'Of a device''s rows, the newest counts',
+    removed    Bool DEFAULT false
+) ENGINE = {{.Engine "devices_local" "ReplacingMergeTree" "updated"}} ORDER BY device
+SETTINGS {{template "durable"}};
 
-CREATE VIEW IF NOT EXISTS {{.Database}}.dead_letters AS
-SELECT * EXCEPT slot FROM {{.Database}}.dead_letters_local;
+CREATE VIEW IF NOT EXISTS {{.Database}}.devices (
+    device     String COMMENT 'The id that the device''s readings carry',
+    name       String COMMENT 'What people call it',
+    site       String COMMENT 'Where it is',
+    attributes Map(String, String) COMMENT 'Anything else, as in attributes[''model'']'
+) AS SELECT device, name, site, attributes FROM {{.Database}}.devices_local FINAL WHERE NOT removed;
+
+-- The journal of moves between shards. The entry with the highest sequence says where the last one stands.
+CREATE TABLE IF NOT EXISTS {{.Database}}.shard_moves (
+    version  UInt16 COMMENT 'The shard map that begins the move',
+    sequence UInt64,
+    entry    String COMMENT 'JSON' CODEC(ZSTD(1))
+) ENGINE = {{.Engine "shard_moves" "ReplacingMergeTree" "sequence"}} ORDER BY version
+SETTINGS {{template "durable"}};
+
+-- Each retention that an operator has agreed to. The highest sequence is in force.
+CREATE TABLE IF NOT EXISTS {{.Database}}.retentions (
+    sequence UInt32,
+    seconds  UInt64 COMMENT '0 keeps everything',
+    agreed   DateTime('UTC') DEFAULT now()
+) ENGINE = {{.Engine "retentions" "ReplacingMergeTree"}} ORDER BY sequence
+SETTINGS {{template "durable"}};

@@ -1,0 +1,92 @@
+package cluster
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"time"
+
+	"github.com/ClickHouse/ch-go"
+	"github.com/ClickHouse/ch-go/chpool"
+	"github.com/ClickHouse/clickhouse-go/v2"
+	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
+)
+
+const (
+	dialTimeout = 5 * time.Second
+	// maxInserts bounds the connections for bulk inserts to one server.
+	maxInserts = 16
+)
+
+// Server is the way to one replica of a shard.
+type Server struct {
+	Addr string
+	Conn driver.Conn
+
+	bulk *chpool.Pool
+}
+
+// openPool connects to the first of the addresses that answers, each time that it needs a connection.
+func openPool(options Options, addrs ...string) (driver.Conn, error) {
+	client := *options.Client
+	client.Addr = addrs
+	return clickhouse.Open(&client)
+}
+
+func openServer(options Options, addr string) (*Server, error) {
+	server, client := &Server{Addr: addr}, options.Client
+	var err error
+	if server.Conn, err = openPool(options, addr); err != nil {
+		return nil, server.Blame(err)
+	}
+	server.bulk, err = chpool.New(context.Background(), chpool.Options{MaxConns: maxInserts, ClientOptions: ch.Options{
+		Address: addr, User: client.Auth.Username, Password: client.Auth.Password, Database: client.Auth.Database, TLS: client.TLS,
+		DialTimeout: client.DialTimeout, HandshakeTimeout: client.DialTimeout, ClientName: "saltline", Compression: compressionFor(addr),
+	}})
+	if err != nil {
+		_ = server.Conn.Close()
+		return nil, server.Blame(err)
+	}
+	return server, nil
+}
+
+// compressionFor saves bandwidth across a network. On loopback it would only cost time.
+func compressionFor(addr string) ch.Compression {
+	host, _, _ := net.SplitHostPort(addr)
+	if host == "localhost" || net.ParseIP(host).IsLoopback() {
+		return ch.CompressionDisabled
+	}
+	return ch.CompressionLZ4
+}
+
+func (s *Server) close() error {
+	s.bulk.Close()
+	return s.Conn.Close()
+}
+
+// Exec runs statements in order, up to the first that fails.
+func (s *Server) Exec(ctx context.Context, statements ...string) error {
+	for _, statement := range statements {
+		if err := s.Conn.Exec(ctx, statement); err != nil {
+			return s.Blame(err)
+		}
+	}
+	return nil
+}
+
+// Strings returns the rows of a query that has one column of text.
+func (s *Server) Strings(ctx context.Context, query string, args ...any) ([]string, error) {
+	var rows []string
+	err := s.Conn.QueryRow(ctx, "SELECT groupArray(toString(*)) FROM ("+query+")", args...).Scan(&rows)
+	return rows, s.Blame(err)
+}
+
+// Blame names the server in an error that is not nil.
+func (s *Server) Blame(err error) error { return blame(s.Addr, err) }
+
+func blame(addr string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("ClickHouse at %s: %w", addr, err)
+}
