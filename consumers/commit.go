@@ -25,6 +25,12 @@ type generation struct {
 	coordinator *kgo.Broker
 }
 
+func currentGeneration(client *kgo.Client, group string) *generation {
+	g := &generation{client: client, group: group}
+	g.member, g.number = client.GroupMetadata()
+	return g
+}
+
 // commit sends the marks once. A commit that failed may still land, and would
 // then undo any later one of the same generation. So there is no retry, not
 // even the client's own, and any failure ends the membership.

@@ -29,6 +29,13 @@ type Intent struct {
 	Terms  string
 }
 
+// Entry is a batch in a sink's ledger.
+type Entry struct {
+	Intent
+	// Truncated means that Kafka lost records of the batch, and that Ranges are what it kept.
+	Truncated bool
+}
+
 // Epoch is a version of a sink's layout, such as its shard map.
 type Epoch uint16
 

@@ -26,6 +26,11 @@ type Mark struct {
 	// Floor is below the id of every later batch of the partition. It moves on
 	// daily, so that an idle partition does not make its heir search the whole ledger.
 	Floor BatchID `json:"floor,omitzero"`
+	// Leader is one more than the leader epoch of the last record read, or 0 if
+	// that is unknown. It tells a log that lost its end and has grown again.
+	Leader int32 `json:"leader,omitzero"`
+	// Resume is set while [Resume] works on the partition.
+	Resume Resumption `json:"resume,omitzero"`
 	// Pending is the batch that starts at Offset, if one does.
 	Pending Pending `json:"pending,omitzero"`
 }
@@ -40,10 +45,19 @@ type Pending struct {
 	Terms      string `json:"terms"`
 }
 
+// Resumption keeps members away until a resume has ended, and tells its next run where it began.
+type Resumption struct {
+	Active bool  `json:"active"`
+	From   int64 `json:"from"`
+}
+
 // IsPending reports whether the mark is part of an intent.
 func (m Mark) IsPending() bool { return m.Pending.Batch != 0 }
 
 func (m Mark) isOurs() bool { return m.Format != 0 }
+
+// reach is the offset after the last record that may be stored.
+func (m Mark) reach() int64 { return max(m.Offset, m.Pending.End) }
 
 // confirmed is the mark once its pending batch is stored.
 func (m Mark) confirmed() Mark {

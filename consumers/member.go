@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"slices"
 	"sync"
@@ -41,15 +42,12 @@ const (
 	// stopGrace is how long a batch in flight may hold up a stop or a
 	// rebalance. After that it is left to recovery.
 	stopGrace = 10 * time.Second
-	// metadataAge is how soon new partitions are noticed.
-	metadataAge = 5 * time.Second
 )
 
 var errJoining = errors.New("joining the consumer group")
 
 // NewMember returns a member that has not joined yet.
 func NewMember(options Options, sink Sink) *Member {
-	options.SessionTimeout = cmp.Or(options.SessionTimeout, 10*time.Second)
 	m := &Member{options: options, sink: sink, log: cmp.Or(options.Log, slog.New(slog.DiscardHandler))}
 	m.metrics = newMetrics(options.Metrics, m.Ready)
 	m.report(errJoining)
@@ -71,7 +69,7 @@ func (m *Member) Run(ctx context.Context) error {
 		switch {
 		case ctx.Err() != nil && !isStop(err):
 			return nil
-		case !errors.Is(err, errRejoin):
+		case isStop(err) || !errors.Is(err, errRejoin):
 			m.report(err)
 			return err
 		}
@@ -84,25 +82,12 @@ func (m *Member) join(parent context.Context) error {
 	ctx, end := context.WithCancelCause(parent)
 	defer end(nil)
 	work := &assignmentWork{}
-	client, err := kgo.NewClient(append(slices.Clip(m.options.Client),
-		kgo.ConsumerGroup(m.options.Group),
-		kgo.ConsumeTopics(m.options.Topic),
+	client, err := m.options.newGroupClient(
 		// An eager balancer stops every member at each change, so that no
 		// member works across two generations.
 		kgo.Balancers(kgo.RoundRobinBalancer()),
-		kgo.DisableAutoCommit(),
-		kgo.SessionTimeout(m.options.SessionTimeout),
-		kgo.HeartbeatInterval(min(m.options.SessionTimeout/4, time.Second)),
-		kgo.RebalanceTimeout(m.options.SessionTimeout+stopGrace),
-		kgo.MetadataMaxAge(metadataAge),
-		kgo.MetadataMinAge(250*time.Millisecond),
-		// This client only holds the membership. Sessions fetch with their own.
-		kgo.AdjustFetchOffsetsFn(func(context.Context, map[string]map[int32]kgo.Offset) (map[string]map[int32]kgo.Offset, error) {
-			return map[string]map[int32]kgo.Offset{}, nil
-		}),
 		kgo.OnPartitionsAssigned(func(_ context.Context, client *kgo.Client, assigned map[string][]int32) {
-			held := &generation{client: client, group: m.options.Group}
-			held.member, held.number = client.GroupMetadata()
+			held := currentGeneration(client, m.options.Group)
 			owned := slices.Sorted(slices.Values(assigned[m.options.Topic]))
 			work.start(ctx, func(ctx context.Context) {
 				if err := m.serve(ctx, held, owned); err != nil {
@@ -111,22 +96,15 @@ func (m *Member) join(parent context.Context) error {
 			})
 		}),
 		kgo.OnPartitionsRevoked(func(context.Context, *kgo.Client, map[string][]int32) { work.stop() }),
-		kgo.OnPartitionsLost(func(context.Context, *kgo.Client, map[string][]int32) {
-			m.report(errJoining)
-			work.stop()
-		}),
-	)...)
+		kgo.OnPartitionsLost(func(context.Context, *kgo.Client, map[string][]int32) { work.stop() }),
+		kgo.WithHooks(onGroupError(func(err error) { m.report(fmt.Errorf("%w: %w", errJoining, explainJoin(err))) })),
+	)
 	if err != nil {
 		return err
 	}
 	<-ctx.Done()
 	work.stop()
-	leaveCtx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
-	defer cancel()
-	if err := client.LeaveGroupContext(leaveCtx); err != nil {
-		m.log.Warn("could not leave the group, which will wait for the session to time out", "error", err)
-	}
-	client.Close()
+	leave(ctx, client, m.log)
 	return context.Cause(ctx)
 }
 

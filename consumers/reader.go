@@ -61,17 +61,18 @@ type reader struct {
 
 	builder Builder // Nil between batches.
 	ranges  map[int32]Range
+	leaders map[int32]int32 // As in [Mark.Leader].
 	records int
 	oldest  time.Time
 }
 
 func (s *session) newReader(ctx context.Context, bounds map[int32]Range) (*reader, error) {
-	r := &reader{session: s, unread: map[int32]Range{}, ranges: map[int32]Range{}, needsCue: true}
+	r := &reader{session: s, unread: map[int32]Range{}, ranges: map[int32]Range{}, leaders: map[int32]int32{}, needsCue: true}
+	r.lastID = newestBatch(s.committed)
 	from := map[int32]int64{}
 	for partition, mark := range s.marks {
 		from[partition] = mark.Offset
 		r.unread[partition] = Range{partition, mark.Offset, bounds[partition].End}
-		r.lastID = max(r.lastID, mark.Stored, mark.Floor, s.committed[partition].Pending.Batch)
 	}
 	if err := r.check(ctx); err != nil {
 		return nil, err
@@ -143,7 +144,7 @@ func (r *reader) take(ctx context.Context, fetched kgo.FetchPartition, steps cha
 			span = r.unread[fetched.Partition]
 		}
 		span.End = chunk[count-1].Offset + 1
-		r.ranges[fetched.Partition] = span
+		r.ranges[fetched.Partition], r.leaders[fetched.Partition] = span, chunk[count-1].LeaderEpoch+1
 		r.unread[fetched.Partition] = Range{fetched.Partition, span.End, max(fetched.LastStableOffset, span.End)}
 		r.records += count
 		r.builder.Add(chunk)
@@ -167,7 +168,7 @@ func (r *reader) seal(ctx context.Context, steps chan<- step) error {
 		return fmt.Errorf("seal batch %s: %w", r.lastID, err)
 	}
 	intent := Intent{Batch: r.lastID, Ranges: ranges, Terms: batch.Terms()}
-	return r.hand(ctx, steps, step{batch: batch, intent: intent, epoch: r.epoch, oldest: r.oldest, records: r.records})
+	return r.hand(ctx, steps, step{batch: batch, intent: intent, leaders: maps.Clone(r.leaders), epoch: r.epoch, oldest: r.oldest, records: r.records})
 }
 
 func (r *reader) hand(ctx context.Context, steps chan<- step, next step) error {

@@ -29,7 +29,9 @@ type session struct {
 type step struct {
 	batch  Batch
 	intent Intent
-	epoch  Epoch
+	// leaders hold each range's [Mark.Leader].
+	leaders map[int32]int32
+	epoch   Epoch
 	// oldest is the Kafka timestamp of the batch's earliest record.
 	oldest  time.Time
 	records int
@@ -98,6 +100,11 @@ func (s *session) write(ctx context.Context, next step) error {
 		floor = min(floor, next.intent.Batch-1)
 	}
 	s.marks = intend(s.marks, next.intent, next.epoch, floor)
+	for _, r := range next.intent.Ranges {
+		mark := s.marks[r.Partition]
+		mark.Leader = next.leaders[r.Partition]
+		s.marks[r.Partition] = mark
+	}
 	changed := maps.Clone(s.marks)
 	maps.DeleteFunc(changed, func(partition int32, mark Mark) bool { return mark == s.committed[partition] })
 
@@ -156,22 +163,7 @@ func (s *session) plan(ctx context.Context) (plan takeover, err error) {
 	if s.committed, err = FetchMarks(ctx, s.generation.client, s.options.Group, topic); err != nil {
 		return plan, err
 	}
-	stored, since := storedBatches(s.owned, s.committed)
-	lost, err := s.sink.Lost(ctx, topic, stored)
-	if err != nil {
-		return plan, err
-	}
-	if len(lost) > 0 {
-		return plan, errNeedsResume(fmt.Errorf("the batch of %s was stored but is gone, as after a restore of the database", lost[0].Time().Format(time.RFC3339)))
-	}
-	ledger, err := s.sink.Progress(ctx, topic, since)
-	if err != nil {
-		return plan, err
-	}
-	if plan, err = planTakeover(topic, s.owned, s.committed, ledger); err != nil {
-		return plan, errNeedsResume(err)
-	}
-	return plan, nil
+	return s.options.plan(ctx, s.generation.client, s.sink, topic, s.owned, s.committed)
 }
 
 func (s *session) repairAll(ctx context.Context, intents []Intent) error {
@@ -227,7 +219,9 @@ func (s *session) place(ctx context.Context, marks map[int32]Mark) (map[int32]Ra
 			s.log.Error("retention removed records before they were stored", "partition", partition, "from", mark.Offset, "to", left.Start, "offsets", gap)
 			s.metrics.expired.Add(float64(gap))
 		}
-		mark.Offset = left.Start
+		if left.Start != mark.Offset {
+			mark.Offset, mark.Leader = left.Start, 0
+		}
 		marks[partition] = mark
 	}
 	s.marks = marks

@@ -37,15 +37,22 @@ type Sink interface {
 	Lost(ctx context.Context, topic Topic, batches []BatchID) ([]BatchID, error)
 }
 
-// Builder collects the records of one batch. It must be ended by Seal or Discard.
-type Builder interface {
+// Collector takes the records of one batch.
+type Collector interface {
 	// Add takes consecutive records of one partition, and may keep the slice.
+	// They include transaction markers, which [kgo.RecordAttrs.IsControl] tells.
 	Add(records []*kgo.Record)
+	// Discard gives up the batch.
+	Discard()
+}
+
+// Builder makes a batch. It must be ended by Seal or Discard.
+type Builder interface {
+	Collector
 	// Full reports whether the batch has reached its share of memory.
 	Full() bool
 	// Seal makes the batch ready to store.
 	Seal(ctx context.Context, id BatchID) (Batch, error)
-	Discard()
 }
 
 // Batch is a sealed batch.

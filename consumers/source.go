@@ -1,6 +1,7 @@
 package consumers
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -71,11 +72,15 @@ func retained(r Range, bounds map[int32]Range) (Range, error) {
 		return r, fmt.Errorf("partition %d has no leader", r.Partition)
 	}
 	if held.End < r.End {
-		return r, errNeedsResume(fmt.Errorf("partition %d ends at offset %d, but was read up to %d: Kafka has lost records", r.Partition, held.End, r.End))
+		return r, errRecordsLost(r.Partition, held.End, r.End)
 	}
 	r.Start = max(r.Start, held.Start)
 	return r, nil
 }
+
+func (s Source) memory() int64 { return cmp.Or(s.Memory, DefaultMemory) }
+
+func (s Source) fetchBytes() int32 { return int32(min(s.memory()/fetchShare, 32<<20)) }
 
 // fetcher reads given partitions from given offsets, outside any group.
 type fetcher struct {
@@ -83,17 +88,14 @@ type fetcher struct {
 	topic  Topic
 }
 
-func (s Source) fetch(topic Topic, from map[int32]int64) (*fetcher, error) {
+// fetch takes options that override those for a steady flow.
+func (s Source) fetch(topic Topic, from map[int32]int64, options ...kgo.Opt) (*fetcher, error) {
 	offsets := map[int32]kgo.Offset{}
 	for partition, offset := range from {
 		offsets[partition] = kgo.NewOffset().At(offset)
 	}
-	memory := s.Memory
-	if memory == 0 {
-		memory = DefaultMemory
-	}
-	fetchBytes := int32(min(memory/fetchShare, 32<<20))
-	client, err := kgo.NewClient(append(slices.Clip(s.Client),
+	fetchBytes := s.fetchBytes()
+	client, err := kgo.NewClient(slices.Concat(s.Client, []kgo.Opt{
 		kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{topic.Name: offsets}),
 		// A reset would skip records or store them again, unseen.
 		kgo.ConsumeResetOffset(kgo.NoResetOffset()),
@@ -105,9 +107,9 @@ func (s Source) fetch(topic Topic, from map[int32]int64) (*fetcher, error) {
 		kgo.FetchMinBytes(min(fetchBytes, fetchMinBytes)),
 		kgo.FetchMaxWait(fetchWait),
 		kgo.MaxConcurrentFetches(2),
-		kgo.MaxDecompressBatchBytes(int(min(memory/4, 1<<30))),
-		kgo.MetadataMinAge(250*time.Millisecond),
-	)...)
+		kgo.MaxDecompressBatchBytes(int(min(s.memory()/4, 1<<30))),
+		kgo.MetadataMinAge(250 * time.Millisecond),
+	}, options)...)
 	return &fetcher{client: client, topic: topic}, err
 }
 
@@ -166,12 +168,12 @@ func (s Source) Rebuild(ctx context.Context, client *kgo.Client, sink Sink, inte
 	return batch, gone, err
 }
 
-func (s Source) replay(ctx context.Context, client *kgo.Client, topic Topic, ranges []Range, builder Builder) (gone int64, err error) {
+func (s Source) replay(ctx context.Context, client *kgo.Client, topic Topic, ranges []Range, builder Collector) (gone int64, err error) {
 	bounds, err := s.Bounds(ctx, client)
 	if err != nil {
 		return 0, err
 	}
-	starts, ends := map[int32]int64{}, map[int32]int64{}
+	starts, ends, longest := map[int32]int64{}, map[int32]int64{}, int64(0)
 	for _, r := range ranges {
 		left, err := retained(r, bounds)
 		if err != nil {
@@ -180,22 +182,27 @@ func (s Source) replay(ctx context.Context, client *kgo.Client, topic Topic, ran
 		gone += min(left.Start, r.End) - r.Start
 		if left.Start < r.End {
 			starts[r.Partition], ends[r.Partition] = left.Start, r.End
+			longest = max(longest, r.End-left.Start)
 		}
 	}
 	if len(ends) == 0 {
 		return gone, nil
 	}
-	fetcher, err := s.fetch(topic, starts)
+	// Sizing the fetches keeps a small batch from costing a megabyte of each partition.
+	const recordBytes = 256
+	fetcher, err := s.fetch(topic, starts, kgo.FetchMinBytes(1), kgo.FetchMaxPartitionBytes(int32(min(longest*recordBytes+4096, int64(s.fetchBytes())))))
 	if err != nil {
 		return 0, err
 	}
 	defer fetcher.client.Close()
-	for len(ends) > 0 {
+	for heard := time.Now(); len(ends) > 0; {
 		partitions, err := fetcher.poll(ctx, replayPatience)
 		if err != nil {
 			return 0, err
 		}
-		if len(partitions) == 0 {
+		if len(partitions) > 0 {
+			heard = time.Now()
+		} else if time.Since(heard) >= replayPatience {
 			return 0, fmt.Errorf("the broker sent none of a batch's records for %s", replayPatience)
 		}
 		for _, partition := range partitions {

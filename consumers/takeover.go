@@ -2,6 +2,7 @@ package consumers
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"math"
@@ -22,6 +23,9 @@ func planTakeover(topic Topic, owned []int32, marks map[int32]Mark, ledger map[i
 	plan := takeover{marks: map[int32]Mark{}}
 	for _, partition := range owned {
 		mark, committed := marks[partition]
+		if mark.Resume.Active {
+			return plan, errors.New("a resume was begun and has not ended")
+		}
 		noted, started := ledger[partition]
 		if mark.IsPending() {
 			mark = plan.resolve(topic, mark, marks, noted)
@@ -85,6 +89,16 @@ func storedBatches(owned []int32, marks map[int32]Mark) (stored []BatchID, since
 		}
 	}
 	return slices.Sorted(maps.Keys(set)), since
+}
+
+// newestBatch is an id that a new owner's batches must follow. It looks at all
+// partitions: a share of a torn intent may be left on another's, and a new batch
+// with the same id would count it among its own.
+func newestBatch(marks map[int32]Mark) (newest BatchID) {
+	for _, mark := range marks {
+		newest = max(newest, mark.Stored, mark.Floor, mark.Pending.Batch)
+	}
+	return newest
 }
 
 // intend returns the marks that confirm all earlier batches and announce the

@@ -58,7 +58,7 @@ func (b *batch) write(ctx context.Context, intent consumers.Intent, asOf time.Ti
 	deadline := asOf.Add(insertDeadline)
 	ctx, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
-	if err := b.sink.note(ctx, b.layout, intent, b.salted); err != nil {
+	if err := b.sink.note(ctx, b.layout, consumers.Entry{Intent: intent}, b.salted); err != nil {
 		return err
 	}
 	// Pieces are not cancelled when one fails: each that lands is one less to repair.

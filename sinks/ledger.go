@@ -18,7 +18,7 @@ import (
 
 // note writes to every shard what must be there before a batch's rows: its
 // entry in the ledger, and its salted devices.
-func (s *ClickHouse) note(ctx context.Context, layout cluster.Layout, intent consumers.Intent, salted []string) error {
+func (s *ClickHouse) note(ctx context.Context, layout cluster.Layout, entry consumers.Entry, salted []string) error {
 	salted = s.salted.unnoted(layout.Version, salted)
 	var shards errgroup.Group
 	for _, shard := range layout.Shards {
@@ -30,14 +30,14 @@ func (s *ClickHouse) note(ctx context.Context, layout cluster.Layout, intent con
 					return err
 				}
 			}
-			return s.insertNote(ctx, shard, "batches", ledgerEntry(intent))
+			return s.insertNote(ctx, shard, "batches", ledgerEntry(entry))
 		})
 	}
 	if err := shards.Wait(); err != nil {
 		return err
 	}
 	s.salted.add(layout.Version, salted)
-	s.log.Debug("batch noted", "batch", intent.Batch)
+	s.log.Debug("batch noted", "batch", entry.Batch)
 	return nil
 }
 
@@ -54,7 +54,8 @@ func (s *ClickHouse) insertNote(ctx context.Context, shard *cluster.Shard, table
 	})
 }
 
-func ledgerEntry(intent consumers.Intent) proto.Input {
+func ledgerEntry(entry consumers.Entry) proto.Input {
+	intent := entry.Intent
 	var (
 		partitions   proto.ColInt32
 		starts, ends proto.ColInt64
@@ -75,6 +76,7 @@ func ledgerEntry(intent consumers.Intent) proto.Input {
 		{Name: "starts", Data: &proto.ColArr[int64]{Offsets: oneRow, Data: &starts}},
 		{Name: "ends", Data: &proto.ColArr[int64]{Offsets: oneRow, Data: &ends}},
 		{Name: "terms", Data: terms},
+		{Name: "truncated", Data: proto.ColBool{entry.Truncated}},
 	}
 }
 
@@ -84,7 +86,7 @@ func (s *ClickHouse) Progress(ctx context.Context, topic consumers.Topic, since 
 	if err != nil {
 		return nil, err
 	}
-	query := fmt.Sprintf(`SELECT partition, max(batch) AS newest, max(end) AS furthest FROM %s.batches
+	query := fmt.Sprintf(`SELECT partition, max(batch) AS newest, max(end) AS furthest FROM %s.batches FINAL
 		ARRAY JOIN partitions AS partition, ends AS end
 		WHERE topic = ? AND topic_id = ? AND batch >= ? GROUP BY partition`, s.options.Database)
 	progress := map[int32]consumers.Progress{}

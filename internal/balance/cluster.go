@@ -13,10 +13,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/saltline/saltline/consumers"
 	"github.com/saltline/saltline/internal/config"
 	"github.com/saltline/saltline/internal/control"
 	"github.com/saltline/saltline/internal/kafka"
@@ -180,19 +180,14 @@ func backlog[M control.Message](ctx context.Context, client *kgo.Client, followe
 
 // addLag leaves the lag unknown if the group has never committed.
 func (c *Cluster) addLag(ctx context.Context, partitions []Partition) error {
-	admin, name := kadm.NewClient(c.client), c.cfg.Kafka.Topic
-	commits, err := admin.FetchOffsets(ctx, c.cfg.Kafka.Group)
-	if errors.Is(err, kerr.GroupIDNotFound) || err == nil && len(commits[name]) == 0 {
-		return nil
-	}
-	starts, startErr := admin.ListStartOffsets(ctx, name)
-	ends, endErr := admin.ListEndOffsets(ctx, name)
-	if err := errors.Join(err, startErr, endErr); err != nil {
+	source := consumers.Source{Topic: c.cfg.Kafka.Topic}
+	_, positions, err := source.Positions(ctx, c.client, c.cfg.Kafka.Group)
+	if err != nil || !slices.ContainsFunc(positions, func(p consumers.Position) bool { return p.Committed }) {
 		return err
 	}
-	for id, end := range ends[name] {
-		if int(id) < len(partitions) && end.Err == nil {
-			partitions[id].Lag = new(max(0, end.Offset-max(commits[name][id].At, starts[name][id].Offset)))
+	for _, p := range positions {
+		if int(p.Partition) < len(partitions) && p.HasLeader {
+			partitions[p.Partition].Lag = new(p.Lag())
 		}
 	}
 	return nil

@@ -20,6 +20,8 @@ CREATE TABLE IF NOT EXISTS {{.Database}}.readings_local (
     slot   UInt16 COMMENT 'The unit that is placed on a shard',
     batch  UInt64 COMMENT 'The batch that stored the row' CODEC(ZSTD(1)),
     {{template "deadline"}},
+    -- Lets a check of recent batches pass over old parts.
+    INDEX by_batch batch TYPE minmax GRANULARITY 64,
     -- Grouped by slot too, or the filter on a shard's own slots would disable it.
     PROJECTION hourly (
         SELECT device, metric, tags, slot, toStartOfHour(ts), count(), count(value), min(value), max(value), sum(value), max(ts)
@@ -56,8 +58,18 @@ CREATE TABLE IF NOT EXISTS {{.Database}}.batches (
     partitions Array(Int32) CODEC(ZSTD(1)),
     starts     Array(Int64) CODEC(ZSTD(1)),
     ends       Array(Int64) CODEC(ZSTD(1)),
-    terms      String CODEC(ZSTD(1))
+    terms      String CODEC(ZSTD(1)),
+    truncated  Bool COMMENT 'Kafka lost records of the batch, and its ranges were cut down to the rest'
 ) ENGINE = {{.Engine "batches" "ReplacingMergeTree"}} ORDER BY (topic, topic_id, batch)
+SETTINGS {{template "durable"}};
+
+-- A copy, for listings, of the receipts that replays of dead letters leave in Kafka.
+CREATE TABLE IF NOT EXISTS {{.Database}}.replayed_letters (
+    topic_id    UUID,
+    partition   Int32,
+    offset      Int64,
+    received_ms Int64
+) ENGINE = {{.Engine "replayed_letters" "ReplacingMergeTree"}} ORDER BY (topic_id, partition, offset, received_ms)
 SETTINGS {{template "durable"}};
 
 -- Devices that may have rows outside their home slot.

@@ -1,0 +1,61 @@
+package consumers
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+// metadataAge is how soon new partitions are noticed.
+const metadataAge = 5 * time.Second
+
+// newGroupClient returns a client that only holds a membership. Fetching is done with others.
+func (o Options) newGroupClient(options ...kgo.Opt) (*kgo.Client, error) {
+	timeout := cmp.Or(o.SessionTimeout, 10*time.Second)
+	return kgo.NewClient(slices.Concat(o.Client, []kgo.Opt{
+		kgo.ConsumerGroup(o.Group),
+		kgo.ConsumeTopics(o.Topic),
+		kgo.DisableAutoCommit(),
+		kgo.SessionTimeout(timeout),
+		kgo.HeartbeatInterval(min(timeout/4, time.Second)),
+		kgo.RebalanceTimeout(timeout + stopGrace),
+		kgo.MetadataMaxAge(metadataAge),
+		kgo.MetadataMinAge(250 * time.Millisecond),
+		kgo.AdjustFetchOffsetsFn(func(context.Context, map[string]map[int32]kgo.Offset) (map[string]map[int32]kgo.Offset, error) {
+			return map[string]map[int32]kgo.Offset{}, nil
+		}),
+	}, options)...)
+}
+
+// leave ends a membership and closes its client, even if ctx has ended.
+func leave(ctx context.Context, client *kgo.Client, log *slog.Logger) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
+	defer cancel()
+	if err := client.LeaveGroupContext(ctx); err != nil {
+		log.Warn("could not leave the group, which will wait for the session to time out", "error", err)
+	}
+	client.Close()
+}
+
+// onGroupError hears why a client is out of its group. The client tries again by itself.
+type onGroupError func(error)
+
+// OnGroupManageError implements [kgo.HookGroupManageError].
+func (hear onGroupError) OnGroupManageError(err error) { hear(err) }
+
+func explainJoin(err error) error {
+	switch {
+	case errors.Is(err, kerr.InconsistentGroupProtocol):
+		return fmt.Errorf("'ingest resume' or another program holds the group (kafka.group): %w", err)
+	case errors.Is(err, kerr.InvalidSessionTimeout):
+		return fmt.Errorf("the brokers do not allow this ingest.session_timeout: %w", err)
+	}
+	return err
+}
