@@ -26,5 +26,7 @@ func main() {
 		newSaltCommand(app),
 		newPlanCommand(app),
 		newTokenCommand(app),
+		newStatusCommand(app),
+		newDeadCommand(app),
 	))
 }

@@ -1,0 +1,67 @@
+package deadletters
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/saltline/saltline/internal/config"
+	"github.com/saltline/saltline/internal/mapping"
+	"github.com/saltline/saltline/publisher"
+	"github.com/saltline/saltline/reading"
+)
+
+// converter reads letters under today's mappings and limits.
+type converter struct {
+	mappings *mapping.Set
+	// forced names the mapping for every letter, or is empty. relayed names the one for the relay's.
+	forced, relayed string
+	reader          mapping.Reader
+}
+
+func newConverter(cfg config.Config, forced string) (*converter, error) {
+	mappings, err := mapping.NewSet(cfg.Mappings)
+	if err == nil && forced != "" {
+		_, err = mappings.Named(forced)
+	}
+	return &converter{mappings, forced, cfg.Relay.Mapping, mapping.Reader{Rules: new(cfg.Rules())}}, err
+}
+
+func (c *converter) route(source string) (mapping.Route, error) {
+	switch kind, topic, _ := strings.Cut(source, ":"); {
+	case c.forced == "" && kind == "mqtt":
+		route, err := c.mappings.Topic(topic)
+		if err != nil {
+			err = fmt.Errorf("topic %.200q: %w", topic, err)
+		}
+		return route, err
+	case c.forced == "" && kind == "kafka":
+		return c.mappings.Named(c.relayed)
+	default:
+		return c.mappings.Named(cmp.Or(c.forced, "native"))
+	}
+}
+
+// add puts a letter's readings in the batch, up to the first that is still bad.
+func (c *converter) add(letter Letter, batch *publisher.Batch) error {
+	route, err := c.route(letter.Source)
+	if errors.Is(err, mapping.ErrIgnored) {
+		return nil // Today it would not have become a dead letter.
+	}
+	if err != nil {
+		return err
+	}
+	for r, err := range c.reader.Read(route, []byte(letter.Payload)) {
+		if err != nil {
+			return err
+		}
+		if r.Time.IsZero() {
+			r.Time = letter.Received
+		}
+		if err := batch.Add(r); err != nil && (!errors.Is(err, reading.ErrNoValues) || r.Skipped == 0) {
+			return err
+		}
+	}
+	return nil
+}
