@@ -71,6 +71,10 @@ func (s *ClickHouse) ledgerAfter(ctx context.Context, topic consumers.Topic, aft
 }
 
 // selectFrom runs a query on one table of a shard, where a missing row would decide something.
-func selectFrom(ctx context.Context, shard *cluster.Shard, _ string, rows any, query string, arguments ...any) error {
-	return shard.Blame(shard.Conn.Select(ctx, rows, query, arguments...))
+func selectFrom(ctx context.Context, shard *cluster.Shard, table string, rows any, query string, arguments ...any) error {
+	server, err := shard.Synced(ctx, table)
+	if err != nil {
+		return err
+	}
+	return server.Blame(server.Conn.Select(ctx, rows, query, arguments...))
 }
