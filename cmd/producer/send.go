@@ -217,7 +217,13 @@ func (s *sendRun) explainResume(result files.Result, paths []string) {
 			words = append(words, "--"+flag.Name+"="+value)
 		}
 	})
-	words = append(append(words, fmt.Sprintf("--skip=%d", result.Rows), "--"), paths...)
+	words = append(words, fmt.Sprintf("--skip=%d", result.Rows))
+	for _, path := range paths {
+		if path != input.Stdin && strings.HasPrefix(path, "-") {
+			path = "./" + path // or it would pass for a flag
+		}
+		words = append(words, path)
+	}
 	for i, word := range words {
 		words[i] = shellQuote(word)
 	}

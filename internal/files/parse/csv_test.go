@@ -94,6 +94,7 @@ func timeCases() []fileCase {
 	return []fileCase{
 		{name: "no time", text: "temp,n\n1,2\n", options: x, want: "stop no column holds the time…--time-field…--arrival-time…"},
 		{name: "time of arrival", text: "temp\n1\n", options: Options{Device: "x", ArrivalTime: true}, want: "x 0001-01-01T00:00:00 temp=1"},
+		{name: "arrival only if need be", text: "time,n\n2024-03-14 10:00,1\n,1\n", options: Options{Device: "x", ArrivalTime: true}, want: ten + "\nx 0001-01-01T00:00:00 n=1"},
 		{name: "only a time of day", text: "time,n\n10:00:00,1\n", options: x, want: "stop …has no date…"},
 		{name: "uptime", text: "time,n\n1500,1\n", options: x, want: "stop …has no date…"},
 		{name: "two candidates", text: "start_time,end_time,n\n2024-03-14 10:00,2024-03-14 11:00,1\n", options: x, want: "stop …choose with --time-field"},

@@ -48,8 +48,8 @@ func newPlan(names []string, sample []table.Row, options *Options) (*plan, error
 			c.role = asNothing
 		}
 	}
-	if p.time == nil && !options.ArrivalTime {
-		if err := p.findTime(options.TimeFormat); err != nil {
+	if p.time == nil {
+		if err := p.findTime(options); err != nil {
 			return nil, err
 		}
 	}

@@ -31,11 +31,11 @@ func (c *column) tellsHour() bool {
 }
 
 // findTime picks the column that holds the time, or those that hold its parts.
-func (p *plan) findTime(format TimeFormat) error {
+func (p *plan) findTime(options *Options) error {
 	dated := p.with(func(c *column) bool {
 		named := timeRank(c.name) < noRank
 		// Only its name can tell a time from any other large number.
-		return c.role == asValue && c.mostly(func(cell string) bool { return format.recognises(cell) && (named || !isNumber(cell)) })
+		return c.role == asValue && c.mostly(func(cell string) bool { return options.TimeFormat.recognises(cell) && (named || !isNumber(cell)) })
 	})
 	order := func(i int) int {
 		c := &p.columns[i]
@@ -52,6 +52,7 @@ func (p *plan) findTime(format TimeFormat) error {
 	switch {
 	case min(year, month, day) >= 0 && (dated == nil || order(dated[0]) >= noRank):
 		p.time = append(p.label(year, month, day), p.findTimeOfDay(day)...)
+	case dated == nil && options.ArrivalTime:
 	case dated == nil:
 		// Reading such a column explains what is wrong with it.
 		if p.time = p.label(p.best(timeNames, func(c *column) bool { return !isOneOf("data", c.name) })); p.time == nil {
