@@ -166,6 +166,9 @@ func (f *fileSend) take(row parse.Row) bool {
 		if strings.Contains(err.Error(), "UTF-8") {
 			err = fmt.Errorf("%w (--encoding names another encoding, such as windows-1252)", err)
 		}
+		if row.Element > 0 {
+			err = fmt.Errorf("record %d: %w", row.Element, err)
+		}
 		f.sender.OnReject(f.result.Path, row.Line, err)
 	}
 	return !full || f.out.flush(*t)

@@ -169,6 +169,11 @@ func TestDryRunNeedsNoKafka(t *testing.T) {
 	expect(t, strings.Join(strings.Fields(stdout), " "),
 		"dates as dmy (shown by line 2)", "readings 2 devices 2 span 2024-03-14T00:00:00Z to 2024-04-01T00:00:00Z", "temp 2 0.3 0")
 
+	array := write(t, "a.json", `[{"device":"a","ts":1710410400,"n":1},{"device":"a","ts":5,"n":1}]`)
+	_, stderr, code = testenv.Run(t, "producer", "send", absent, "--dry-run", array)
+	expectCode(t, code, cli.ExitData, stderr)
+	expect(t, stderr, "a.json:1: record 2: time 1970")
+
 	_, stderr, code = testenv.Run(t, "producer", "send", absent, path)
 	expectCode(t, code, cli.ExitUnavailable, stderr)
 }

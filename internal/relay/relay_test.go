@@ -182,6 +182,10 @@ func TestRecordsBecomeReadingsOrDeadLetters(t *testing.T) {
 		return &kgo.Record{Key: []byte(key), Value: []byte(value), Timestamp: start, Headers: []kgo.RecordHeader{{Key: "mqtt", Value: []byte(mqttTopic)}}}
 	}
 	b.produce(&kgo.Record{Value: []byte(`{"device":"too-early","n":0}`), Timestamp: start.Add(-time.Minute)})
+	aborter := testenv.KafkaClient(t, b.cfg.Kafka, kgo.TransactionalID(b.cfg.Kafka.Topic), kgo.DefaultProduceTopic(b.cfg.Relay.Topics[0]))
+	must(t, aborter.BeginTransaction())
+	must(t, aborter.ProduceSync(t.Context(), record("aborted", `{"n":0}`, "")).FirstErr())
+	must(t, aborter.EndTransaction(t.Context(), kgo.TryAbort))
 	b.produce(
 		record("", "", ""),
 		record("a", `{"n":null}`, ""),

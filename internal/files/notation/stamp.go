@@ -201,7 +201,8 @@ func (s *Stamp) zone(c *cursor) {
 // CutOffset reads an offset from UTC such as "+2", "-04:00" or "+0530" from the start of text.
 func CutOffset(text string) (minutes int, rest string, ok bool) {
 	c := cursor{text}
-	hours, mins := c.digitsAfter("+-"), ""
+	var mins string
+	hours := c.digitsAfter("+-")
 	if len(hours) == 4 {
 		hours, mins = hours[:2], hours[2:]
 	} else {

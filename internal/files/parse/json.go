@@ -182,11 +182,15 @@ func (j *jsonReader) readFlat(record []byte, line int) (*reading.Reading, error)
 }
 
 func (j *jsonReader) finish(line int, r *reading.Reading, err error) Row {
-	if err != nil {
-		return Row{Line: line, Err: err}
+	if err == nil && r.Time.IsZero() && !j.options.ArrivalTime {
+		err = errNoTime
 	}
-	if r.Time.IsZero() && !j.options.ArrivalTime {
-		return Row{Line: line, Err: errNoTime}
+	row := Row{Line: line, Reading: r, Err: err}
+	if j.splitter.depth > 0 {
+		row.Element = j.splitter.records
+	}
+	if err != nil {
+		return row
 	}
 	for i := 0; i < len(r.Values) && !j.typed; i++ {
 		if v := &r.Values[i]; v.Kind == reading.KindText {
@@ -196,7 +200,7 @@ func (j *jsonReader) finish(line int, r *reading.Reading, err error) Row {
 		}
 	}
 	dropMissing(r, j.options.Missing)
-	return Row{Line: line, Reading: r}
+	return row
 }
 
 // dropMissing takes out the values that --missing names.

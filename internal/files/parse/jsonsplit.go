@@ -25,26 +25,29 @@ type jsonSplitter struct {
 	// byLine lets a line that looks whole pass unexamined, for a caller that splits it further.
 	byLine bool
 
-	depth  int // of the arrays around the next record
-	indent int
-	atEOF  bool
+	depth   int // of the arrays around the next record
+	indent  int
+	records int // cut so far
+	atEOF   bool
 }
 
 // next returns a record, which is valid until the next call, or io.EOF.
 func (s *jsonSplitter) next() (record []byte, line int, err error) {
+	outside := func() bool { return s.list != "" && s.depth == 0 }
 	for {
-		if s.list != "" && s.depth == 0 {
-			err = s.seekList()
+		if outside() {
+			if err := s.seekList(); err != nil {
+				return nil, s.text.Line(), err
+			}
 		}
-		if err == nil && (s.list == "" || s.depth > 0) {
-			line, record, err = s.cut()
+		if !outside() {
+			if line, record = s.cut(); record != nil {
+				s.records++
+				return record, line, nil
+			}
 		}
 		switch {
-		case err != nil:
-			return nil, max(line, s.text.Line()), err
-		case record != nil:
-			return record, line, nil
-		case s.list != "" && s.depth == 0 && listStart.Match(s.text.Window()):
+		case outside() && listStart.Match(s.text.Window()):
 		case s.atEOF && s.depth > 0:
 			s.depth = 0
 			return nil, s.text.Line(), splitError{errors.New("the array has no closing ], so the file seems to be cut off")}
@@ -57,7 +60,6 @@ func (s *jsonSplitter) next() (record []byte, line int, err error) {
 				return nil, s.text.Line(), err
 			}
 		}
-		err = nil
 	}
 }
 
@@ -83,7 +85,7 @@ func (s *jsonSplitter) seekList() error {
 }
 
 // cut consumes the next record, and returns nil if the window or the list ends first.
-func (s *jsonSplitter) cut() (line int, record []byte, err error) {
+func (s *jsonSplitter) cut() (line int, record []byte) {
 	window := s.text.Window()
 	at := 0
 between:
@@ -98,7 +100,7 @@ between:
 		case c == ']' && s.depth > 0:
 			if s.depth--; s.depth == 0 && s.list != "" {
 				s.consume(at + 1)
-				return 0, nil, nil
+				return 0, nil
 			}
 		case c != ',' && c != '\r':
 			break between
@@ -106,7 +108,7 @@ between:
 	}
 	s.consume(at)
 	if window = window[at:]; len(window) == 0 {
-		return 0, nil, nil
+		return 0, nil
 	}
 
 	var length int
@@ -124,13 +126,13 @@ between:
 		length = bytes.IndexAny(window, "\r\n")
 	}
 	if length < 0 && !s.atEOF {
-		return 0, nil, nil
+		return 0, nil
 	} else if length < 0 {
 		length = len(window)
 	}
 	line = s.text.Line()
 	s.consume(length)
-	return line, window[:length], nil
+	return line, window[:length]
 }
 
 // objectLine returns the length of the first line if it ends an object and the next line starts

@@ -79,7 +79,9 @@ type Options struct {
 // Row is one row of a file: a reading that has yet to pass [reading.Rules.Check], or the reason
 // why it is none. The reading is valid until the next row.
 type Row struct {
-	Line    int
+	Line int
+	// Element counts the records of a JSON array, which may all be on one line. Otherwise it is 0.
+	Element int
 	Reading *reading.Reading
 	Err     error
 }
