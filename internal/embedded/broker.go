@@ -19,12 +19,8 @@ import (
 )
 
 const (
-	// offsetRetention is forever, short of overflowing a Duration: a group that
-	// lost its offsets cannot tell what it has stored.
-	offsetRetention = 200 * 365 * 24 * time.Hour
-	// retentionInterval also delays the first sweep after a start, which gives
-	// ingest time to store records that expired while the broker was off.
-	retentionInterval = 5 * time.Minute
+	// never is as long as fits a Duration with room to spare.
+	never = 200 * 365 * 24 * time.Hour
 	// segmentBytes is small because disk is given back a segment at a time.
 	segmentBytes = 16 << 20
 	// minSessionTimeout lets a group on one machine notice a dead member quickly.
@@ -41,6 +37,10 @@ type BrokerOptions struct {
 }
 
 // Broker is a running Kafka broker. Close stops it.
+//
+// It expires nothing by itself. Not offsets, because a group that lost them cannot
+// tell what it has stored. And not records, because kfake's cleaner can empty a
+// partition, which then restarts at offset 0.
 type Broker struct{ *kfake.Cluster }
 
 // StartBroker starts a broker, with whatever an earlier one left in its folder.
@@ -56,8 +56,8 @@ func StartBroker(ctx context.Context, options BrokerOptions, extra ...kfake.Opt)
 		kfake.DataDir(options.Dir),
 		kfake.GroupMinSessionTimeout(minSessionTimeout),
 		kfake.BrokerConfigs(map[string]string{
-			"offsets.retention.minutes": strconv.Itoa(int(offsetRetention.Minutes())),
-			"log.cleaner.backoff.ms":    strconv.FormatInt(retentionInterval.Milliseconds(), 10),
+			"offsets.retention.minutes": strconv.Itoa(int(never.Minutes())),
+			"log.cleaner.backoff.ms":    strconv.FormatInt(never.Milliseconds(), 10),
 			"log.segment.bytes":         strconv.Itoa(segmentBytes),
 		}),
 	}

@@ -14,7 +14,7 @@ import (
 	"github.com/saltline/saltline/internal/testenv"
 )
 
-func TestARestartKeepsOffsetsAndRetention(t *testing.T) {
+func TestARestartKeepsRecordsAndOffsets(t *testing.T) {
 	t.Parallel()
 	options, cfg := embedded.BrokerOptions{Dir: t.TempDir()}, config.Default().Kafka
 	cfg.Partitions = 1
@@ -29,28 +29,25 @@ func TestARestartKeepsOffsetsAndRetention(t *testing.T) {
 	broker, client := start()
 	_, err := kafka.EnsureTopic(t.Context(), client, kafka.ReadingsTopic(cfg))
 	must(t, err)
-	for _, age := range []time.Duration{30 * 24 * time.Hour, 0} {
-		must(t, client.ProduceSync(t.Context(), &kgo.Record{Timestamp: time.Now().Add(-age)}).FirstErr())
+	for range 2 {
+		must(t, client.ProduceSync(t.Context(), kgo.StringRecord("x")).FirstErr())
 	}
 	var commit kadm.Offsets
 	commit.AddOffset(cfg.Topic, 0, 2, -1)
 	must(t, kadm.NewClient(client).CommitAllOffsets(t.Context(), cfg.Group, commit))
 	broker.Close()
 
-	broker, client = start()
+	_, client = start()
 	admin := kadm.NewClient(client)
 	committed, err := admin.FetchOffsets(t.Context(), cfg.Group)
 	must(t, err)
 	if at := committed[cfg.Topic][0].At; at != 2 {
 		t.Errorf("the committed offset is %d", at)
 	}
-	for want := range int64(2) {
-		starts, err := admin.ListStartOffsets(t.Context(), cfg.Topic)
-		must(t, err)
-		if got := starts[cfg.Topic][0].Offset; got != want {
-			t.Errorf("after %d sweeps the log starts at %d", want, got)
-		}
-		broker.ApplyRetention()
+	ends, err := admin.ListEndOffsets(t.Context(), cfg.Topic)
+	must(t, err)
+	if end := ends[cfg.Topic][0].Offset; end != 2 {
+		t.Errorf("the log ends at %d", end)
 	}
 
 	described, err := admin.DescribeBrokerConfigs(t.Context(), 0)

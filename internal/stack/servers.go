@@ -45,8 +45,10 @@ func (s *Stack) startKafka(ctx context.Context, options Options, data *folder) e
 	s.stops = append(s.stops, func() error { broker.Close(); return nil })
 	s.Addresses = append(s.Addresses, Address{"kafka", broker.Addr()})
 
-	kafka := &s.Config.Kafka
+	kafka := s.Config.Kafka
 	kafka.Brokers, kafka.Replication, kafka.TLS, kafka.SASL = []string{broker.Addr()}, 0, config.TLS{}, config.SASL{}
+	s.Config.Kafka = kafka
+	s.launch(ctx, func(ctx context.Context) error { return s.enforceRetention(ctx, kafka) })
 	return nil
 }
 
