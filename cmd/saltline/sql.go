@@ -14,6 +14,9 @@ import (
 // formatClause would be ignored, as the native protocol has only one format.
 var formatClause = regexp.MustCompile(`(?i)\sFORMAT\s+(CSV|TSV|TabSeparated|JSON|Pretty|Vertical|Markdown|Parquet)\w*[\s;]*$`)
 
+// insertWithoutRows would have the server wait for rows that never come.
+var insertWithoutRows = regexp.MustCompile(`(?is)^\s*INSERT\s+INTO\s+(TABLE\s+)?[^\s(]+\s*(\([^()]*\))?\s*(VALUES|FORMAT\s+\w+)?[\s;]*$`)
+
 func newSQLCommand(app *cli.App) *cobra.Command {
 	var format string
 	command := &cobra.Command{
@@ -37,6 +40,8 @@ Rows are printed as a table on a terminal, and as TSV with no headings into a pi
 			switch {
 			case strings.TrimSpace(statement) == "":
 				return cli.Usagef("the statement is empty")
+			case insertWithoutRows.MatchString(statement):
+				return cli.Usagef("put the rows in the INSERT itself; to load a file of readings, use 'producer send'")
 			case formatClause.MatchString(statement):
 				return cli.Usagef("a FORMAT clause has no effect here: use --format, or ClickHouse's HTTP interface for other formats")
 			case chosen == "" && cli.IsTerminal(out):
