@@ -128,9 +128,14 @@ func (s *ClickHouse) layoutOf(ctx context.Context, id consumers.BatchID) (cluste
 	return s.cluster.At(ctx, uint16(id.Epoch()))
 }
 
-// Begin starts a batch under the sink's rules.
+// Begin starts a batch under the sink's rules. Where the database keeps readings
+// for less time than those allow, older ones become dead letters too.
 func (s *ClickHouse) Begin() consumers.Builder {
-	return s.newBuilder(newTerms(s.options.Rules, time.Now()))
+	rules := s.options.Rules
+	if latest := s.latest.Load(); latest != nil && latest.Retention.Keep > 0 {
+		rules.Retention = min(cmp.Or(rules.Retention, latest.Retention.Keep), latest.Retention.Keep)
+	}
+	return s.newBuilder(newTerms(rules, time.Now()))
 }
 
 // Rebuild starts a batch under the terms of an earlier one.

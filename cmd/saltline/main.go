@@ -22,6 +22,7 @@ func main() {
 		newDemoCommand(app),
 		newUpCommand(app),
 		newSQLCommand(app),
+		newShardsCommand(app),
 		newTopCommand(app),
 		newSaltCommand(app),
 		newPlanCommand(app),

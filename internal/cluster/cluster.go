@@ -188,6 +188,8 @@ type Layout struct {
 	*shardmap.Map
 	// Shards are in order of id.
 	Shards []*Shard
+	// Retention is the newest that these shards hold.
+	Retention Retention
 }
 
 // Shard returns one of the layout's shards, or nil.

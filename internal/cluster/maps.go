@@ -60,7 +60,7 @@ func (c *Cluster) Current(ctx context.Context) (Layout, error) {
 	if survey.Map == nil {
 		return Layout{}, cmp.Or(failure, ErrNoMap)
 	}
-	layout, err := c.layout(ctx, survey.Map.Version, survey.Reached)
+	layout, err := c.Layout(survey.Map, survey.Reached)
 	if err != nil {
 		return Layout{}, errors.Join(failure, err)
 	}
@@ -68,25 +68,41 @@ func (c *Cluster) Current(ctx context.Context) (Layout, error) {
 }
 
 // At returns the layout of a given version, on the shards that [Cluster.Current] has identified.
+// It leaves out the targets of a move that was cancelled, which may be lost for good.
 func (c *Cluster) At(ctx context.Context, version uint16) (Layout, error) {
 	members, err := c.Members(ctx)
 	if err != nil {
 		return Layout{}, err
 	}
-	var known []*Shard
+	var (
+		known  []*Shard
+		newest uint16
+	)
 	for _, member := range members {
-		if member.ID() != 0 {
-			known = append(known, member.Shard)
+		if last := member.state.Load(); last.id != 0 {
+			known, newest = append(known, member.Shard), max(newest, last.newest)
 		}
 	}
-	return c.layout(ctx, version, known)
-}
-
-func (c *Cluster) layout(ctx context.Context, version uint16, shards []*Shard) (Layout, error) {
-	m, err := c.Map(ctx, version, shards)
+	// Those that hold the newest map were up a moment ago, and hold all older ones too.
+	holders := slices.DeleteFunc(slices.Clone(known), func(s *Shard) bool { return s.state.Load().newest < newest })
+	m, err := c.Map(ctx, version, holders)
 	if err != nil {
 		return Layout{}, err
 	}
+	if version < newest && m.Targets != [shardmap.Slots]shardmap.ShardID{} {
+		next, err := c.Map(ctx, version+1, holders)
+		if err != nil {
+			return Layout{}, err
+		}
+		if next.Owners == m.Owners {
+			m = &shardmap.Map{Version: version, Owners: m.Owners}
+		}
+	}
+	return c.Layout(m, known)
+}
+
+// Layout finds each shard of a map among shards that have been identified.
+func (c *Cluster) Layout(m *shardmap.Map, shards []*Shard) (Layout, error) {
 	layout := Layout{Map: m}
 	for _, id := range m.Shards() {
 		found := slices.DeleteFunc(slices.Clone(shards), func(s *Shard) bool { return s.ID() != id })
@@ -96,6 +112,9 @@ func (c *Cluster) layout(ctx context.Context, version uint16, shards []*Shard) (
 			return Layout{}, fmt.Errorf("shard %s holds slots, but is down or not in the cluster (clickhouse.cluster)", id)
 		case 1:
 			layout.Shards = append(layout.Shards, found[0])
+			if held := found[0].state.Load().retention; held.Sequence > layout.Retention.Sequence {
+				layout.Retention = held
+			}
 		default:
 			return Layout{}, fmt.Errorf("%s and %s both say that they are shard %s: is one a copy of the other?", found[0].Addr, found[1].Addr, id)
 		}

@@ -35,10 +35,19 @@ type Shard struct {
 
 // state is what a shard said when it was last identified.
 type state struct {
-	id     shardmap.ShardID
-	newest uint16 // Version of the shard map.
-	server time.Time
-	local  time.Time // Taken after server, and with a monotonic part.
+	id        shardmap.ShardID
+	newest    uint16 // Version of the shard map.
+	retention Retention
+	server    time.Time
+	local     time.Time // Taken after server, and with a monotonic part.
+}
+
+// Retention is how long an operator has agreed that readings be kept.
+type Retention struct {
+	// Sequence counts the agreements. The highest is in force.
+	Sequence uint32
+	// Keep is 0 if nothing expires.
+	Keep time.Duration
 }
 
 // ID is the shard's stored id, or 0 if it has not been reached yet.
@@ -123,13 +132,15 @@ func (s *Shard) ServerTime(local time.Time) time.Time {
 
 // identify reads the shard's state afresh.
 func (s *Shard) identify(ctx context.Context) (state, error) {
-	server, err := s.Synced(ctx, "shard_maps")
+	server, err := s.Synced(ctx, "shard_maps", "retentions")
 	if err != nil {
 		return state{}, err
 	}
 	var now state
-	query := fmt.Sprintf("SELECT (SELECT id FROM %[1]s.shard_identity), now64(), max(version) FROM %[1]s.shard_maps", s.database)
-	if err := server.Conn.QueryRow(ctx, query).Scan((*uint32)(&now.id), &now.server, &now.newest); err != nil {
+	query := fmt.Sprintf(`SELECT (SELECT id FROM %[1]s.shard_identity), now64(), (SELECT max(version) FROM %[1]s.shard_maps),
+		max(sequence), toInt64(argMax(seconds, sequence) * 1000000000) FROM %[1]s.retentions`, s.database)
+	row := server.Conn.QueryRow(ctx, query)
+	if err := row.Scan((*uint32)(&now.id), &now.server, &now.newest, &now.retention.Sequence, (*int64)(&now.retention.Keep)); err != nil {
 		return state{}, server.Blame(err)
 	}
 	now.local = time.Now()

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"text/template"
 
@@ -39,14 +38,6 @@ const ownPrefix = "shard_own_"
 
 // own names a shard's view of the slots that it owns under a map.
 func (v View) own(m *shardmap.Map) string { return ownPrefix + m.Fingerprint() + "_" + string(v) }
-
-// SlotIn is the condition that a row is in one of the slots.
-func SlotIn(slots []shardmap.Slot) string {
-	if len(slots) == 0 {
-		return "slot >= " + strconv.Itoa(shardmap.Slots)
-	}
-	return "slot IN (" + strings.ReplaceAll(strings.Trim(fmt.Sprint(slots), "[]"), " ", ", ") + ")"
-}
 
 // viewWriter writes the statements that create views.
 type viewWriter struct {
@@ -187,21 +178,4 @@ func DropOtherViews(ctx context.Context, database string, server *cluster.Server
 		return err
 	}
 	return server.Exec(ctx, drops...)
-}
-
-// OnShard is a table expression with which any server of the cluster reads
-// those rows of one shard's table that meet a condition.
-func OnShard(c *cluster.Cluster, shard shardmap.ShardID, table, condition string) string {
-	return fmt.Sprintf("cluster('%s', view(SELECT * FROM %[2]s.%s WHERE (SELECT id FROM %[2]s.%[4]s) = %d AND %s))",
-		c.Name, c.Database, table, identityView, uint32(shard), condition)
-}
-
-// CopyShared copies tables that every shard holds in full, and in which a repeated row does no harm.
-func CopyShared(ctx context.Context, c *cluster.Cluster, from, to *cluster.Shard, tables ...string) error {
-	for _, table := range tables {
-		if err := to.Write(ctx, fmt.Sprintf("INSERT INTO %s.%s SELECT * FROM %s", c.Database, table, OnShard(c, from.ID(), table, "true"))); err != nil {
-			return fmt.Errorf("copy %s from %s: %w", table, from.Addr, err)
-		}
-	}
-	return nil
 }

@@ -112,3 +112,15 @@ func (m *Map) Fingerprint() string {
 	}
 	return fmt.Sprintf("%012x", xxhash.Sum64(owners)>>16)
 }
+
+// Moving counts the slots that are moving to a shard, and those that are moving from it.
+func (m *Map) Moving(shard ShardID) (incoming, outgoing int) {
+	for slot, target := range m.Targets {
+		if target == shard {
+			incoming++
+		} else if target != 0 && m.Owners[slot] == shard {
+			outgoing++
+		}
+	}
+	return incoming, outgoing
+}

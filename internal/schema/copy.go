@@ -1,0 +1,48 @@
+package schema
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/saltline/saltline/internal/cluster"
+	"github.com/saltline/saltline/internal/shardmap"
+)
+
+// SlotIn is the condition that a row is in one of the slots.
+func SlotIn(slots []shardmap.Slot) string {
+	if len(slots) == 0 {
+		return "slot >= " + strconv.Itoa(shardmap.Slots)
+	}
+	return "slot IN (" + strings.ReplaceAll(strings.Trim(fmt.Sprint(slots), "[]"), " ", ", ") + ")"
+}
+
+// OnShard is a table expression with which any server of the cluster reads
+// those rows of one shard's table that meet a condition.
+func OnShard(c *cluster.Cluster, shard shardmap.ShardID, table, condition string) string {
+	return fmt.Sprintf("cluster('%s', view(SELECT * FROM %[2]s.%s WHERE (SELECT id FROM %[2]s.%[4]s) = %d AND %s))",
+		c.Name, c.Database, table, identityView, uint32(shard), condition)
+}
+
+// CopyShared copies tables that every shard holds in full, and in which a repeated row does no harm.
+func CopyShared(ctx context.Context, c *cluster.Cluster, from, to *cluster.Shard, tables ...string) error {
+	for _, table := range tables {
+		if err := to.Write(ctx, fmt.Sprintf("INSERT INTO %s.%s SELECT * FROM %s", c.Database, table, OnShard(c, from.ID(), table, "true"))); err != nil {
+			return fmt.Errorf("copy %s from %s: %w", table, from.Addr, err)
+		}
+	}
+	return nil
+}
+
+// CreateLike creates a table whose partitions can be attached to another. It is not replicated, even if that one is.
+func CreateLike(ctx context.Context, database string, server *cluster.Server, name, like string) error {
+	var partitionKey, sortingKey, policy string
+	const query = "SELECT if(partition_key = '', 'tuple()', partition_key), sorting_key, storage_policy FROM system.tables WHERE database = ? AND name = ?"
+	if err := server.Conn.QueryRow(ctx, query, database, like).Scan(&partitionKey, &sortingKey, &policy); err != nil {
+		return server.Blame(err)
+	}
+	return server.Blame(server.Conn.Exec(ctx, fmt.Sprintf(`CREATE TABLE %[1]s.%s AS %[1]s.%[3]s ENGINE = MergeTree PARTITION BY %s ORDER BY (%s)
+		SETTINGS storage_policy = ?, fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1`,
+		database, name, like, partitionKey, sortingKey), policy))
+}
