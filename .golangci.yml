@@ -48,6 +48,7 @@ linters:
       min-complexity: 35
     misspell:
       mode: restricted
+      ignore-rules: [mosquitto]
     nolintlint:
       require-explanation: true
       require-specific: true

@@ -28,6 +28,9 @@ spec:
         - name: gateway
           image: saltline
           command: [producer, serve, --config, /etc/saltline/saltline.yaml]
+          env:
+            # For the scrape above. Remove it if the Service is exposed outside the cluster.
+            - {name: SALTLINE_GATEWAY_PUBLIC_METRICS, value: "true"}
           ports:
             - {name: http, containerPort: 8080}
             - {name: mqtt, containerPort: 1883}

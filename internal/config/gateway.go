@@ -11,6 +11,7 @@ import (
 type Gateway struct {
 	Listen         string        `key:"listen" default:"127.0.0.1:8080" doc:"Address of the HTTP listener. Off loopback, senders need a token (see access.mode)."`
 	TLS            ServerTLS     `key:"tls" doc:"Serve HTTPS instead of HTTP."`
+	PublicMetrics  bool          `key:"public_metrics" doc:"Serve /metrics, which names the hottest devices, without a read token even where senders need one."`
 	MaxBody        Size          `key:"max_body" default:"32MiB" doc:"Largest request body, before and after gunzip."`
 	BodyMemory     Size          `key:"body_memory" default:"64MiB" doc:"Memory for all the request bodies being read at one time."`
 	ReadingMemory  Size          `key:"reading_memory" default:"192MiB" doc:"Memory for the readings made from all the requests and MQTT messages at hand. A reading takes about 300 bytes more than its JSON."`

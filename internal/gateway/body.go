@@ -84,7 +84,7 @@ func (b *bodies) readAll(from io.Reader, length int) (*body, error) {
 		switch {
 		case len(current.data) == most:
 			err = b.tooLarge()
-		case err == io.EOF:
+		case errors.Is(err, io.EOF):
 			return current, nil
 		case err != nil:
 			err = b.explain(err)

@@ -56,7 +56,7 @@ func newHandler(cfg config.Config, in *intake.Intake, guard *access.Guard, regis
 	others.HandleFunc("/", h.notFound)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch path := r.URL.Path; {
-		case path == "/metrics" && guard.Required():
+		case path == "/metrics" && guard.Required() && !cfg.Gateway.PublicMetrics:
 			// The metrics name the hottest devices.
 			if _, err := guard.AuthorizeRequest(r, access.Read); err != nil {
 				writeFailure(w, unauthorized(err))

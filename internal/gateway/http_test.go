@@ -222,6 +222,12 @@ func TestTokensOverTLS(t *testing.T) {
 	g.expectStored("a m.v=4", "a v=5")
 }
 
+func TestPublicMetricsOpenNothingElse(t *testing.T) {
+	g := start(t, func(cfg *config.Config) { cfg.Access.Mode, cfg.Gateway.PublicMetrics = config.AccessToken, true })
+	g.expect(g.request("GET", "/metrics", nil), 200)
+	g.expect(g.post(readings, one), 401)
+}
+
 func BenchmarkPost(b *testing.B) {
 	const json = `{"device":"pump-%d","ts":1790000000123,"values":{"rpm":1450,"temp":71.25,"bar":3.5,"amps":12.125}}` + "\n"
 	const line = "m,device=pump-%d rpm=1450,temp=71.25,bar=3.5,amps=12.125 1790000000123000000\n"

@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"errors"
+	"net/http"
 	"net/url"
 	"slices"
 	"strings"
@@ -41,7 +42,7 @@ func TestInfluxClient(t *testing.T) {
 	_, readyErr := client.Ready(t.Context())
 	must(t, errors.Join(pingErr, healthErr, readyErr))
 	err := client.WriteAPIBlocking("org", "bucket").WritePoint(t.Context(), point)
-	if refusal, ok := errors.AsType[*influxhttp.Error](err); !ok || refusal.StatusCode != 401 || refusal.Code != "unauthorized" {
+	if refusal, ok := errors.AsType[*influxhttp.Error](err); !ok || refusal.StatusCode != http.StatusUnauthorized || refusal.Code != "unauthorized" {
 		t.Errorf("with a wrong token: %v", err)
 	}
 }
