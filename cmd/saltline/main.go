@@ -21,6 +21,8 @@ func main() {
 	os.Exit(app.Main(
 		newDemoCommand(app),
 		newUpCommand(app),
+		newQueryCommand(app),
+		newDevicesCommand(app),
 		newSQLCommand(app),
 		newShardsCommand(app),
 		newTopCommand(app),

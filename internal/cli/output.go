@@ -46,6 +46,26 @@ func safeLines(text string) string {
 	return strings.Join(lines, "\n")
 }
 
+// SafeOnTerminal returns w, made to pass each line through [Safe] if it is a
+// terminal. It is for formats such as CSV, which must be exact in a file.
+func SafeOnTerminal(w io.Writer) io.Writer {
+	if IsTerminal(w) {
+		return safeWriter{w}
+	}
+	return w
+}
+
+type safeWriter struct{ terminal io.Writer }
+
+func (w safeWriter) Write(text []byte) (int, error) {
+	lines := strings.Split(string(text), "\n")
+	for i, line := range lines {
+		lines[i] = Safe(line)
+	}
+	_, err := io.WriteString(w.terminal, strings.Join(lines, "\n"))
+	return len(text), err
+}
+
 // Table lays out rows in aligned columns. Every cell passes through [Safe], and
 // a column of numbers is aligned to the right.
 type Table struct{ rows [][]string }

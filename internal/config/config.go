@@ -37,5 +37,8 @@ type Config struct {
 	Ingest  Ingest  `key:"ingest" doc:"One member of the consumer group."`
 	Storage Storage `key:"storage" doc:"The shape of the tables."`
 
+	Console Console `key:"console" doc:"The listener of saltline console."`
+	Query   Query   `key:"query" doc:"Limits of saltline query and the query API."`
+
 	Log Log `key:"log" doc:"Logs, which go to standard error."`
 }

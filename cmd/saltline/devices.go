@@ -1,0 +1,101 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/dustin/go-humanize/english"
+	"github.com/spf13/cobra"
+
+	"github.com/saltline/saltline/internal/cli"
+	"github.com/saltline/saltline/internal/cluster"
+	"github.com/saltline/saltline/internal/devices"
+	"github.com/saltline/saltline/internal/files/input"
+	"github.com/saltline/saltline/internal/query"
+)
+
+func newDevicesCommand(app *cli.App) *cobra.Command {
+	command := &cobra.Command{
+		Use:   "devices",
+		Short: "List devices and metrics, and import names and sites",
+		Example: `  saltline devices import devices.csv
+  saltline devices list pump`,
+	}
+	command.AddCommand(newDevicesImportCommand(app), newDevicesListCommand(app), newDevicesMetricsCommand(app))
+	return command
+}
+
+func newDevicesImportCommand(app *cli.App) *cobra.Command {
+	var (
+		idColumn string
+		only     bool
+	)
+	command := &cobra.Command{
+		Use:   "import FILE",
+		Short: "Load names, sites and other attributes onto every shard",
+		Long: `Load a CSV or other delimited file into the devices table; - is standard input.
+
+The header names the columns: device, and optionally name and site. Any other column
+is an attribute. A row replaces what was known of its device, so an import can be
+repeated. If any row is bad, nothing is imported.`,
+		Example: `  saltline devices import devices.csv
+  saltline devices import inventory.tsv --id-column "Serial no" --remove-others`,
+		Args: cobra.ExactArgs(1),
+		RunE: func(command *cobra.Command, args []string) error {
+			text, err := input.Open(command.Context(), args[0], input.Options{Stdin: command.InOrStdin()})
+			if err != nil {
+				return cli.Exit(cli.ExitUsage, err)
+			}
+			defer text.Close()
+			list, err := devices.Read(text, idColumn, app.Config.Rules())
+			if err != nil {
+				return cli.Exit(cli.ExitData, fmt.Errorf("nothing was imported from %s:\n%w", args[0], err))
+			}
+			shards, err := cluster.Open(app.Config.ClickHouse)
+			if err != nil {
+				return cli.Exit(cli.ExitConfig, err)
+			}
+			defer shards.Close()
+			count, err := devices.Store(command.Context(), shards, list, only)
+			if err != nil {
+				return cli.Exit(cli.ExitUnavailable, err)
+			}
+			_, err = fmt.Fprintf(command.OutOrStdout(), "Imported %s to %s.\n", english.Plural(len(list), "device", ""), english.Plural(count, "shard", ""))
+			return err
+		},
+	}
+	command.Flags().StringVar(&idColumn, "id-column", "", "`heading` of the column with the ids (default device, device_id or id)")
+	command.Flags().BoolVar(&only, "remove-others", false, "forget the devices that are not in the file; their readings stay")
+	return command
+}
+
+func newDevicesListCommand(app *cli.App) *cobra.Command {
+	var printer queryPrinter
+	command := &cobra.Command{
+		Use:   "list [TEXT]",
+		Short: "List the devices, or those whose id, name or site contains TEXT",
+		Example: `  saltline devices list
+  saltline devices list north --format csv`,
+		Args: cobra.MaximumNArgs(1),
+		RunE: func(command *cobra.Command, args []string) error {
+			return printer.print(app, command, query.Request{Kind: query.Devices, Search: strings.Join(args, "")})
+		},
+	}
+	printer.register(command)
+	return command
+}
+
+func newDevicesMetricsCommand(app *cli.App) *cobra.Command {
+	var printer queryPrinter
+	command := &cobra.Command{
+		Use:     "metrics [DEVICE]",
+		Short:   "List the metrics of a device, or of all",
+		Example: `  saltline devices metrics pump-7`,
+		Args:    cobra.MaximumNArgs(1),
+		RunE: func(command *cobra.Command, args []string) error {
+			return printer.print(app, command, query.Request{Kind: query.Metrics, Device: strings.Join(args, "")})
+		},
+	}
+	printer.register(command)
+	return command
+}

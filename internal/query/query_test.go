@@ -1,0 +1,240 @@
+package query_test
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/saltline/saltline/internal/cluster"
+	"github.com/saltline/saltline/internal/config"
+	"github.com/saltline/saltline/internal/query"
+	"github.com/saltline/saltline/internal/schema"
+	"github.com/saltline/saltline/internal/shardmap"
+	"github.com/saltline/saltline/internal/testenv"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// store is a migrated database and a reader of it.
+type store struct {
+	*query.Reader
+	t       *testing.T
+	cluster *cluster.Cluster
+	layout  cluster.Layout
+}
+
+func limits() config.Query { return config.Query{Timeout: time.Minute, Memory: 1 << 30} }
+
+func newStore(t *testing.T, cfg config.ClickHouse) store {
+	t.Helper()
+	c, err := cluster.Open(cfg)
+	must(t, err)
+	t.Cleanup(func() { _ = c.Close() })
+	_, err = schema.Migrate(t.Context(), c, schema.ByDay)
+	must(t, err)
+	layout, err := c.Current(t.Context())
+	must(t, err)
+	return store{query.NewReader(c, limits()), t, c, layout}
+}
+
+// insert stores a device's rows of metric, time, value, text and tags in its home slot.
+func (s store) insert(device, rows string) { s.insertAt(shardmap.HomeSlot(device), device, rows) }
+
+func (s store) insertAt(slot shardmap.Slot, device, rows string) {
+	s.t.Helper()
+	if !strings.HasPrefix(rows, "SELECT") {
+		rows = "SELECT * FROM values('m String, ts String, v Nullable(Float64), text String, tags String', " + rows + ")"
+	}
+	must(s.t, s.layout.Shard(s.layout.Owners[slot]).Write(s.t.Context(),
+		"INSERT INTO "+s.cluster.Database+".readings_local (device, slot, metric, ts, value, text, tags) SELECT ?, ?, * FROM ("+rows+")", device, uint16(slot)))
+}
+
+// lines returns a whole result as CSV, without the headings.
+func (s store) lines(request query.Request) []string {
+	s.t.Helper()
+	var out strings.Builder
+	_, err := query.Print(&out, query.CSV, s.Pages(s.t.Context(), request))
+	must(s.t, err)
+	return strings.Split(strings.TrimSuffix(out.String(), "\n"), "\n")[1:]
+}
+
+func TestAnswers(t *testing.T) {
+	t.Run("one server", func(t *testing.T) { checkAnswers(newStore(t, testenv.ClickHouse(t))) })
+	t.Run("two shards", func(t *testing.T) { checkAnswers(newStore(t, testenv.PrivateClickHouse(t, 2).Config())) })
+}
+
+func checkAnswers(s store) {
+	s.insert("pump", `('rpm', '2026-03-01 10:00:00', 10, '', ''), ('rpm', '2026-03-01 10:00:30.000000001', 20, '', ''),
+		('rpm', '2026-03-01 11:30:00', NULL, 'stalled', ''), ('mode', '2026-03-01 10:00:00', NULL, 'eco', ''), ('rpm', '2026-02-01 00:00:00', 1, '', '')`)
+	s.insertAt(0, "Meter", `('volts', '2026-03-01 10:10:00', 230, '', '{"phase":"a"}'), ('volts', '2026-03-01 10:30:00', 110, '', '{"phase":"b"}')`)
+	s.insertAt(1023, "Meter", `('volts', '2026-03-01 10:20:00', 232, '', '{"phase":"a"}'), ('volts', '2026-03-01 10:05:00', 112, '', '{"phase":"b"}')`)
+	for _, shard := range s.layout.Shards {
+		must(s.t, shard.Write(s.t.Context(), "INSERT INTO "+s.cluster.Database+".salted_devices VALUES ('Meter')"))
+		must(s.t, shard.Write(s.t.Context(), "INSERT INTO "+s.cluster.Database+".devices_local (device, name, site, attributes) VALUES "+
+			"('pump', 'Well pump', 'Östra', {'model':'p2'}), ('spare', '', 'depot', {})"))
+	}
+	const a, b = `"{""phase"":""a""}"`, `"{""phase"":""b""}"`
+	series := func(device, metric, from, to, step string) query.Request {
+		return query.Request{Kind: query.Series, Device: device, Metric: metric, From: from, To: to, Step: step}
+	}
+	hours := []string{"pump,mode,2026-03-01T10:00:00Z,1,,,,", "pump,rpm,2026-03-01T10:00:00Z,2,10,20,15,", "pump,rpm,2026-03-01T11:00:00Z,1,,,,"}
+	phases := []string{"Meter,volts,2026-03-01T00:00:00Z,2,110,112,111," + b, "Meter,volts,2026-03-01T00:00:00Z,2,230,232,231," + a}
+	pump := `pump,Well pump,Östra,"{""model"":""p2""}"`
+	for name, c := range map[string]struct {
+		request query.Request
+		want    []string
+	}{
+		"values": {series("pump", "", "2026-03-01", "", ""), []string{
+			"pump,mode,2026-03-01T10:00:00Z,,eco,", "pump,rpm,2026-03-01T10:00:00Z,10,,", "pump,rpm,2026-03-01T10:00:30.000000001Z,20,,", "pump,rpm,2026-03-01T11:30:00Z,,stalled,"}},
+		"from is in and to is out":     {series("pump", "rpm", "2026-03-01T11:00:00+01:00", "2026-03-01T10:00:30.000000001Z", ""), []string{"pump,rpm,2026-03-01T10:00:00Z,10,,"}},
+		"an hour before to":            {series("pump", "", "", "2026-03-01T12:00:00Z", ""), []string{"pump,rpm,2026-03-01T11:30:00Z,,stalled,"}},
+		"beyond the range of a column": {series("pump", "mode", "1800-01-01", "2400-01-01", ""), []string{"pump,mode,2026-03-01T10:00:00Z,,eco,"}},
+		"steps from the rollup":        {series("pump", "", "2026-03-01", "", "1h"), hours},
+		"steps from the rows":          {series("pump", "", "2026-03-01T00:00:01Z", "", "1h"), hours},
+		"part of a step":               {series("pump", "rpm", "2026-03-01T10:00:01Z", "2026-03-01T11:00:00Z", "1h"), []string{"pump,rpm,2026-03-01T10:00:00Z,1,20,20,20,"}},
+		"tags apart in the rollup":     {series("Meter", "", "2026-03-01", "2026-03-02", "1d"), phases},
+		"tags apart in the rows":       {series("Meter", "", "2026-03-01T00:00:01Z", "", "1d"), phases},
+		"an unknown device":            {series("Pump", "", "0", "", ""), []string{}},
+		"latest":                       {query.Request{Kind: query.Latest, Device: "pump"}, []string{"pump,mode,2026-03-01T10:00:00Z,,eco,", "pump,rpm,2026-03-01T11:30:00Z,,stalled,"}},
+		"latest by tag": {query.Request{Kind: query.Latest, Device: "Meter", Metric: "volts"},
+			[]string{"Meter,volts,2026-03-01T10:20:00Z,232,," + a, "Meter,volts,2026-03-01T10:30:00Z,110,," + b}},
+		"a device's metrics":  {query.Request{Kind: query.Metrics, Device: "pump"}, []string{"mode", "rpm"}},
+		"the fleet's metrics": {query.Request{Kind: query.Metrics}, []string{"mode", "rpm", "volts"}},
+		"devices":             {query.Request{Kind: query.Devices}, []string{"Meter,,,", pump, "spare,,depot,"}},
+		"devices by id":       {query.Request{Kind: query.Devices, Search: "mete"}, []string{"Meter,,,"}},
+		"devices by site":     {query.Request{Kind: query.Devices, Search: "öst"}, []string{pump}},
+		"no wildcards":        {query.Request{Kind: query.Devices, Search: "%"}, []string{}},
+	} {
+		whole := s.lines(c.request)
+		if diff := cmp.Diff(c.want, slices.AppendSeq([]string{}, slices.Values(slices.Sorted(slices.Values(whole))))); diff != "" {
+			s.t.Errorf("%s (-want +got):\n%s", name, diff)
+		}
+		if c.request.Limit = 1; len(whole) > 1 && !slices.Equal(s.lines(c.request), whole) {
+			s.t.Errorf("%s, a row at a time: %q, want %q", name, s.lines(c.request), whole)
+		}
+	}
+}
+
+func TestPagesNeitherDropNorRepeatRowsOfEqualTimes(t *testing.T) {
+	s := newStore(t, testenv.ClickHouse(t))
+	// 8 different rows at each of two times, and each of them 5 times over.
+	const rows = `SELECT 'm', toDateTime64('2026-03-01', 9, 'UTC') + number %% 2, %d + intDiv(number, 2) %% 4, '', ['', '{"k":"v"}'][intDiv(number, 8) %% 2 + 1] FROM numbers(80)`
+	s.insert("d", fmt.Sprintf(rows, 0))
+	request := query.Request{Kind: query.Series, Device: "d", From: "2026-01-01"}
+	want := s.lines(request)
+	if len(want) != 80 {
+		t.Fatalf("%d rows, want 80", len(want))
+	}
+	var got []string
+	request.Limit = 7
+	for page, err := range s.Pages(t.Context(), request) {
+		must(t, err)
+		if len(got) == 21 {
+			// Late arrivals with the same times, which sort both before and after the cursor.
+			s.insert("d", fmt.Sprintf(rows, 100))
+		}
+		got = append(got, strings.Fields(string(page.CSV(false)))...)
+	}
+	got = slices.DeleteFunc(got, func(line string) bool { return strings.Contains(line, "Z,10") })
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+}
+
+func TestLongTextsEndAPageEarly(t *testing.T) {
+	s := newStore(t, testenv.ClickHouse(t))
+	s.insert("d", `SELECT 'log', now64(9), NULL, repeat(toString(number), 500000), '' FROM numbers(8)`)
+	var sizes []int
+	for page, err := range s.Pages(t.Context(), query.Request{Kind: query.Series, Device: "d"}) {
+		must(t, err)
+		sizes = append(sizes, len(page.Rows))
+	}
+	if !slices.Equal(sizes, []int{5, 3}) {
+		t.Errorf("pages of %v rows, want 5 and 3", sizes)
+	}
+}
+
+func TestNamesAreOnlyEverText(t *testing.T) {
+	s := newStore(t, testenv.ClickHouse(t))
+	names := []string{`' OR 1=1 --`, `back\`, `\N`, "tab\tand\nline", `{device:String}`, `?$1@a`, `%s`, "NULL", "<script>", "设备"}
+	batch, err := s.layout.Shards[0].Conn.PrepareBatch(t.Context(), "INSERT INTO "+s.cluster.Database+".readings_local (device, metric, ts, value)")
+	must(t, err)
+	for _, name := range names {
+		must(t, errors.Join(batch.Append(name, name, time.Now(), 1.0), batch.Append(name, "other", time.Now(), 2.0)))
+	}
+	must(t, batch.Send())
+	for _, name := range names {
+		page, err := s.Page(t.Context(), query.Request{Kind: query.Series, Device: name, Metric: name})
+		must(t, err)
+		if len(page.Rows) != 1 || page.Rows[0].(*query.Value).Metric != name {
+			t.Errorf("device %q has the rows %s", name, page.CSV(false))
+		}
+	}
+	// Each name is a cursor in turn.
+	var out strings.Builder
+	_, err = query.Print(&out, query.JSON, s.Pages(t.Context(), query.Request{Kind: query.Devices, Limit: 1}))
+	must(t, err)
+	var listed []query.Device
+	must(t, json.Unmarshal([]byte(out.String()), &listed))
+	if !slices.EqualFunc(listed, slices.Sorted(slices.Values(names)), func(d query.Device, name string) bool { return d.Device == name }) {
+		t.Errorf("listed %s", &out)
+	}
+}
+
+func TestCSVKeepsTextFromBeingAFormula(t *testing.T) {
+	page := query.Page{Rows: []query.Row{
+		&query.Value{Device: "=cmd()", Metric: "@sum", Time: time.Unix(0, 0), Value: new(-1.5), Text: " +1"},
+		&query.Value{Device: "-a", Metric: "'b", Time: time.Unix(0, 0), Value: new(1e21), Text: "\t=1", Tags: map[string]string{"=": "<"}},
+	}}
+	const want = "'=cmd(),'@sum,1970-01-01T00:00:00Z,-1.5,' +1,\n'-a,''b,1970-01-01T00:00:00Z,1e+21,'\t=1,\"{\"\"=\"\":\"\"<\"\"}\"\n"
+	if got := string(page.CSV(false)); got != want {
+		t.Errorf("got  %q\nwant %q", got, want)
+	}
+}
+
+func TestLimitsNameTheirSetting(t *testing.T) {
+	s := newStore(t, testenv.ClickHouse(t))
+	s.insert("d", `SELECT 'm', addMilliseconds(toDateTime64('2026-03-01', 9, 'UTC'), number), number, '', '' FROM numbers(500000)`)
+	for setting, limits := range map[string]config.Query{
+		"query.timeout": {Timeout: time.Millisecond, Memory: 1 << 30},
+		"query.memory":  {Timeout: time.Minute, Memory: 1 << 20},
+	} {
+		_, err := query.NewReader(s.cluster, limits).Page(t.Context(), query.Request{Kind: query.Series, Device: "d", From: "2026-01-01", Step: "1ms"})
+		if !errors.Is(err, query.ErrTooCostly) || !strings.Contains(err.Error(), setting) {
+			t.Errorf("at a low %s: %v", setting, err)
+		}
+	}
+}
+
+func TestBadRequests(t *testing.T) {
+	s := newStore(t, testenv.ClickHouse(t))
+	s.insert("d", `SELECT 'm', now64(9), number, '', '' FROM numbers(2)`)
+	first, err := s.Page(t.Context(), query.Request{Kind: query.Series, Device: "d", Limit: 1})
+	must(t, err)
+	for want, request := range map[string]query.Request{
+		"name a device":      {},
+		"from: \"1h\"":       {Device: "d", From: "1h"},
+		"to: \"soon\"":       {Device: "d", To: "-soon"},
+		"must be before":     {Device: "d", From: "-1h", To: "now-2h"},
+		"step: \"0s\"":       {Device: "d", Step: "0s"},
+		"limit must be":      {Device: "d", Limit: query.MaxRows + 1},
+		"cursor: give":       {Device: "d", Cursor: first.Next[:20]},
+		"same other paramet": {Device: "another", Cursor: first.Next},
+	} {
+		request.Kind = query.Series
+		if _, err := s.Page(t.Context(), request); !errors.Is(err, query.ErrRequest) || !strings.Contains(err.Error(), want) {
+			t.Errorf("%+v: %v, want %q", request, err, want)
+		}
+	}
+}
