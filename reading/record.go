@@ -46,29 +46,42 @@ func ParseKey(key []byte) (device []byte, salt int, ok bool) {
 
 // AppendJSON appends the record value of a reading that passed [Rules.Check].
 func (r *Reading) AppendJSON(dst []byte) []byte {
-	w := jx.Writer{Buf: append(dst, `{"device":`...)}
-	w.Str(r.Device)
-	w.Buf = append(w.Buf, `,"ts":`...)
-	w.Buf = appendTime(w.Buf, r.Time)
-	w.Buf = append(w.Buf, `,"values":{`...)
+	dst = append(dst, `{"device":`...)
+	dst = appendString(dst, r.Device)
+	dst = append(dst, `,"ts":`...)
+	dst = appendTime(dst, r.Time)
+	dst = append(dst, `,"values":{`...)
 	for i := range r.Values {
 		v := &r.Values[i]
 		if i > 0 {
-			w.Buf = append(w.Buf, ',')
+			dst = append(dst, ',')
 		}
-		w.Str(v.Name)
-		w.Buf = append(w.Buf, ':')
+		dst = appendString(dst, v.Name)
+		dst = append(dst, ':')
 		if v.Kind == KindText {
-			w.Str(v.Text)
+			dst = appendString(dst, v.Text)
 		} else {
-			w.Buf = append(w.Buf, v.Text...)
+			dst = append(dst, v.Text...)
 		}
 	}
-	w.Buf = append(w.Buf, '}')
+	dst = append(dst, '}')
 	if len(r.Tags) > 0 {
-		w.Buf = r.AppendTags(append(w.Buf, `,"tags":`...))
+		dst = r.AppendTags(append(dst, `,"tags":`...))
 	}
-	return append(w.Buf, '}')
+	return append(dst, '}')
+}
+
+// appendString turns to jx only for text that needs escaping, since a
+// jx.Writer is always allocated.
+func appendString(dst []byte, s string) []byte {
+	for i := range len(s) {
+		if c := s[i]; c < ' ' || c == '"' || c == '\\' {
+			w := jx.Writer{Buf: dst}
+			w.Str(s)
+			return w.Buf
+		}
+	}
+	return append(append(append(dst, '"'), s...), '"')
 }
 
 func appendTime(dst []byte, t time.Time) []byte {
@@ -82,14 +95,14 @@ func appendTime(dst []byte, t time.Time) []byte {
 
 // AppendTags appends the tags as a JSON object. After [Rules.Check], equal tags give equal bytes.
 func (r *Reading) AppendTags(dst []byte) []byte {
-	w := jx.Writer{Buf: append(dst, '{')}
+	dst = append(dst, '{')
 	for i, tag := range r.Tags {
 		if i > 0 {
-			w.Buf = append(w.Buf, ',')
+			dst = append(dst, ',')
 		}
-		w.Str(tag.Name)
-		w.Buf = append(w.Buf, ':')
-		w.Str(tag.Value)
+		dst = appendString(dst, tag.Name)
+		dst = append(dst, ':')
+		dst = appendString(dst, tag.Value)
 	}
-	return append(w.Buf, '}')
+	return append(dst, '}')
 }
