@@ -2,7 +2,6 @@ package hotdetect
 
 import (
 	"cmp"
-	"maps"
 	"math"
 	"slices"
 	"strings"
@@ -13,39 +12,46 @@ const (
 	// horizon is the time constant of the long averages, in seconds. Leveling
 	// 64 partitions within a few percent takes about that much of a modest load.
 	horizon = 10.0
-	// actualTicks is how many ticks Rates.Actual spans.
-	actualTicks = 6
-	// A sample is out of line with its average when it is off by more than
-	// stepSigmas standard errors and by more than stepShare of the mean
-	// partition's rate (for a device) or of the whole rate (for the rest).
+	// recentTicks is how many ticks the total and the actual rates span.
+	recentTicks = 6
+	// A device's share in one tick is out of line when it is off by more than
+	// stepSigmas standard errors and by more than stepSize of a partition's.
 	stepSigmas = 5
-	stepShare  = 0.1
+	stepSize   = 0.1
+	// negligibleRate is where a rate that only decays is taken to have ended.
+	negligibleRate = 0.1
 )
 
 // Tracker turns the windows of all gateways into [Rates] that are both steady
 // and quick.
 //
-// The mix of the traffic (each partition's and each device's part in it) is a
-// long average, since one tick is too noisy to plan by. A device whose rate
+// It follows shares of the total, which a stall or a late report leaves as they
+// are. The mix of the traffic (each partition's and each device's share) is a
+// long average, since one tick is too noisy to plan by. A device whose share
 // takes a clear step leaves the mix and is followed on its own, so a new hot
 // device is known within two ticks while all else keeps its precision.
 type Tracker struct {
-	home     func(device string) int
-	unsalted []float64 // decaying sums of the rate samples, like all sums here
+	home       func(device string) int
+	interval   float64
+	meanWeight float64     // of a reading
+	recent     [][]float64 // the actual rates of the last few ticks
+
+	// These are decaying sums of one sample from each tick.
+	unsalted []float64
+	senders  float64 // from the census
+	ticks    float64 // 1 for each with traffic
 	devices  map[string]*track
-	rest     follower // the rate of the devices that are still in the mix
-	ticks    float64  // the sum of 1 for each tick with traffic
-	readings float64
-	senders  float64
-	actual   [][]float64
-	interval float64
 }
 
+// track is what is known of one device.
 type track struct {
 	home         int
-	sum, squares float64
-	follower          // its level is the device's rate
-	stepped      bool // whether it has left the mix
+	sum, squares float64 // of its rate, decaying
+	share        float64
+	side         int // of its last sample: above its share, below it or (0) in line
+	// own is the decaying sum of the total rate since the device last took a
+	// step. It is 0 while the device is in the mix.
+	own float64
 }
 
 // NewTracker returns a tracker for a topic, whose devices have the given homes.
@@ -90,7 +96,11 @@ func (t *Tracker) Observe(interval time.Duration, windows ...Window) Rates {
 	s := sumWindows(windows, len(t.unsalted))
 	t.interval = interval.Seconds()
 	t.accumulate(s)
-	t.follow(s)
+	if s.total > 0 {
+		for id, device := range t.devices {
+			t.follow(device, s.devices[id]/s.total, s.total)
+		}
+	}
 	return t.rates()
 }
 
@@ -108,121 +118,98 @@ func (t *Tracker) accumulate(s sample) {
 		rate := s.devices[id]
 		device.sum = device.sum*decay + rate
 		device.squares = device.squares*decay*decay + rate*rate
+		device.own *= decay
 	}
-	t.readings = t.readings*decay + s.readings
 	t.senders = t.senders*decay + s.census.Devices()
 	t.ticks *= decay
 	if s.total > 0 {
 		t.ticks++
+		t.meanWeight = ratio(s.total, s.readings)
 	}
-	t.actual = append(t.actual[max(0, len(t.actual)+1-actualTicks):], s.actual)
+	t.recent = append(t.recent[max(0, len(t.recent)+1-recentTicks):], s.actual)
 }
 
-// follow updates the rates that can change at once.
-func (t *Tracker) follow(s sample) {
-	// Chance alone gives a sample of rate r a variance of r × perSample.
-	perSample := t.meanWeight() / t.interval
-	tolerance := func(a, b, whole float64) float64 {
-		return max(stepSigmas*math.Sqrt(max(a, b)*perSample), stepShare*whole)
+// follow takes in a device's share of one tick's total rate. Two in a row that
+// are out of line on the same side are a step, and its average starts over.
+func (t *Tracker) follow(device *track, share, whole float64) {
+	tolerance := max(stepSigmas*t.noise(max(share, device.share), whole), stepSize/float64(len(t.unsalted)))
+	side := 0
+	if math.Abs(share-device.share) > tolerance {
+		side = cmp.Compare(share, device.share)
 	}
-	rest := s.total
-	for id, device := range t.devices {
-		rate, before := s.devices[id], device.level
-		stepped := device.observe(rate, tolerance(rate, before, s.total/float64(len(t.unsalted))), t.interval)
-		if stepped && !device.stepped {
-			device.stepped = true
-			t.rest.level = max(0, t.rest.level-before)
-		}
-		if device.stepped {
-			rest -= rate
-		}
+	switch {
+	case side != 0 && side == device.side:
+		device.share, device.own, side = share, whole, 0
+	case device.own > 0:
+		device.own += whole
+		device.share += (share - device.share) * whole / device.own
 	}
-	rest = max(0, rest)
-	t.rest.observe(rest, tolerance(rest, t.rest.level, t.rest.level), t.interval)
+	device.side = side
 }
 
-func (t *Tracker) meanWeight() float64 { return ratio(total(t.unsalted), t.readings) }
+// noise returns the standard error that chance gives to a share of a sum of rates.
+func (t *Tracker) noise(share, sum float64) float64 {
+	return math.Sqrt(ratio(share*t.meanWeight, sum*t.interval))
+}
 
 func (t *Tracker) rates() Rates {
-	mix := slices.Clone(t.unsalted)
-	for _, device := range t.devices {
-		if device.stepped {
-			mix[device.home] = max(0, mix[device.home]-device.sum)
+	rates := Rates{Actual: make([]float64, len(t.unsalted))}
+	for _, actual := range t.recent {
+		for partition, rate := range actual {
+			rates.Actual[partition] += rate / float64(len(t.recent))
 		}
 	}
-	scale := ratio(t.rest.level, total(mix))
-	// noise is the standard error of a rate that was worked out from a sum.
-	perSample := t.meanWeight() / t.interval
-	noise := func(sum float64) float64 { return scale * math.Sqrt(sum*perSample) }
+	rates.Total = total(rates.Actual)
+	rates.Typical = ratio(rates.Total*t.ticks, t.senders)
 
-	rates := Rates{Unsalted: mix, Actual: make([]float64, len(mix)), Noise: noise(total(mix) / float64(len(mix)))}
-	for partition := range mix {
-		rates.Unsalted[partition] *= scale
-		for _, actual := range t.actual {
-			rates.Actual[partition] += actual[partition] / float64(len(t.actual))
+	// The mix has whatever share the devices that left it do not.
+	mix, apart := slices.Clone(t.unsalted), 0.0
+	for _, device := range t.devices {
+		if device.own > 0 {
+			mix[device.home] = max(0, mix[device.home]-device.sum)
+			apart += device.share
 		}
+	}
+	mixSum, mixShare := total(mix), max(0, 1-apart)
+	whole := ratio(rates.Total, apart+mixShare*min(1, mixSum)) // the rate of a share of 1
+	rates.Noise = whole * mixShare * t.noise(1/float64(len(mix)), mixSum)
+	for _, sum := range mix {
+		rates.Unsalted = append(rates.Unsalted, whole*mixShare*ratio(sum, mixSum))
 	}
 	for id, device := range t.devices {
 		// sum²/squares is the number of equal ticks that the sum amounts to.
 		d := Device{ID: id, Burst: device.sum*device.sum <= 2.05*device.squares}
-		if device.stepped {
-			d.Noise = math.Sqrt(device.level * t.meanWeight() / device.age)
-			rates.Unsalted[device.home] += device.level
+		if device.own > 0 {
+			d.Noise = whole * t.noise(device.share, device.own)
+			rates.Unsalted[device.home] += whole * device.share
 		} else {
-			device.level, d.Noise = device.sum*scale, noise(device.sum)
+			device.share = mixShare * ratio(device.sum, mixSum)
+			d.Noise = whole * mixShare * t.noise(ratio(device.sum, mixSum), mixSum)
 		}
-		if d.Rate = device.level; d.Rate >= negligibleRate {
-			rates.Devices = append(rates.Devices, d)
-		}
+		d.Rate = whole * device.share
+		rates.Devices = append(rates.Devices, d)
 	}
 	slices.SortFunc(rates.Devices, func(a, b Device) int {
-		return cmp.Or(cmp.Compare(b.Rate, a.Rate), strings.Compare(a.ID, b.ID))
+		return cmp.Or(cmp.Compare(t.devices[b.ID].share, t.devices[a.ID].share), strings.Compare(a.ID, b.ID))
 	})
-	rates.Devices = rates.Devices[:min(len(rates.Devices), 2*reportedDevices(len(mix)))]
-	rates.Total = total(rates.Unsalted)
-	rates.Typical = ratio(rates.Total*t.ticks, t.senders)
-	t.forget(rates)
+	t.forget(rates.Devices)
+	rates.Devices = slices.DeleteFunc(rates.Devices, func(d Device) bool { return d.Rate < negligibleRate || t.devices[d.ID] == nil })
 	return rates
 }
 
-// negligibleRate is where a rate that only decays is taken to have ended.
-const negligibleRate = 0.1
-
-// forget bounds the tracker's memory by dropping the devices that rates leaves
-// out. One that had left the mix must not fall back into it.
-func (t *Tracker) forget(rates Rates) {
-	listed := make(map[string]bool, len(rates.Devices))
-	for _, device := range rates.Devices {
-		listed[device.ID] = true
-	}
-	maps.DeleteFunc(t.devices, func(id string, device *track) bool {
-		if device.stepped && !listed[id] {
+// forget bounds the tracker's memory by dropping the lightest devices.
+func (t *Tracker) forget(heaviestFirst []Device) {
+	limit := 2 * reportedDevices(len(t.unsalted))
+	for rank, d := range heaviestFirst {
+		device := t.devices[d.ID]
+		if rank < limit && device.sum >= negligibleRate {
+			continue
+		}
+		if device.own > 0 { // What it once sent must not fall back into the mix.
 			t.unsalted[device.home] = max(0, t.unsalted[device.home]-device.sum)
 		}
-		return !listed[id]
-	})
-}
-
-// follower is a running mean that starts over when two samples in a row are
-// out of line with it on the same side.
-type follower struct {
-	level float64
-	age   float64 // seconds of samples in level, up to the horizon
-	side  int     // of the last sample: above, below or (0) in line
-}
-
-func (f *follower) observe(rate, tolerance, interval float64) (stepped bool) {
-	side := 0
-	if math.Abs(rate-f.level) > tolerance {
-		side = cmp.Compare(rate, f.level)
+		delete(t.devices, d.ID)
 	}
-	if stepped = side != 0 && side == f.side; stepped {
-		f.age, side = 0, 0
-	}
-	f.side = side
-	f.age = min(f.age+interval, max(horizon, interval))
-	f.level += (rate - f.level) * interval / f.age
-	return stepped
 }
 
 func total(values []float64) (sum float64) {
