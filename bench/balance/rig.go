@@ -1,0 +1,142 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"log/slog"
+	"net/http"
+	"os"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/twmb/franz-go/pkg/kadm"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/saltline/saltline/internal/balance"
+	"github.com/saltline/saltline/internal/config"
+	"github.com/saltline/saltline/internal/fleet"
+	"github.com/saltline/saltline/internal/gateway"
+	"github.com/saltline/saltline/internal/kafka"
+	"github.com/saltline/saltline/reading"
+)
+
+const (
+	gateways  = 4
+	postEvery = 25 * time.Millisecond
+)
+
+// rig is a fleet that posts to four gateways with default settings.
+type rig struct {
+	topic   string
+	fleet   *fleet.Fleet
+	urls    []string
+	admin   *kadm.Client
+	cluster *balance.Cluster
+	posted  atomic.Int64
+}
+
+// withRig runs a case on a topic of its own, and deletes that afterwards.
+func withRig(ctx context.Context, c benchCase, brokers []string) (outcome result, err error) {
+	cfg := config.Default()
+	cfg.Kafka.Brokers, cfg.Kafka.Topic, cfg.Kafka.Partitions = brokers, "balance-"+rand.Text()[:8], c.partitions
+	cfg.Gateway.Listen, cfg.MQTT.Listen = "127.0.0.1:0", "off"
+	client, err := kafka.Connect(ctx, cfg.Kafka)
+	if err != nil {
+		return outcome, err
+	}
+	defer client.Close()
+	r := &rig{
+		topic: cfg.Kafka.Topic, admin: kadm.NewClient(client),
+		fleet: fleet.New(fleet.Options{Devices: devices, Skew: c.skew, Values: 4, Random: true, Seed: uint64(time.Now().UnixNano())}),
+	}
+	defer r.deleteTopics(context.WithoutCancel(ctx))
+	if r.cluster, err = balance.Connect(ctx, cfg); err != nil {
+		return outcome, err
+	}
+	defer r.cluster.Close()
+
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error {
+		defer stop()
+		log := slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
+		for range gateways {
+			g, err := gateway.Open(ctx, cfg, prometheus.NewRegistry(), log)
+			if err != nil {
+				return err
+			}
+			r.urls = append(r.urls, g.URL()+"/v1/readings")
+			group.Go(func() error { return g.Run(ctx) })
+		}
+		start := time.Now()
+		group.Go(func() error { return r.send(ctx, c) })
+		outcome, err = c.measure(ctx, r)
+		outcome.rate = float64(r.posted.Load()) / time.Since(start).Seconds()
+		return err
+	})
+	err = group.Wait()
+	return outcome, err
+}
+
+func (r *rig) deleteTopics(ctx context.Context) {
+	topics := kafka.ControlTopics(config.Kafka{Topic: r.topic})
+	if _, err := r.admin.DeleteTopics(ctx, r.topic, topics.Rules().Name, topics.Reports().Name); err != nil {
+		fmt.Fprintf(os.Stderr, "topic %s is left behind: %v\n", r.topic, err)
+	}
+}
+
+// send posts to every gateway at each tick, until ctx ends.
+func (r *rig) send(ctx context.Context, c benchCase) error {
+	var bodies [gateways][]byte
+	var next reading.Reading
+	last := time.Now()
+	for now := range time.Tick(postEvery) {
+		count := int(float64(c.rate) * min(now.Sub(last), time.Second).Seconds())
+		last = now
+		for i := range count {
+			r.fleet.Next(&next, now)
+			if c.sticky {
+				i = int(crc32.ChecksumIEEE([]byte(next.Device)) >> 8)
+			}
+			bodies[i%gateways] = append(next.AppendJSON(bodies[i%gateways]), '\n')
+		}
+		var posts errgroup.Group
+		for i, body := range bodies {
+			posts.Go(func() error { return post(ctx, r.urls[i], body) })
+			bodies[i] = body[:0]
+		}
+		if err := posts.Wait(); ctx.Err() != nil {
+			break
+		} else if err != nil {
+			return err
+		}
+		r.posted.Add(int64(count))
+	}
+	return nil
+}
+
+func post(ctx context.Context, url string, body []byte) error {
+	if len(body) == 0 {
+		return nil
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, url, bytes.NewReader(body))
+	if err != nil {
+		return err
+	}
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	answer, err := io.ReadAll(response.Body)
+	if err == nil && response.StatusCode != http.StatusOK {
+		err = fmt.Errorf("a gateway answered %s: %s", response.Status, answer)
+	}
+	return err
+}
