@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/saltline/saltline/hotdetect"
@@ -18,6 +19,8 @@ import (
 // patience is how long Kafka may stay silent.
 const patience = 30 * time.Second
 
+const otherSources = "try another --topic, a --file, or a simulated fleet such as --hot 0.2"
+
 // FromTopic samples about that many of the topic's latest records, and returns
 // the number of its partitions too. It joins no group and writes nothing.
 func FromTopic(ctx context.Context, cfg config.Kafka, readings int) (sample *Sample, partitions int, err error) {
@@ -27,7 +30,9 @@ func FromTopic(ctx context.Context, cfg config.Kafka, readings int) (sample *Sam
 	}
 	defer client.Close()
 	starts, ends, err := latest(ctx, kadm.NewClient(client), cfg.Topic, int64(readings))
-	if err != nil {
+	if errors.Is(err, kerr.UnknownTopicOrPartition) {
+		return nil, 0, fmt.Errorf("topic %s does not exist: %s", cfg.Topic, otherSources)
+	} else if err != nil {
 		return nil, 0, fmt.Errorf("topic %s: %w", cfg.Topic, err)
 	}
 	unread := make(map[int32]kgo.Offset)
@@ -58,7 +63,7 @@ func FromTopic(ctx context.Context, cfg config.Kafka, readings int) (sample *Sam
 		}
 	}
 	if len(sample.readings) == 0 {
-		return nil, 0, fmt.Errorf("topic %s holds no readings or keys to go by: try --file, or a simulated fleet such as --hot 0.2", cfg.Topic)
+		return nil, 0, fmt.Errorf("topic %s holds no readings or keys to go by: %s", cfg.Topic, otherSources)
 	}
 	return sample, len(ends), nil
 }
