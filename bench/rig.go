@@ -1,0 +1,182 @@
+package main
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/saltline/saltline/internal/chclient"
+	"github.com/saltline/saltline/internal/config"
+	"github.com/saltline/saltline/internal/embedded"
+	"github.com/saltline/saltline/internal/kafka"
+	"github.com/saltline/saltline/internal/topic"
+)
+
+// rig is the binaries, the broker and a temporary folder.
+type rig struct {
+	options
+	ctx    context.Context
+	dir    string
+	engine string
+	kafka  config.Kafka
+	admin  *kgo.Client
+	broker *embedded.Broker // Nil with other brokers.
+}
+
+func newRig(ctx context.Context, o options) (_ *rig, err error) {
+	r := &rig{options: o, ctx: ctx, kafka: config.Default().Kafka}
+	if r.dir, err = os.MkdirTemp("", "saltline-bench-"); err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			r.close()
+		}
+	}()
+	const commands = "github.com/saltline/saltline/cmd/"
+	if output, err := exec.CommandContext(ctx, "go", "build", "-o", r.dir, commands+"producer", commands+"ingest").CombinedOutput(); err != nil {
+		return nil, fmt.Errorf("build: %w\n%s", err, output)
+	}
+	if r.engine, err = embedded.Engine(ctx, os.Stderr); err != nil {
+		return nil, err
+	}
+	if r.kafka.Brokers = strings.Split(o.brokers, ","); o.brokers == "" {
+		if r.broker, err = embedded.StartBroker(ctx, embedded.BrokerOptions{Dir: filepath.Join(r.dir, "kafka"), NoSync: !o.brokerSync}); err != nil {
+			return nil, err
+		}
+		r.kafka.Brokers = []string{r.broker.Addr()}
+	}
+	r.admin, err = kafka.Connect(ctx, r.kafka)
+	return r, err
+}
+
+func (r *rig) close() {
+	if r.admin != nil {
+		r.admin.Close()
+	}
+	if r.broker != nil {
+		r.broker.Close()
+	}
+	_ = os.RemoveAll(r.dir)
+}
+
+// withTopic gives use the default settings with a new, empty topic.
+func (r *rig) withTopic(w workload, use func(config.Config) error) error {
+	cfg := config.Default()
+	cfg.Kafka = r.kafka
+	cfg.Kafka.Topic, cfg.Kafka.Partitions = uniqueName(), w.partitions
+	if _, err := topic.Ensure(r.ctx, r.admin, kafka.ReadingsTopic(cfg.Kafka)); err != nil {
+		return err
+	}
+	err := use(cfg)
+	_, deleteErr := kadm.NewClient(r.admin).DeleteTopic(context.WithoutCancel(r.ctx), cfg.Kafka.Topic)
+	return errors.Join(err, deleteErr)
+}
+
+func uniqueName() string { return "bench_" + strings.ToLower(rand.Text()[:10]) }
+
+// store is a ClickHouse of its own for one run, with saltline's tables and a new group to fill them.
+type store struct {
+	rig    *rig
+	config config.Config
+	// shards has a connection to each server.
+	shards []driver.Conn
+}
+
+func (r *rig) withStore(cfg config.Config, shards int, use func(*store) error) error {
+	dir := filepath.Join(r.dir, uniqueName())
+	defer os.RemoveAll(dir)
+	servers, err := embedded.StartClickHouse(r.ctx, embedded.ClickHouseOptions{Engine: r.engine, Dir: dir, Shards: shards, Passwords: embedded.NewPasswords()})
+	if err != nil {
+		return err
+	}
+	defer servers.Close()
+	cfg.ClickHouse, cfg.Kafka.Group = servers.Config(), uniqueName()
+	s := &store{rig: r, config: cfg}
+	for _, server := range servers.Servers {
+		conn, err := chclient.Connect(r.ctx, server.Config())
+		if err != nil {
+			return err
+		}
+		defer conn.Close()
+		s.shards = append(s.shards, conn)
+	}
+	migrate, err := r.start(cfg, "ingest", "migrate")
+	if err != nil {
+		return err
+	}
+	if _, err := migrate.wait(); err != nil {
+		return err
+	}
+	return use(s)
+}
+
+// sum adds up a query's one number over the shards.
+func (s *store) sum(query string) (total float64, err error) {
+	for _, shard := range s.shards {
+		var part float64
+		if err := shard.QueryRow(s.rig.ctx, "SELECT toFloat64(ifNull(("+query+"), 0))").Scan(&part); err != nil {
+			return 0, err
+		}
+		total += part
+	}
+	return total, nil
+}
+
+func (s *store) cpu() (time.Duration, error) {
+	micros, err := s.sum("SELECT sum(value) FROM system.events WHERE event IN ('UserTimeMicroseconds', 'SystemTimeMicroseconds')")
+	return time.Duration(micros) * time.Microsecond, err
+}
+
+// fill times the wait until the table has the rows, and then checks them.
+func (s *store) fill(w workload, want totals, started time.Time) (result, error) {
+	before, err := s.cpu()
+	if err != nil {
+		return result{}, err
+	}
+	err = s.rig.await("the rows", 25*time.Millisecond*time.Duration(len(s.shards)), func() (bool, error) {
+		rows, err := s.sum("SELECT count() FROM saltline.readings_local")
+		return uint64(rows) >= want.rows, err
+	})
+	took := time.Since(started)
+	after, cpuErr := s.cpu()
+	return result{readings: w.readings, took: took, serverCPU: after - before}, errors.Join(err, cpuErr)
+}
+
+// check compares what analysts see with what was sent.
+func (s *store) check(want totals) error {
+	var got totals
+	if err := s.shards[0].QueryRow(s.rig.ctx, "SELECT count(), ifNull(sum(value), 0) FROM saltline.readings").Scan(&got.rows, &got.sum); err != nil {
+		return err
+	}
+	if got.rows != want.rows || math.Abs(got.sum-want.sum) > 1e-9*math.Abs(want.sum) {
+		return fmt.Errorf("stored %d rows that sum to %f, but sent %d that sum to %f", got.rows, got.sum, want.rows, want.sum)
+	}
+	return nil
+}
+
+func (r *rig) await(what string, every time.Duration, done func() (bool, error)) error {
+	ctx, cancel := context.WithTimeout(r.ctx, 10*time.Minute)
+	defer cancel()
+	for {
+		if ok, err := done(); ok || err != nil {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return fmt.Errorf("wait for %s: %w", what, ctx.Err())
+		case <-time.After(every):
+		}
+	}
+}
