@@ -101,6 +101,15 @@ func (b backlog) into(name string, fill func(*store) (result, error)) side {
 	}}
 }
 
+// engineClientSettings go to the Kafka engine's librdkafka. By default that
+// stops fetching for a second whenever its queue is full, which leaves the
+// engine idle most of the time, and takes seconds to notice a second consumer.
+const engineClientSettings = `<clickhouse><kafka>
+<fetch_queue_backoff_ms>10</fetch_queue_backoff_ms>
+<fetch_wait_max_ms>50</fetch_wait_max_ms>
+<heartbeat_interval_ms>100</heartbeat_interval_ms>
+</kafka></clickhouse>`
+
 // engineTuning is one way to set ClickHouse's Kafka engine.
 type engineTuning struct{ consumers, blockSize int }
 
@@ -125,7 +134,7 @@ func (b backlog) engine(t engineTuning) side {
 			fmt.Sprintf(`CREATE TABLE saltline.raw (device String, %s, values Map(String, %s)) ENGINE = Kafka SETTINGS
 				kafka_broker_list = '%s', kafka_topic_list = '%s', kafka_group_name = '%s', kafka_format = 'JSONEachRow',
 				kafka_num_consumers = %d, kafka_thread_per_consumer = 1, kafka_max_block_size = %d, kafka_poll_timeout_ms = 100,
-				kafka_flush_interval_ms = 2000, date_time_input_format = 'best_effort'`,
+				kafka_flush_interval_ms = 2000, kafka_consumer_reschedule_ms = 50, date_time_input_format = 'best_effort'`,
 				columns, valueType, strings.Join(s.config.Kafka.Brokers, ","), s.config.Kafka.Topic, s.config.Kafka.Group, t.consumers, t.blockSize),
 			fmt.Sprintf(`CREATE MATERIALIZED VIEW saltline.feed TO saltline.readings_local AS
 				SELECT device, metric, %s AS ts, %s AS value, %s AS text, %s AS tags, xxHash64(device) %% 1024 AS slot

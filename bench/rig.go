@@ -97,6 +97,11 @@ type store struct {
 func (r *rig) withStore(cfg config.Config, shards int, use func(*store) error) error {
 	dir := filepath.Join(r.dir, uniqueName())
 	defer os.RemoveAll(dir)
+	// ClickHouse merges the files of conf.d into its configuration.
+	extra := filepath.Join(dir, "shard-1", "conf.d")
+	if err := errors.Join(os.MkdirAll(extra, 0o750), os.WriteFile(filepath.Join(extra, "kafka.xml"), []byte(engineClientSettings), 0o600)); err != nil {
+		return err
+	}
 	servers, err := embedded.StartClickHouse(r.ctx, embedded.ClickHouseOptions{Engine: r.engine, Dir: dir, Shards: shards, Passwords: embedded.NewPasswords()})
 	if err != nil {
 		return err
