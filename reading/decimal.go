@@ -8,37 +8,56 @@ type decimal struct {
 	negative        bool
 	whole, fraction string
 	exponent        string // With its sign, without the "e".
-	isJSON          bool
 }
 
+// splitDecimal takes more than JSON does: "+1", ".5", "5." and "007".
 func splitDecimal(s string) (d decimal, ok bool) {
-	d.isJSON = true
 	if s != "" && (s[0] == '-' || s[0] == '+') {
-		d.negative, d.isJSON, s = s[0] == '-', s[0] == '-', s[1:]
+		d.negative, s = s[0] == '-', s[1:]
 	}
 	d.whole, s = cutDigits(s)
-	if d.whole == "" || len(d.whole) > 1 && d.whole[0] == '0' {
-		d.isJSON = false
-	}
 	if s != "" && s[0] == '.' {
 		d.fraction, s = cutDigits(s[1:])
-		d.isJSON = d.isJSON && d.fraction != ""
 	}
-	if d.whole == "" && d.fraction == "" {
+	if exponentLength(s) != len(s) || d.whole == "" && d.fraction == "" {
 		return d, false
 	}
-	if s == "" {
-		return d, true
+	if s != "" {
+		d.exponent = s[1:]
 	}
-	if s[0]|0x20 != 'e' {
-		return d, false
+	return d, true
+}
+
+// jsonNumberLength measures the JSON number that s starts with, and is 0 if there is none.
+func jsonNumberLength(s string) (length int, hasExponent bool) {
+	rest := strings.TrimPrefix(s, "-")
+	whole, rest := cutDigits(rest)
+	if whole == "" || len(whole) > 1 && whole[0] == '0' {
+		return 0, false
 	}
-	d.exponent, s = s[1:], s[1:]
-	if s != "" && (s[0] == '-' || s[0] == '+') {
-		s = s[1:]
+	if len(rest) > 1 && rest[0] == '.' && rest[1]-'0' <= 9 {
+		_, rest = cutDigits(rest[2:])
 	}
-	digits, rest := cutDigits(s)
-	return d, digits != "" && rest == ""
+	if rest == "" || rest[0]|0x20 != 'e' {
+		return len(s) - len(rest), false
+	}
+	return len(s) - len(rest) + exponentLength(rest), true
+}
+
+// exponentLength measures the exponent that s starts with, and is 0 if there is none.
+func exponentLength(s string) int {
+	if len(s) < 2 || s[0]|0x20 != 'e' {
+		return 0
+	}
+	rest := s[1:]
+	if rest[0] == '-' || rest[0] == '+' {
+		rest = rest[1:]
+	}
+	digits, rest := cutDigits(rest)
+	if digits == "" {
+		return 0
+	}
+	return len(s) - len(rest)
 }
 
 func cutDigits(s string) (digits, rest string) {

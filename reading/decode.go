@@ -6,7 +6,6 @@ import (
 	"io"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 	"unsafe"
 
@@ -17,13 +16,16 @@ import (
 // serves one goroutine. The strings it gives are valid until its next Decode or
 // Reset, and while the input is unchanged.
 type Decoder struct {
-	// Rules bound the work spent on one reading. Nil means [DefaultRules].
+	// Rules bound the work spent on one reading. Nil means
+	// [DefaultRules]. They must not change once the decoder is in use.
 	Rules *Rules
 	// Zone is for times that state none. Nil means UTC.
 	Zone *time.Location
 
-	json  jx.Decoder
-	names []byte // Holds the dotted names of nested values.
+	json    jx.Decoder
+	names   []byte // Holds the dotted names of nested values.
+	scalars []scalar
+	shapes  shapes
 }
 
 // Decode reads one JSON object into r, which [Rules.Check] has yet to accept.
@@ -35,13 +37,20 @@ type Decoder struct {
 // "ts", a top-level "timestamp" or "time" is the time; without "device", a
 // "device_id" or "deviceId" is the device. A null, or a bare NaN, is skipped.
 func (d *Decoder) Decode(data []byte, r *Reading) error {
-	err := d.decode(data, r)
-	if err != nil {
-		if mended, changed := NullNonFinite(data); changed {
-			return d.decode(mended, r)
+	end, known := d.match(borrow(data), r)
+	if !known {
+		var err error
+		if end, err = d.parse(data, r); err == nil {
+			d.shapes.learn(data, d.scalars, end)
+		} else if mended, changed := NullNonFinite(data); changed {
+			end, err = d.parse(mended, r)
+		}
+		if err != nil {
+			return err
 		}
 	}
-	return err
+	r.Skipped = end.skipped
+	return d.promote(r, end.otherDevice, end.otherTime)
 }
 
 // Reset frees the names that [Decoder.AppendValues] made, for reuse.
@@ -66,20 +75,20 @@ func (d *Decoder) start(data []byte) {
 		d.Rules = new(DefaultRules())
 	}
 	d.json.ResetBytes(data)
+	d.scalars = d.scalars[:0]
 }
 
-func (d *Decoder) decode(data []byte, r *Reading) error {
+func (d *Decoder) parse(data []byte, r *Reading) (end ending, err error) {
 	r.Reset()
 	d.Reset()
 	d.start(data)
 	if d.json.Next() != jx.Object {
-		return errors.New(`not a JSON object: a reading looks like {"device":"a","values":{"temp":21.5}}`)
+		return end, errors.New(`not a JSON object: a reading looks like {"device":"a","values":{"temp":21.5}}`)
 	}
 	members, err := d.json.ObjIter()
 	if err != nil {
-		return notJSON(err)
+		return end, notJSON(err)
 	}
-	var otherDevice, otherTime alias
 	for members.Next() {
 		key, before := borrow(members.Key()), len(r.Values)
 		switch key {
@@ -96,24 +105,25 @@ func (d *Decoder) decode(data []byte, r *Reading) error {
 			err = d.value(r, key, 1)
 		case "device_id", "deviceId":
 			err = d.value(r, key, 1)
-			otherDevice.note(r, before, key, key == "device_id")
+			end.otherDevice.note(r, before, key, key == "device_id")
 		case "timestamp", "time":
 			err = d.value(r, key, 1)
-			otherTime.note(r, before, key, key == "timestamp")
+			end.otherTime.note(r, before, key, key == "timestamp")
 		default:
 			err = d.value(r, key, 1)
 		}
 		if err != nil {
-			return err
+			return end, err
 		}
 	}
 	if err := members.Err(); err != nil {
-		return notJSON(err)
+		return end, notJSON(err)
 	}
 	if err := d.json.Skip(); err != io.EOF { //nolint:errorlint // Only a bare EOF means that nothing follows.
-		return errors.New("invalid JSON: text follows the reading")
+		return end, errors.New("invalid JSON: text follows the reading")
 	}
-	return d.promote(r, otherDevice, otherTime)
+	end.skipped = r.Skipped
+	return end, nil
 }
 
 // alias is a top-level value that stands in for "device" or "ts" if that is missing.
@@ -149,7 +159,7 @@ func (d *Decoder) device(r *Reading) (err error) {
 	if r.Device != "" {
 		return errors.New(`"device" is given twice`)
 	}
-	r.Device, _, err = d.label(`"device"`)
+	r.Device, _, err = d.label(roleDevice, "device")
 	return err
 }
 
@@ -157,27 +167,37 @@ func (d *Decoder) time(r *Reading) error {
 	if !r.Time.IsZero() {
 		return errors.New(`"ts" is given twice`)
 	}
-	text, given, err := d.label(`"ts"`)
+	text, given, err := d.label(roleTime, "ts")
 	if given {
 		r.Time, err = ParseTime(text, d.Zone)
 	}
 	return err
 }
 
-// label reads a string, or a number as it is spelled. A null is not given.
-func (d *Decoder) label(what string) (text string, given bool, err error) {
-	var raw []byte
-	switch d.json.Next() {
-	case jx.String:
-		raw, err = d.json.StrBytes()
-	case jx.Number:
-		raw, err = d.json.Raw()
-	case jx.Null, jx.Invalid:
-		return "", false, notJSON(d.json.Null())
-	case jx.Bool, jx.Array, jx.Object:
-		return "", false, fmt.Errorf("%s must be a string or a number", what)
+// label reads a string, or a number as it is spelled, or for a tag a boolean too. A null is not given.
+func (d *Decoder) label(as role, name string) (text string, given bool, err error) {
+	next := d.json.Next()
+	switch {
+	case next == jx.Null || next == jx.Invalid:
+		return "", false, notJSON(d.json.Skip())
+	case next == jx.Array || next == jx.Object || next == jx.Bool && as != roleTag:
+		return "", false, fmt.Errorf("%s must be a string or a number", quote(name))
 	}
-	return borrow(raw), err == nil, notJSON(err)
+	text, _, err = d.scalar(next, as, name)
+	return text, err == nil, err
+}
+
+// scalar reads a string, a number or a boolean.
+func (d *Decoder) scalar(next jx.Type, as role, name string) (text string, kind Kind, err error) {
+	var raw []byte
+	if next == jx.String {
+		kind = KindText
+		raw, err = d.json.StrBytes()
+	} else if raw, err = d.json.Raw(); next == jx.Bool {
+		kind = KindBool
+	}
+	d.scalars = append(d.scalars, scalar{role: as, kind: kind, name: name, text: raw})
+	return borrow(raw), kind, notJSON(err)
 }
 
 func (d *Decoder) tags(r *Reading) error {
@@ -189,52 +209,34 @@ func (d *Decoder) tags(r *Reading) error {
 		return errors.New(`"tags" must be an object, such as {"site":"north"}`)
 	}
 	for members.Next() {
-		tag, given := Tag{Name: borrow(members.Key())}, true
-		if d.json.Next() == jx.Bool {
-			var b bool
-			b, err = d.json.Bool()
-			tag.Value, err = strconv.FormatBool(b), notJSON(err)
-		} else {
-			tag.Value, given, err = d.label("a tag")
-		}
+		name := borrow(members.Key())
+		value, given, err := d.label(roleTag, name)
 		switch {
 		case err != nil:
 			return err
 		case len(r.Tags) >= d.Rules.MaxTags:
 			return d.Rules.errTooManyTags()
 		case given:
-			r.Tags = append(r.Tags, tag)
+			r.Tags = append(r.Tags, Tag{Name: name, Value: value})
 		}
 	}
 	return notJSON(members.Err())
 }
 
 func (d *Decoder) value(r *Reading, name string, depth int) error {
-	var (
-		raw  []byte
-		kind Kind
-		err  error
-	)
-	switch d.json.Next() {
-	case jx.Number:
-		raw, err = d.json.Raw()
-	case jx.String:
-		kind = KindText
-		raw, err = d.json.StrBytes()
-	case jx.Bool:
-		kind = KindBool
-		raw, err = d.json.Raw()
-	case jx.Null, jx.Invalid:
+	next := d.json.Next()
+	switch {
+	case next == jx.Null || next == jx.Invalid:
 		r.Skipped++
 		return notJSON(d.json.Skip())
-	case jx.Object, jx.Array:
+	case next == jx.Object || next == jx.Array:
 		return d.nested(r, name, depth+1)
-	}
-	if len(r.Values) >= d.Rules.MaxValues {
+	case len(r.Values) >= d.Rules.MaxValues:
 		return d.Rules.errTooManyValues()
 	}
-	r.Values = append(r.Values, Value{Name: name, Kind: kind, Text: borrow(raw)})
-	return notJSON(err)
+	text, kind, err := d.scalar(next, roleValue, name)
+	r.Values = append(r.Values, Value{Name: name, Kind: kind, Text: text})
+	return err
 }
 
 func (d *Decoder) nested(r *Reading, prefix string, depth int) error {
@@ -291,33 +293,6 @@ func notJSON(err error) error {
 		return nil
 	}
 	return fmt.Errorf("invalid JSON: %w", err)
-}
-
-// NullNonFinite gives a copy of data with null for each bare NaN or Infinity.
-// JSON forbids them, but Python and many a firmware write them for a failed sensor.
-func NullNonFinite(data []byte) (mended []byte, changed bool) {
-	copied, inString := 0, false
-	for i := 0; i < len(data); i++ {
-		switch c := data[i]; {
-		case c == '\\':
-			i++
-		case c == '"':
-			inString = !inString
-		case !inString && strings.IndexByte("nNiI+-", c) >= 0:
-			end := i + 1
-			for end < len(data) && data[end]|0x20-'a' < 26 {
-				end++
-			}
-			if isNonFinite(borrow(data[i:end])) {
-				mended, copied = append(append(mended, data[copied:i]...), "null"...), end
-			}
-			i = end - 1
-		}
-	}
-	if copied == 0 {
-		return data, false
-	}
-	return append(mended, data[copied:]...), true
 }
 
 // borrow views b as a string without copying it.

@@ -178,6 +178,32 @@ func FuzzDecode(f *testing.F) {
 	})
 }
 
+// A decoder that knows one reading's shape must read any other as a new decoder does.
+func FuzzKnownShapesChangeNothing(f *testing.F) {
+	const known = `{"device":"a","ts":1.5e9,"values":{"v":[1,{"w":"x"}],"on":true,"n":null},"tags":{"t":true,"u":7}}`
+	f.Add(known, known)
+	for _, change := range [][2]string{
+		{`"a"`, `"b"`}, {`"a"`, `""`}, {`"a"`, `"a\"b"`}, {`"x"`, "\"\n\""}, {"1.5e9", "1.5e"}, {"1.5e9", "1e99"}, {"[1", "[01"}, {"[1", "[-0.5E+3"},
+		{"[1", "[1."}, {"[1", "[NaN"}, {"[1", "[false"}, {"true", "false"}, {"true", "truer"}, {"null", "2"}, {"7}}", "7}} x"}, {"7}}", "7}"},
+	} {
+		f.Add(known, strings.Replace(known, change[0], change[1], 1))
+	}
+	f.Add(`{"time":1600000000,"device_id":"a","v":1}`, `{"time":1700000000,"device_id":"b","v":2}`)
+	f.Fuzz(func(t *testing.T, known, input string) {
+		var (
+			warm, cold reading.Decoder
+			got, want  reading.Reading
+		)
+		for range 40 {
+			_ = warm.Decode([]byte(known), &got)
+		}
+		gotErr, wantErr := warm.Decode([]byte(input), &got), cold.Decode([]byte(input), &want)
+		if fmt.Sprint(gotErr) != fmt.Sprint(wantErr) || wantErr == nil && fmt.Sprint(got) != fmt.Sprint(want) {
+			t.Fatalf("got %v, %v; want %v, %v", got, gotErr, want, wantErr)
+		}
+	})
+}
+
 func BenchmarkDecode(b *testing.B) {
 	record := []byte(`{"device":"sensor-012345","ts":1798851600123000000,"values":{"temperature":21.53,"humidity":48.1,"pressure":1013.2,"battery":87}}`)
 	var (

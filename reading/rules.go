@@ -124,11 +124,11 @@ func (rules *Rules) checkValues(r *Reading) error {
 
 // isFloat reports whether literal is a JSON number within float64's range.
 func isFloat(literal string) bool {
-	number, ok := splitDecimal(literal)
-	if !ok || !number.isJSON {
+	length, hasExponent := jsonNumberLength(literal)
+	if length == 0 || length < len(literal) {
 		return false
 	}
-	if number.exponent == "" && len(number.whole) < 300 {
+	if !hasExponent && length < 300 {
 		return true
 	}
 	_, err := strconv.ParseFloat(literal, 64)

@@ -56,7 +56,7 @@ func parseLooseTime(text string, zone *time.Location) (time.Time, error) {
 
 // epoch converts the number, in unit or, if that is 0, in the unit that its size tells.
 func (d decimal) epoch(text string, unit time.Duration) (time.Time, error) {
-	const maxDigits = 20 // Nanoseconds up to the year 5138.
+	const maxSecondsDigits = 12
 	point := len(d.whole)
 	if d.exponent != "" {
 		shift, err := strconv.ParseInt(d.exponent, 10, 16)
@@ -65,38 +65,19 @@ func (d decimal) epoch(text string, unit time.Duration) (time.Time, error) {
 		}
 		point += int(shift)
 	}
-	digit := func(i int) int64 {
-		switch {
-		case i >= 0 && i < len(d.whole):
-			return int64(d.whole[i] - '0')
-		case i >= len(d.whole) && i < len(d.whole)+len(d.fraction):
-			return int64(d.fraction[i-len(d.whole)] - '0')
-		}
-		return 0
-	}
-	first := 0
-	for first < point && digit(first) == 0 {
-		first++
-	}
-	if point-first > maxDigits {
-		return time.Time{}, errTimeRange(text)
-	}
+	digits := d.whole + d.fraction
+	significant := strings.TrimLeft(digits, "0")
+	point -= len(digits) - len(significant)
 	if unit == 0 {
-		unit = unitBySize(point - first)
+		unit = unitBySize(point)
 	}
 	for ; unit < time.Second; unit *= 1000 {
 		point -= 3
 	}
-	if point-first > 12 {
+	if point > maxSecondsDigits {
 		return time.Time{}, errTimeRange(text)
 	}
-	var seconds, nanos int64
-	for i := first; i < point; i++ {
-		seconds = seconds*10 + digit(i)
-	}
-	for i := point; i < point+9; i++ {
-		nanos = nanos*10 + digit(i)
-	}
+	seconds, nanos := digitsAt(significant, 0, point), digitsAt(significant, point, point+9)
 	if d.negative {
 		seconds, nanos = -seconds, -nanos
 	}
@@ -105,6 +86,17 @@ func (d decimal) epoch(text string, unit time.Duration) (time.Time, error) {
 		return t, errTimeRange(text)
 	}
 	return t, nil
+}
+
+// digitsAt reads the number in digits[from:to], with zeros beyond both ends.
+func digitsAt(digits string, from, to int) (number int64) {
+	for i := max(from, 0); i < to; i++ {
+		number *= 10
+		if i < len(digits) {
+			number += int64(digits[i] - '0')
+		}
+	}
+	return number
 }
 
 // unitBySize is unambiguous from 1974 to 5138, where the four ranges do not overlap.

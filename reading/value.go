@@ -61,17 +61,16 @@ func Text(name, s string) Value {
 // takes "+1", ".5", "5." and "007". NaN and the infinities parse, and are
 // skipped when the reading is checked.
 func ParseNumber(name, literal string) (Value, bool) {
-	number, ok := splitDecimal(literal)
-	switch {
-	case !ok && isNonFinite(literal):
-		return Value{Name: name, Text: notANumber}, true
-	case !ok:
-		return Value{}, false
-	case number.isJSON:
+	if length, _ := jsonNumberLength(literal); length == len(literal) && length > 0 {
 		return Value{Name: name, Text: literal}, true
-	default:
+	}
+	if number, ok := splitDecimal(literal); ok {
 		return Value{Name: name, Text: number.json()}, true
 	}
+	if isNonFinite(literal) {
+		return Value{Name: name, Text: notANumber}, true
+	}
+	return Value{}, false
 }
 
 // maxExactInteger is where float64 starts to skip integers.

@@ -87,7 +87,7 @@ func (s *segment) reset(t terms) {
 	s.entries, s.cells, s.lastMetrics = s.entries[:0], s.cells[:0], s.lastMetrics[:0]
 	s.dead, s.deadBytes, s.skipped = nil, 0, skipped{}
 	s.terms = t
-	s.decoder.Rules = &s.terms.rules
+	s.decoder = reading.Decoder{Rules: &s.terms.rules}
 	s.size.Store(0)
 }
 
