@@ -120,8 +120,19 @@ func (w pieceWriter) repair(ctx context.Context) error {
 	for attempt := range maxAttempts {
 		var found uint64
 		query := fmt.Sprintf("SELECT count() FROM %s.%s WHERE %s", w.sink.options.Database, w.table, w.probe.condition)
-		if err := w.to.Conn.QueryRow(ctx, query, w.probe.arguments...).Scan(&found); err != nil || found > 0 {
-			return w.to.Blame(err)
+		server, err := w.to.Synced(ctx, w.table)
+		if err != nil {
+			return err
+		}
+		if err := server.Conn.QueryRow(ctx, query, w.probe.arguments...).Scan(&found); err != nil {
+			return server.Blame(err)
+		}
+		if found > 0 {
+			return w.to.AwaitQuorum(ctx, w.table) // The insert that left the rows may have reached no other replica.
+		}
+		if w.to.IsReplicated() {
+			// Keeper commits a token and its part together, so absent rows are at worst late. Another token could double them.
+			attempt = 0
 		}
 		if err := w.insert(ctx, attempt); err != nil {
 			return err

@@ -1,19 +1,30 @@
 package main
 
 import (
+	"bufio"
+	"errors"
 	"fmt"
+	"slices"
+	"strings"
+	"time"
 
+	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/saltline/saltline/internal/cli"
+	"github.com/saltline/saltline/internal/config"
 	"github.com/saltline/saltline/internal/ingest"
+	"github.com/saltline/saltline/internal/schema"
 )
 
 func newMigrateCommand(app *cli.App) *cobra.Command {
-	return &cobra.Command{
-		Use:     "migrate",
-		Short:   "Create or upgrade the topic and the tables",
-		Example: "  ingest migrate",
+	var yes bool
+	command := &cobra.Command{
+		Use:   "migrate",
+		Short: "Create or upgrade the topic and the tables, and apply the retention",
+		Long: `Creates or upgrades the topic and the tables, and puts storage.retention in force.
+Before it shortens the retention, it says what will be deleted and asks.`,
+		Example: "  ingest migrate\n  ingest migrate --retention 90d --yes",
 		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			service, err := ingest.New(app.Config, nil, app.Log)
@@ -24,8 +35,70 @@ func newMigrateCommand(app *cli.App) *cobra.Command {
 			if err := service.Prepare(command.Context()); err != nil {
 				return err
 			}
-			fmt.Fprintf(command.OutOrStdout(), "Topic %s and database %s are up to date.\n", app.Config.Kafka.Topic, app.Config.ClickHouse.Database)
-			return nil
+			out := command.OutOrStdout()
+			fmt.Fprintf(out, "Topic %s and database %s are up to date.\n", app.Config.Kafka.Topic, app.Config.ClickHouse.Database)
+			deleted, err := service.ApplyRetention(command.Context(), func(change ingest.RetentionChange) error { return agree(command, change, yes) })
+			if len(deleted) > 0 {
+				fmt.Fprintf(out, "Deleted %s.\n", describeExpired(deleted))
+			}
+			if err == nil {
+				fmt.Fprintf(out, "Readings are kept %s.\n", describeRetention(app.Config.Storage.Retention))
+			}
+			return err
 		},
 	}
+	command.Flags().BoolVarP(&yes, "yes", "y", false, "agree to a shorter retention without being asked")
+	app.Bind(command, "retention", "storage.retention")
+	return command
+}
+
+func agree(command *cobra.Command, change ingest.RetentionChange, yes bool) error {
+	out := command.OutOrStdout()
+	fmt.Fprintf(out, "Readings have been kept %s, and storage.retention asks to keep them %s.\n", describeRetention(change.From), describeRetention(change.To))
+	if !change.Shortens() {
+		return nil
+	}
+	if len(change.Expired) > 0 {
+		fmt.Fprintf(out, "That deletes, now and for good, %s.\n", describeExpired(change.Expired))
+	} else {
+		fmt.Fprintln(out, "Nothing is that old yet.")
+	}
+	fmt.Fprintln(out, "From then on, ingest deletes each partition once all of it is that old.")
+	if yes {
+		return nil
+	}
+	fmt.Fprint(out, "Go ahead? [y/N] ")
+	// Reading cannot be interrupted, so Ctrl-C leaves this goroutine to end with the process.
+	answers := make(chan string, 1)
+	go func() {
+		line, _ := bufio.NewReader(command.InOrStdin()).ReadString('\n')
+		answers <- strings.ToLower(strings.TrimSpace(line))
+	}()
+	select {
+	case <-command.Context().Done():
+		return command.Context().Err()
+	case answer := <-answers:
+		if slices.Contains([]string{"y", "yes"}, answer) {
+			return nil
+		}
+		fmt.Fprintln(out)
+		return errors.New("nothing was deleted, and the retention is unchanged: answer y, or pass --yes in a script")
+	}
+}
+
+func describeRetention(keep time.Duration) string {
+	if keep == 0 {
+		return "for ever"
+	}
+	return "for " + config.FormatDuration(keep)
+}
+
+// describeExpired takes partitions oldest first.
+func describeExpired(partitions []schema.Expired) string {
+	var rows, bytes uint64
+	for _, p := range partitions {
+		rows, bytes = rows+p.Rows, bytes+p.Bytes
+	}
+	return fmt.Sprintf("%s rows (%s) from %s to %s UTC", humanize.Comma(int64(rows)), humanize.Bytes(bytes),
+		partitions[0].Start.Format(time.DateOnly), partitions[len(partitions)-1].End.AddDate(0, 0, -1).Format(time.DateOnly))
 }

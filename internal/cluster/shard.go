@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -89,6 +90,27 @@ func (s *Shard) Sync(ctx context.Context, replica *Server, tables ...string) err
 		}
 	}
 	return nil
+}
+
+// AwaitQuorum returns once most replicas hold all that any of them holds of a table.
+func (s *Shard) AwaitQuorum(ctx context.Context, table string) error {
+	ctx, cancel := context.WithCancel(ctx)
+	var syncing sync.WaitGroup
+	defer syncing.Wait()
+	defer cancel()
+	outcomes := make(chan error, len(s.Replicas))
+	for _, replica := range s.Replicas {
+		syncing.Go(func() { outcomes <- s.Sync(ctx, replica, table) })
+	}
+	var errs []error
+	for answers := 1; answers <= len(s.Replicas); answers++ {
+		if err := <-outcomes; err != nil {
+			errs = append(errs, err)
+		} else if answers-len(errs) > len(s.Replicas)/2 {
+			return nil
+		}
+	}
+	return errors.Join(errs...)
 }
 
 // Insert sends one native block, and on a replicated shard waits until most

@@ -116,7 +116,7 @@ func (e encoder) scalar(value reflect.Value) *yaml.Node {
 	text := fmt.Sprint(value.Interface())
 	switch typed := value.Interface().(type) {
 	case time.Duration:
-		text = formatDuration(typed)
+		text = FormatDuration(typed)
 	case encoding.TextMarshaler:
 		if marshalled, err := typed.MarshalText(); err == nil {
 			text = string(marshalled)

@@ -56,7 +56,8 @@ func ParseDuration(text string) (time.Duration, error) {
 	return total, nil
 }
 
-func formatDuration(d time.Duration) string {
+// FormatDuration writes a duration as a setting would.
+func FormatDuration(d time.Duration) string {
 	if d > 0 && d%day == 0 {
 		return strconv.FormatInt(int64(d/day), 10) + "d"
 	}

@@ -7,6 +7,7 @@ import (
 	"io"
 	"log/slog"
 	"net"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -106,6 +107,11 @@ func (s *Service) Run(ctx context.Context) error {
 		}
 	}
 	s.starting.Store(nil)
+	var expiry sync.WaitGroup
+	defer expiry.Wait()
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	expiry.Go(func() { s.expire(ctx) })
 	return s.member.Run(ctx)
 }
 

@@ -76,16 +76,34 @@ func (r *run) copyAll(ctx context.Context) error {
 			return err
 		}
 	}
-	// Since the announcement, ingest has written these to the newcomers too.
+	if err := r.copyShared(ctx); err != nil {
+		return err
+	}
+	return r.syncAll(ctx)
+}
+
+// copyShared brings the tables that are not placed by slot to the shards that join, and saves them from those that leave.
+func (r *run) copyShared(ctx context.Context) error {
+	final := r.final()
 	for _, member := range r.members {
-		if incoming, _ := r.moving.Moving(member.ID()); incoming > 0 && len(r.moving.SlotsOf(member.ID())) == 0 {
+		before, after := len(r.moving.SlotsOf(member.ID())), len(final.SlotsOf(member.ID()))
+		if before == 0 && after > 0 {
+			// Since the announcement, ingest has written to this shard's ledger too.
 			tables := []string{"batches", "salted_devices", "shard_maps", "devices_local", "retentions"}
 			if err := schema.CopyShared(ctx, r.Cluster, r.shard(r.moving.Owners[0]), member.Shard, tables...); err != nil {
 				return err
 			}
 		}
+		if before == 0 || after > 0 {
+			continue
+		}
+		for _, heir := range final.Shards() {
+			if err := schema.CopyShared(ctx, r.Cluster, member.Shard, r.shard(heir), "replayed_letters"); err != nil {
+				return err
+			}
+		}
 	}
-	return r.syncAll(ctx)
+	return nil
 }
 
 // syncAll has every replica catch up, since a query across the cluster may pick any.

@@ -21,14 +21,15 @@ func SlotIn(slots []shardmap.Slot) string {
 // OnShard is a table expression with which any server of the cluster reads
 // those rows of one shard's table that meet a condition.
 func OnShard(c *cluster.Cluster, shard shardmap.ShardID, table, condition string) string {
-	return fmt.Sprintf("cluster('%s', view(SELECT * FROM %[2]s.%s WHERE (SELECT id FROM %[2]s.%[4]s) = %d AND %s))",
-		c.Name, c.Database, table, identityView, uint32(shard), condition)
+	return fmt.Sprintf(`(SELECT * FROM cluster('%[1]s', view(SELECT * FROM %[2]s.%[3]s WHERE %[4]s))
+		WHERE _shard_num = (SELECT _shard_num FROM cluster('%[1]s', %[2]s.%[5]s) WHERE id = %[6]d))`,
+		c.Name, c.Database, table, condition, identityView, uint32(shard))
 }
 
 // CopyShared copies tables that every shard holds in full, and in which a repeated row does no harm.
 func CopyShared(ctx context.Context, c *cluster.Cluster, from, to *cluster.Shard, tables ...string) error {
 	for _, table := range tables {
-		if err := to.Write(ctx, fmt.Sprintf("INSERT INTO %s.%s SELECT * FROM %s", c.Database, table, OnShard(c, from.ID(), table, "true"))); err != nil {
+		if err := to.Write(ctx, fmt.Sprintf("INSERT INTO %s.%s SELECT * FROM %s SETTINGS final = 1", c.Database, table, OnShard(c, from.ID(), table, "true"))); err != nil {
 			return fmt.Errorf("copy %s from %s: %w", table, from.Addr, err)
 		}
 	}
@@ -37,12 +38,12 @@ func CopyShared(ctx context.Context, c *cluster.Cluster, from, to *cluster.Shard
 
 // CreateLike creates a table whose partitions can be attached to another. It is not replicated, even if that one is.
 func CreateLike(ctx context.Context, database string, server *cluster.Server, name, like string) error {
-	var partitionKey, sortingKey, policy string
-	const query = "SELECT if(partition_key = '', 'tuple()', partition_key), sorting_key, storage_policy FROM system.tables WHERE database = ? AND name = ?"
-	if err := server.Conn.QueryRow(ctx, query, database, like).Scan(&partitionKey, &sortingKey, &policy); err != nil {
+	var partitioning, sortingKey, policy string
+	const query = "SELECT if(partition_key = '', '', 'PARTITION BY ' || partition_key), sorting_key, storage_policy FROM system.tables WHERE database = ? AND name = ?"
+	if err := server.Conn.QueryRow(ctx, query, database, like).Scan(&partitioning, &sortingKey, &policy); err != nil {
 		return server.Blame(err)
 	}
-	return server.Blame(server.Conn.Exec(ctx, fmt.Sprintf(`CREATE TABLE %[1]s.%s AS %[1]s.%[3]s ENGINE = MergeTree PARTITION BY %s ORDER BY (%s)
+	return server.Blame(server.Conn.Exec(ctx, fmt.Sprintf(`CREATE TABLE %[1]s.%s AS %[1]s.%[3]s ENGINE = MergeTree %s ORDER BY (%s)
 		SETTINGS storage_policy = ?, fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1`,
-		database, name, like, partitionKey, sortingKey), policy))
+		database, name, like, partitioning, sortingKey), policy))
 }

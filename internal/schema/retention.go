@@ -62,7 +62,11 @@ func FindExpired(ctx context.Context, c *cluster.Cluster, layout cluster.Layout,
 }
 
 // AgreeRetention puts a retention in force on every shard. It deletes nothing itself.
-func AgreeRetention(ctx context.Context, c *cluster.Cluster, layout cluster.Layout, keep time.Duration) error {
+func AgreeRetention(ctx context.Context, c *cluster.Cluster, keep time.Duration) error {
+	layout, err := c.Current(ctx)
+	if err != nil {
+		return err
+	}
 	members, err := c.Members(ctx)
 	if err != nil {
 		return err
