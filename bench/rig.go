@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"time"
 
@@ -88,8 +89,9 @@ func uniqueName() string { return "bench_" + strings.ToLower(rand.Text()[:10]) }
 
 // store is a ClickHouse of its own for one run, with saltline's tables and a new group to fill them.
 type store struct {
-	rig    *rig
-	config config.Config
+	rig     *rig
+	config  config.Config
+	servers []*embedded.Server
 	// shards has a connection to each server.
 	shards []driver.Conn
 }
@@ -108,7 +110,7 @@ func (r *rig) withStore(cfg config.Config, shards int, use func(*store) error) e
 	}
 	defer servers.Close()
 	cfg.ClickHouse, cfg.Kafka.Group = servers.Config(), uniqueName()
-	s := &store{rig: r, config: cfg}
+	s := &store{rig: r, config: cfg, servers: servers.Servers}
 	for _, server := range servers.Servers {
 		conn, err := chclient.Connect(r.ctx, server.Config())
 		if err != nil {
@@ -139,24 +141,29 @@ func (s *store) sum(query string) (total float64, err error) {
 	return total, nil
 }
 
-func (s *store) cpu() (time.Duration, error) {
-	micros, err := s.sum("SELECT sum(value) FROM system.events WHERE event IN ('UserTimeMicroseconds', 'SystemTimeMicroseconds')")
-	return time.Duration(micros) * time.Microsecond, err
+// cpu is what the servers have used so far, merges included. It is 0 on a system with no /proc.
+func (s *store) cpu() (used time.Duration) {
+	const userField, tick = 11, 10 * time.Millisecond
+	for _, server := range s.servers {
+		stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", server.Pid()))
+		if _, afterName, ok := strings.Cut(string(stat), ") "); ok {
+			for _, field := range strings.Fields(afterName)[userField : userField+2] {
+				ticks, _ := strconv.Atoi(field)
+				used += time.Duration(ticks) * tick
+			}
+		}
+	}
+	return used
 }
 
 // fill times the wait until the table has the rows, and then checks them.
 func (s *store) fill(w workload, want totals, started time.Time) (result, error) {
-	before, err := s.cpu()
-	if err != nil {
-		return result{}, err
-	}
-	err = s.rig.await("the rows", 25*time.Millisecond*time.Duration(len(s.shards)), func() (bool, error) {
+	before := s.cpu()
+	err := s.rig.await("the rows", 25*time.Millisecond*time.Duration(len(s.shards)), func() (bool, error) {
 		rows, err := s.sum("SELECT count() FROM saltline.readings_local")
 		return uint64(rows) >= want.rows, err
 	})
-	took := time.Since(started)
-	after, cpuErr := s.cpu()
-	return result{readings: w.readings, took: took, serverCPU: after - before}, errors.Join(err, cpuErr)
+	return result{readings: w.readings, took: time.Since(started), serverCPU: s.cpu() - before}, err
 }
 
 // check compares what analysts see with what was sent.

@@ -140,6 +140,13 @@ func (s *Server) Kill() {
 	}
 }
 
+// Pid returns the id of the current process.
+func (s *Server) Pid() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.process.Pid
+}
+
 // Exited returns a channel that is closed when the current process has ended.
 func (s *Server) Exited() <-chan struct{} {
 	s.mu.Lock()
