@@ -115,7 +115,7 @@ func TestUpStoresAReadingAndKeepsItThroughRestarts(t *testing.T) {
 
 func TestUpWithServersOnlyServesTheOtherBinaries(t *testing.T) {
 	w := newWorkspace(t)
-	if _, addresses := w.up("--servers-only", "--no-fsync"); addresses["gateway"] != "" || addresses["kafka"] == "" {
+	if _, addresses := w.up("--servers-only", "--no-fsync", "--shards", "2"); addresses["gateway"] != "" || addresses["clickhouse-2"] == "" {
 		t.Fatalf("the addresses are %v", addresses)
 	}
 	w.start("ingest", "run", "--listen", "127.0.0.1:0")
