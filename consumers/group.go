@@ -3,6 +3,7 @@ package consumers
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -59,3 +60,47 @@ func explainJoin(err error) error {
 	}
 	return err
 }
+
+// ErrGroupInUse means that the consumer group has a member already.
+var ErrGroupInUse = errors.New("stop every member first. One that was killed, like a resume that was, leaves the group after ingest.session_timeout")
+
+// holdGroup joins the group with a protocol that nobody else speaks. The broker
+// then refuses it while the group has members, and refuses them while it is there.
+func (o Options) holdGroup(ctx context.Context) (*generation, error) {
+	// Only the first outcome counts, and the client does not wait for a taker.
+	outcome := make(chan error, 1)
+	tell := func(err error) {
+		select {
+		case outcome <- err:
+		default:
+		}
+	}
+	client, err := o.newGroupClient(
+		kgo.Balancers(soleBalancer{kgo.RoundRobinBalancer(), "saltline-resume-" + rand.Text()}),
+		kgo.OnPartitionsAssigned(func(context.Context, *kgo.Client, map[string][]int32) { tell(nil) }),
+		kgo.WithHooks(onGroupError(tell)),
+	)
+	if err != nil {
+		return nil, err
+	}
+	select {
+	case err = <-outcome:
+	case <-ctx.Done():
+		err = ctx.Err()
+	}
+	if err == nil {
+		return currentGeneration(client, o.Group), nil
+	}
+	client.Close()
+	if errors.Is(err, kerr.InconsistentGroupProtocol) {
+		return nil, fmt.Errorf("group %s is in use: %w", o.Group, ErrGroupInUse)
+	}
+	return nil, fmt.Errorf("join group %s: %w", o.Group, explainJoin(err))
+}
+
+type soleBalancer struct {
+	kgo.GroupBalancer
+	name string
+}
+
+func (b soleBalancer) ProtocolName() string { return b.name }

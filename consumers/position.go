@@ -50,6 +50,15 @@ func (s Source) Positions(ctx context.Context, client *kgo.Client, group string)
 	return topic, positions, nil
 }
 
+// allPositions fails unless every partition has a leader.
+func (o Options) allPositions(ctx context.Context, client *kgo.Client) (Topic, []Position, error) {
+	topic, positions, err := o.Positions(ctx, client, o.Group)
+	if i := slices.IndexFunc(positions, func(p Position) bool { return !p.HasLeader }); i >= 0 {
+		return topic, nil, fmt.Errorf("partition %d has no leader", i)
+	}
+	return topic, positions, err
+}
+
 func marksOf(positions []Position) map[int32]Mark {
 	marks := map[int32]Mark{}
 	for _, p := range positions {

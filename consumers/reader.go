@@ -3,6 +3,7 @@ package consumers
 import (
 	"context"
 	"fmt"
+	"iter"
 	"maps"
 	"slices"
 	"strconv"
@@ -126,13 +127,7 @@ func (r *reader) run(ctx context.Context, steps chan<- step) error {
 
 // take adds one partition's fetch to the batch, and seals the batch whenever it is full.
 func (r *reader) take(ctx context.Context, fetched kgo.FetchPartition, steps chan<- step) error {
-	for rest := fetched.Records; len(rest) > 0; {
-		count := 0
-		for size := 0; count < len(rest) && size < chunkBytes; count++ {
-			size += len(rest[count].Value)
-		}
-		chunk := rest[:count]
-		rest = rest[count:]
+	for chunk := range chunks(fetched.Records) {
 		if r.builder == nil {
 			r.builder, r.records, r.oldest = r.session.sink.Begin(), 0, chunk[0].Timestamp
 		}
@@ -143,10 +138,10 @@ func (r *reader) take(ctx context.Context, fetched kgo.FetchPartition, steps cha
 		if !ok {
 			span = r.unread[fetched.Partition]
 		}
-		span.End = chunk[count-1].Offset + 1
-		r.ranges[fetched.Partition], r.leaders[fetched.Partition] = span, chunk[count-1].LeaderEpoch+1
+		span.End = chunk[len(chunk)-1].Offset + 1
+		r.ranges[fetched.Partition], r.leaders[fetched.Partition] = span, chunk[len(chunk)-1].LeaderEpoch+1
 		r.unread[fetched.Partition] = Range{fetched.Partition, span.End, max(fetched.LastStableOffset, span.End)}
-		r.records += count
+		r.records += len(chunk)
 		r.builder.Add(chunk)
 		if r.builder.Full() {
 			if err := r.seal(ctx, steps); err != nil {
@@ -155,6 +150,22 @@ func (r *reader) take(ctx context.Context, fetched kgo.FetchPartition, steps cha
 		}
 	}
 	return nil
+}
+
+// chunks cuts records into runs of about chunkBytes.
+func chunks(records []*kgo.Record) iter.Seq[[]*kgo.Record] {
+	return func(yield func([]*kgo.Record) bool) {
+		for rest := records; len(rest) > 0; {
+			count := 0
+			for size := 0; count < len(rest) && size < chunkBytes; count++ {
+				size += len(rest[count].Value)
+			}
+			if !yield(rest[:count]) {
+				return
+			}
+			rest = rest[count:]
+		}
+	}
 }
 
 func (r *reader) seal(ctx context.Context, steps chan<- step) error {

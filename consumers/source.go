@@ -160,15 +160,27 @@ func (s Source) Rebuild(ctx context.Context, client *kgo.Client, sink Sink, inte
 	if err != nil {
 		return nil, 0, err
 	}
-	if gone, err = s.replay(ctx, client, intent.Topic, intent.Ranges, builder); err != nil {
-		builder.Discard()
+	if gone, err = s.collect(ctx, client, intent, builder); err != nil {
 		return nil, 0, err
 	}
 	batch, err = builder.Seal(ctx, intent.Batch)
 	return batch, gone, err
 }
 
-func (s Source) replay(ctx context.Context, client *kgo.Client, topic Topic, ranges []Range, builder Collector) (gone int64, err error) {
+// collect adds an intent's records, and discards the collector if that fails.
+func (s Source) collect(ctx context.Context, client *kgo.Client, intent Intent, collector Collector) (gone int64, err error) {
+	gone, err = s.replay(ctx, client, intent.Topic, intent.Ranges, func(records []*kgo.Record) error {
+		collector.Add(records)
+		return nil
+	})
+	if err != nil {
+		collector.Discard()
+	}
+	return gone, err
+}
+
+// replay passes on what Kafka still holds of the ranges, and returns how many of their offsets it does not.
+func (s Source) replay(ctx context.Context, client *kgo.Client, topic Topic, ranges []Range, add func([]*kgo.Record) error) (gone int64, err error) {
 	bounds, err := s.Bounds(ctx, client)
 	if err != nil {
 		return 0, err
@@ -216,7 +228,9 @@ func (s Source) replay(ctx context.Context, client *kgo.Client, topic Topic, ran
 				fetcher.client.PauseFetchPartitions(map[string][]int32{topic.Name: {partition.Partition}})
 				records = slices.DeleteFunc(records, func(r *kgo.Record) bool { return r.Offset >= end })
 			}
-			builder.Add(records)
+			if err := add(records); err != nil {
+				return 0, err
+			}
 		}
 	}
 	return gone, nil

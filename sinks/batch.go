@@ -3,6 +3,7 @@ package sinks
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
 
@@ -47,26 +48,26 @@ type batch struct {
 func (b *batch) Terms() string { return b.terms.String() }
 
 func (b *batch) Store(ctx context.Context, intent consumers.Intent, asOf time.Time) error {
-	return b.write(ctx, intent, asOf, func(ctx context.Context, w pieceWriter) error { return w.insert(ctx, 0) })
+	return b.write(ctx, consumers.Entry{Intent: intent}, asOf, pieceWriter.store)
 }
 
 func (b *batch) Repair(ctx context.Context, intent consumers.Intent, asOf time.Time) error {
-	return b.write(ctx, intent, asOf, func(ctx context.Context, w pieceWriter) error { return w.repair(ctx) })
+	return b.write(ctx, consumers.Entry{Intent: intent}, asOf, pieceWriter.repair)
 }
 
-func (b *batch) write(ctx context.Context, intent consumers.Intent, asOf time.Time, put func(context.Context, pieceWriter) error) error {
+func (b *batch) write(ctx context.Context, entry consumers.Entry, asOf time.Time, put func(pieceWriter, context.Context) error) error {
 	deadline := asOf.Add(insertDeadline)
 	ctx, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
-	if err := b.sink.note(ctx, b.layout, consumers.Entry{Intent: intent}, b.salted); err != nil {
+	if err := b.sink.note(ctx, b.layout, entry, b.salted); err != nil {
 		return err
 	}
 	// Pieces are not cancelled when one fails: each that lands is one less to repair.
 	var inserts errgroup.Group
 	inserts.SetLimit(max(concurrentInserts, b.terms.ways) * len(b.layout.Shards))
 	for _, p := range b.pieces {
-		w := pieceWriter{piece: p, sink: b.sink, to: b.layout.Shard(p.shard), intent: intent, deadline: deadline}
-		inserts.Go(func() error { return put(ctx, w) })
+		w := pieceWriter{piece: p, sink: b.sink, to: b.layout.Shard(p.shard), intent: entry.Intent, deadline: deadline}
+		inserts.Go(func() error { return put(w, ctx) })
 	}
 	if err := inserts.Wait(); err != nil {
 		return err
@@ -87,11 +88,14 @@ type pieceWriter struct {
 	deadline time.Time
 }
 
+func (w pieceWriter) store(ctx context.Context) error { return w.insert(ctx, 0) }
+
 // insert sends the piece under a token that is the same for everyone who makes
 // this attempt, so that the server keeps one of them.
 func (w pieceWriter) insert(ctx context.Context, attempt int) error {
 	input := w.columns(w.intent.Topic)
 	token := fmt.Sprintf("%s/%s/%s/%d", w.intent.Topic.ID, w.intent.Batch, w.name, attempt)
+	w.sink.log.Debug("inserting piece", "batch", w.intent.Batch, "shard", w.to.Addr, "piece", w.name, "attempt", attempt)
 	err := w.to.Insert(ctx, ch.Query{
 		Body:  fmt.Sprintf("INSERT INTO %s.%s %s VALUES", w.sink.options.Database, w.table, input.Columns()),
 		Input: input,
@@ -118,16 +122,15 @@ func (w pieceWriter) insert(ctx context.Context, attempt int) error {
 // attempt is made if the rows are still absent.
 func (w pieceWriter) repair(ctx context.Context) error {
 	for attempt := range maxAttempts {
-		var found uint64
-		query := fmt.Sprintf("SELECT count() FROM %s.%s WHERE %s", w.sink.options.Database, w.table, w.probe.condition)
-		server, err := w.to.Synced(ctx, w.table)
+		found, err := w.has(ctx, w.probe)
+		if err == nil && !found && attempt > 0 && w.table == schema.ReadingsTable {
+			// The token may be that of an heir who got fewer records, as retention had moved on.
+			found, err = w.has(ctx, w.anyRow())
+		}
 		if err != nil {
 			return err
 		}
-		if err := server.Conn.QueryRow(ctx, query, w.probe.arguments...).Scan(&found); err != nil {
-			return server.Blame(err)
-		}
-		if found > 0 {
+		if found {
 			return w.to.AwaitQuorum(ctx, w.table) // The insert that left the rows may have reached no other replica.
 		}
 		if w.to.IsReplicated() {
@@ -140,4 +143,17 @@ func (w pieceWriter) repair(ctx context.Context) error {
 	}
 	return &consumers.StopError{Err: w.to.Blame(fmt.Errorf(
 		"%s reported success for %d inserts whose rows are not there: does a row policy or a TTL hide them?", w.table, maxAttempts))}
+}
+
+func (w pieceWriter) has(ctx context.Context, p probe) (bool, error) {
+	var rows []batchRow
+	query := fmt.Sprintf("SELECT batch AS id FROM %s.%s WHERE %s LIMIT 1", w.sink.options.Database, w.table, p.condition)
+	err := selectFrom(ctx, w.to, w.table, &rows, query, p.arguments...)
+	return len(rows) > 0, err
+}
+
+// anyRow is a probe for all that a piece of readings could hold. It reads far more than the piece's own.
+func (w pieceWriter) anyRow() probe {
+	slots := slices.Compact(slices.Sorted(slices.Values(w.slots)))
+	return probe{"batch = ? AND slot IN ? AND " + w.sink.partitioning.PartitionSQL() + " = ?", []any{uint64(w.intent.Batch), slots, w.partition}}
 }

@@ -25,6 +25,9 @@ type piece struct {
 	rows    int
 	// probe is a condition that some row meets if, and only if, the piece is stored.
 	probe probe
+	// partition and slots, which has one for each row, say where a piece of readings lies.
+	partition int32
+	slots     []uint16
 }
 
 type probe struct {
@@ -110,7 +113,7 @@ func (e *encoder) encode(cut *pieceEntries, id consumers.BatchID) piece {
 	}
 	return piece{
 		shard: cut.shard, table: "readings_local", name: fmt.Sprintf("%d.%d", cut.partition, cut.way), rows: count,
-		columns: func(consumers.Topic) proto.Input { return input },
+		columns: func(consumers.Topic) proto.Input { return input }, partition: cut.partition, slots: e.slots,
 		probe: probe{
 			// Hex keeps a name's bytes clear of any quoting.
 			"device = unhex(?) AND metric = unhex(?) AND ts = fromUnixTimestamp64Nano(toInt64(?), 'UTC') AND slot = ? AND batch = ?",
@@ -261,6 +264,6 @@ func deadLetterPiece(shard shardmap.ShardID, id consumers.BatchID, letters []dea
 	}
 	return piece{
 		shard: shard, table: "dead_letters_local", name: "dead", rows: len(letters), columns: columns,
-		probe: probe{"batch = ? AND partition = ? AND offset = ?", []any{uint64(id), letters[0].partition, letters[0].offset}},
+		probe: probe{"batch = ?", []any{uint64(id)}},
 	}
 }

@@ -72,6 +72,11 @@ func (b *builder) Seal(ctx context.Context, id consumers.BatchID) (consumers.Bat
 	if err != nil {
 		return nil, err
 	}
+	return b.seal(id, layout, func(_ *sortedRows, cuts []*pieceEntries) []*pieceEntries { return cuts }), nil
+}
+
+// seal makes pieces of the readings that sift keeps, and of all dead letters.
+func (b *builder) seal(id consumers.BatchID, layout cluster.Layout, sift func(*sortedRows, []*pieceEntries) []*pieceEntries) *batch {
 	sealed := &batch{sink: b.sink, id: id, layout: layout}
 	var dead []deadLetter
 	for _, s := range b.segments {
@@ -89,7 +94,7 @@ func (b *builder) Seal(ctx context.Context, id consumers.BatchID) (consumers.Bat
 
 	rows := sortByDevice(b.segments)
 	sealed.salted = rows.assignSlots(id)
-	sealed.pieces = rows.encodeAll(b.cut(rows.entries, layout), id, b.sink.cores)
+	sealed.pieces = rows.encodeAll(sift(rows, b.cut(rows.entries, layout)), id, b.sink.cores)
 	if sealed.dead = len(dead); len(dead) > 0 {
 		sealed.firstReason = dead[0].reason
 		for _, shard := range holders(layout, shardmap.DeadLetterSlot) {
@@ -98,7 +103,7 @@ func (b *builder) Seal(ctx context.Context, id consumers.BatchID) (consumers.Bat
 			}
 		}
 	}
-	return sealed, nil
+	return sealed
 }
 
 // holders are a slot's owner and, while it moves, its target or else 0.

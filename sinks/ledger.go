@@ -19,26 +19,36 @@ import (
 // note writes to every shard what must be there before a batch's rows: its
 // entry in the ledger, and its salted devices.
 func (s *ClickHouse) note(ctx context.Context, layout cluster.Layout, entry consumers.Entry, salted []string) error {
-	salted = s.salted.unnoted(layout.Version, salted)
-	var shards errgroup.Group
-	for _, shard := range layout.Shards {
-		shards.Go(func() error {
-			if len(salted) > 0 {
-				var devices proto.ColStr
-				devices.AppendArr(salted)
-				if err := s.insertNote(ctx, shard, "salted_devices", proto.Input{{Name: "device", Data: devices}}); err != nil {
-					return err
-				}
-			}
-			return s.insertNote(ctx, shard, "batches", ledgerEntry(entry))
-		})
+	if err := s.noteSalted(ctx, layout, salted); err != nil {
+		return err
 	}
-	if err := shards.Wait(); err != nil {
+	if err := s.noteEverywhere(ctx, layout, "batches", func() proto.Input { return ledgerEntry(entry) }); err != nil {
+		return err
+	}
+	s.log.Debug("batch noted", "batch", entry.Batch)
+	return nil
+}
+
+func (s *ClickHouse) noteSalted(ctx context.Context, layout cluster.Layout, salted []string) error {
+	if salted = s.salted.unnoted(layout.Version, salted); len(salted) == 0 {
+		return nil
+	}
+	var devices proto.ColStr
+	devices.AppendArr(salted)
+	if err := s.noteEverywhere(ctx, layout, "salted_devices", func() proto.Input { return proto.Input{{Name: "device", Data: devices}} }); err != nil {
 		return err
 	}
 	s.salted.add(layout.Version, salted)
-	s.log.Debug("batch noted", "batch", entry.Batch)
 	return nil
+}
+
+// noteEverywhere makes the input for each shard, as encoding changes it.
+func (s *ClickHouse) noteEverywhere(ctx context.Context, layout cluster.Layout, table string, input func() proto.Input) error {
+	var shards errgroup.Group
+	for _, shard := range layout.Shards {
+		shards.Go(func() error { return s.insertNote(ctx, shard, table, input()) })
+	}
+	return shards.Wait()
 }
 
 // insertNote uses no token. A repeated note is harmless, and a dropped one is not.
@@ -86,25 +96,34 @@ func (s *ClickHouse) Progress(ctx context.Context, topic consumers.Topic, since 
 	if err != nil {
 		return nil, err
 	}
-	query := fmt.Sprintf(`SELECT partition, max(batch) AS newest, max(end) AS furthest FROM %s.batches FINAL
-		ARRAY JOIN partitions AS partition, ends AS end
-		WHERE topic = ? AND topic_id = ? AND batch >= ? GROUP BY partition`, s.options.Database)
 	progress := map[int32]consumers.Progress{}
 	for _, shard := range layout.Shards {
-		var rows []struct {
-			Partition int32  `ch:"partition"`
-			Newest    uint64 `ch:"newest"`
-			Furthest  int64  `ch:"furthest"`
+		own, err := s.progressOf(ctx, shard, topic, since)
+		if err != nil {
+			return nil, err
 		}
-		if err := shard.Conn.Select(ctx, &rows, query, topic.Name, topic.ID.String(), uint64(since)); err != nil {
-			return nil, shard.Blame(err)
-		}
-		for _, row := range rows {
-			p := progress[row.Partition]
-			progress[row.Partition] = consumers.Progress{Batch: max(p.Batch, consumers.BatchID(row.Newest)), End: max(p.End, row.Furthest)}
+		for partition, p := range own {
+			progress[partition] = consumers.Progress{Batch: max(p.Batch, progress[partition].Batch), End: max(p.End, progress[partition].End)}
 		}
 	}
 	return progress, nil
+}
+
+func (s *ClickHouse) progressOf(ctx context.Context, shard *cluster.Shard, topic consumers.Topic, since consumers.BatchID) (map[int32]consumers.Progress, error) {
+	query := fmt.Sprintf(`SELECT partition, max(batch) AS newest, max(end) AS furthest FROM %s.batches FINAL
+		ARRAY JOIN partitions AS partition, ends AS end
+		WHERE topic = ? AND topic_id = ? AND batch >= ? GROUP BY partition`, s.options.Database)
+	var rows []struct {
+		Partition int32  `ch:"partition"`
+		Newest    uint64 `ch:"newest"`
+		Furthest  int64  `ch:"furthest"`
+	}
+	err := selectFrom(ctx, shard, "batches", &rows, query, topic.Name, topic.ID.String(), uint64(since))
+	progress := map[int32]consumers.Progress{}
+	for _, row := range rows {
+		progress[row.Partition] = consumers.Progress{Batch: consumers.BatchID(row.Newest), End: row.Furthest}
+	}
+	return progress, err
 }
 
 // Lost looks for each batch on every shard that it was written to and that is still in use.
@@ -113,19 +132,15 @@ func (s *ClickHouse) Lost(ctx context.Context, topic consumers.Topic, batches []
 	if err != nil || len(batches) == 0 {
 		return nil, err
 	}
-	ids := make([]uint64, len(batches))
-	for i, id := range batches {
-		ids[i] = uint64(id)
-	}
-	query := fmt.Sprintf("SELECT groupUniqArray(batch) FROM %s.batches WHERE topic = ? AND topic_id = ? AND batch IN ?", s.options.Database)
+	query := fmt.Sprintf("SELECT batch AS id FROM %s.batches WHERE topic = ? AND topic_id = ? AND batch IN ?", s.options.Database)
 	var lost []consumers.BatchID
 	for _, shard := range layout.Shards {
-		var held []uint64
-		if err := shard.Conn.QueryRow(ctx, query, topic.Name, topic.ID.String(), ids).Scan(&held); err != nil {
-			return nil, shard.Blame(err)
+		var held []batchRow
+		if err := selectFrom(ctx, shard, "batches", &held, query, topic.Name, topic.ID.String(), numbers(batches)); err != nil {
+			return nil, err
 		}
 		for _, id := range batches {
-			if slices.Contains(held, uint64(id)) || slices.Contains(lost, id) {
+			if slices.Contains(held, batchRow{uint64(id)}) || slices.Contains(lost, id) {
 				continue
 			}
 			then, err := s.cluster.Map(ctx, uint16(id.Epoch()), layout.Shards)

@@ -19,5 +19,6 @@ func main() {
 	os.Exit(app.Main(
 		newRunCommand(app),
 		newMigrateCommand(app),
+		newResumeCommand(app),
 	))
 }

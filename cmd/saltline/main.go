@@ -31,5 +31,6 @@ func main() {
 		newTokenCommand(app),
 		newStatusCommand(app),
 		newDeadCommand(app),
+		newVerifyCommand(app),
 	))
 }

@@ -47,9 +47,9 @@ func New(cfg config.Config, metrics prometheus.Registerer, log *slog.Logger) (*S
 		return nil, err
 	}
 	s := &Service{config: cfg, log: log, source: source, sink: sink}
-	s.member = consumers.NewMember(consumers.Options{
-		Source: source, Group: cfg.Kafka.Group, SessionTimeout: cfg.Ingest.SessionTimeout, Log: log, Metrics: metrics,
-	}, sink)
+	options := s.groupOptions()
+	options.Metrics = metrics
+	s.member = consumers.NewMember(options, sink)
 	s.starting.Store(new(errors.New("starting")))
 	return s, nil
 }

@@ -48,6 +48,9 @@ func (p Partitioning) Partition(nanos int64) int32 {
 	return int32(nanos / int64(24*time.Hour))
 }
 
+// PartitionSQL is [Partitioning.Partition] as an expression on a row.
+func (p Partitioning) PartitionSQL() string { return "toInt32(" + p.key() + ")" }
+
 // DeadlineComment is the log_comment with which the tables refuse an insert
 // that arrives after the given time on the server's clock.
 func DeadlineComment(deadline time.Time) string {

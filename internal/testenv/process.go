@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -23,6 +24,7 @@ type Process struct {
 	exited                 chan struct{}
 	reported               bool
 	stdout, stderr, output syncBuffer
+	watcher                watcher
 }
 
 // Command returns a command for one of the three binaries, in an empty folder,
@@ -61,7 +63,7 @@ func RunCommand(t testing.TB, cmd *exec.Cmd) (stdout, stderr string, exitCode in
 func StartCommand(t testing.TB, cmd *exec.Cmd) *Process {
 	t.Helper()
 	p := &Process{t: t, cmd: cmd, exited: make(chan struct{})}
-	cmd.Stdout, cmd.Stderr = io.MultiWriter(&p.stdout, &p.output), io.MultiWriter(&p.stderr, &p.output)
+	cmd.Stdout, cmd.Stderr = io.MultiWriter(&p.stdout, &p.output), io.MultiWriter(&p.watcher, &p.stderr, &p.output)
 	cmd.WaitDelay = time.Second // a grandchild may hold the pipes open
 	endWithParent(cmd)
 	must(t, cmd.Start())
@@ -89,6 +91,9 @@ func (p *Process) Stderr() string { return p.stderr.String() }
 
 // Output returns both streams so far, interleaved.
 func (p *Process) Output() string { return p.output.String() }
+
+// Watch calls see with each piece of standard error as it arrives, in place of any earlier function.
+func (p *Process) Watch(see func(text []byte)) { p.watcher.see.Store(&see) }
 
 // Exited reports whether the process has ended.
 func (p *Process) Exited() bool {
@@ -141,6 +146,15 @@ func (p *Process) Stop() int {
 func (p *Process) Kill() {
 	p.Signal(os.Kill)
 	<-p.exited
+}
+
+type watcher struct{ see atomic.Pointer[func([]byte)] }
+
+func (w *watcher) Write(text []byte) (int, error) {
+	if see := w.see.Load(); see != nil {
+		(*see)(text)
+	}
+	return len(text), nil
 }
 
 type syncBuffer struct {

@@ -1,0 +1,179 @@
+package sinks
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/saltline/saltline/consumers"
+	"github.com/saltline/saltline/internal/cluster"
+	"github.com/saltline/saltline/internal/schema"
+	"github.com/saltline/saltline/internal/shardmap"
+)
+
+// inspection is what the shards held of some batches.
+//
+// It goes by today's map and not by the one that a batch was written under, as
+// its rows may have moved since. A batch's rows of one slot and table partition
+// were part of one piece and have always moved together, so under any map they
+// are on a shard wholly or not at all.
+type inspection struct {
+	sink   *ClickHouse
+	layout cluster.Layout
+	// firstKept is the first table partition that retention has not dropped.
+	firstKept int32
+	// tallies count only the rows that their shard owns, as the views do.
+	tallies map[consumers.BatchID]consumers.Tally
+	slots   map[holding][]uint16
+}
+
+// holding is one batch's rows in one table partition of one shard.
+type holding struct {
+	batch     consumers.BatchID
+	shard     shardmap.ShardID
+	partition int32
+}
+
+// deadPartition stands for the table of dead letters.
+const deadPartition = math.MaxInt32
+
+// Inspect scans each shard once for all the batches.
+func (s *ClickHouse) Inspect(ctx context.Context, batches []consumers.BatchID) (consumers.Inspection, error) {
+	layout, err := s.current(ctx)
+	if err != nil {
+		return nil, err
+	}
+	i := &inspection{sink: s, layout: layout, firstKept: math.MinInt32, tallies: map[consumers.BatchID]consumers.Tally{}, slots: map[holding][]uint16{}}
+	if keep := layout.Retention.Keep; keep > 0 {
+		i.firstKept = s.partitioning.Partition(time.Now().Add(-keep).UnixNano())
+	}
+	for _, shard := range layout.Shards {
+		if err := i.scan(ctx, shard, schema.ReadingsTable, s.partitioning.PartitionSQL(), rowHashSQL, batches); err != nil {
+			return nil, err
+		}
+		if err := i.scan(ctx, shard, schema.DeadLettersTable, fmt.Sprintf("toInt32(%d)", deadPartition), letterHashSQL, batches); err != nil {
+			return nil, err
+		}
+	}
+	return i, nil
+}
+
+func (i *inspection) scan(ctx context.Context, shard *cluster.Shard, table, partition, hash string, batches []consumers.BatchID) error {
+	var owned []shardmap.Slot
+	for slot, owner := range i.layout.Owners {
+		if owner == shard.ID() {
+			owned = append(owned, shardmap.Slot(slot))
+		}
+	}
+	var groups []struct {
+		Batch     uint64   `ch:"batch"`
+		Partition int32    `ch:"table_partition"`
+		Slots     []uint16 `ch:"slots"`
+		Count     uint64   `ch:"owned"`
+		Checksum  uint64   `ch:"checksum"`
+	}
+	query := fmt.Sprintf(`SELECT batch, %[3]s AS table_partition, arraySort(groupUniqArray(slot)) AS slots, countIf(%[5]s) AS owned, sumIf(%[4]s, %[5]s) AS checksum
+		FROM %[1]s.%[2]s WHERE batch IN ? AND table_partition >= ? GROUP BY batch, table_partition`, i.sink.options.Database, table, partition, hash, schema.SlotIn(owned))
+	if err := selectFrom(ctx, shard, table, &groups, query, numbers(batches), i.firstKept); err != nil {
+		return err
+	}
+	for _, group := range groups {
+		id := consumers.BatchID(group.Batch)
+		tally := i.tallies[id]
+		if tally.Checksum += group.Checksum; group.Partition == deadPartition {
+			tally.DeadLetters += int64(group.Count)
+		} else {
+			tally.Rows += int64(group.Count)
+		}
+		i.tallies[id], i.slots[holding{id, shard.ID(), group.Partition}] = tally, group.Slots
+	}
+	return nil
+}
+
+func (i *inspection) Compare(entry consumers.Entry) (consumers.Comparison, error) {
+	earlier, err := parseTerms(entry.Terms)
+	if err != nil {
+		return nil, fmt.Errorf("batch %s: %w", entry.Batch, err)
+	}
+	return &comparison{builder: i.sink.newBuilder(earlier), inspection: i, entry: entry}, nil
+}
+
+// comparison builds a batch again, with pieces that hold only what is absent.
+type comparison struct {
+	*builder
+	inspection *inspection
+	entry      consumers.Entry
+
+	want consumers.Tally
+	// absent counts the rows and dead letters that their owners lack.
+	absent int
+	// moving is set if something is absent from a slot that is on its way to another shard.
+	moving bool
+}
+
+func (c *comparison) End() consumers.Difference {
+	defer c.Discard()
+	id := c.entry.Batch
+	lacking := c.seal(id, c.inspection.layout, c.sift)
+	for _, s := range c.segments {
+		for _, letter := range s.dead {
+			c.want.DeadLetters++
+			c.want.Checksum += letterHash(letter)
+		}
+	}
+	lacking.dead = 0 // They are no news.
+	lacking.pieces = slices.DeleteFunc(lacking.pieces, func(p piece) bool {
+		return p.table == schema.DeadLettersTable && !c.lacks(p.shard, deadPartition, shardmap.DeadLetterSlot, p.rows)
+	})
+	return consumers.Difference{Want: c.want, Have: c.inspection.tallies[id], Restore: func(ctx context.Context, asOf time.Time) (int, error) {
+		return c.absent, c.restore(ctx, lacking, asOf)
+	}}
+}
+
+// sift tallies the batch's readings, and keeps those that a shard lacks.
+func (c *comparison) sift(rows *sortedRows, cuts []*pieceEntries) []*pieceEntries {
+	hasher := rowHasher{rows: rows}
+	return slices.DeleteFunc(cuts, func(cut *pieceEntries) bool {
+		if cut.partition < c.inspection.firstKept {
+			return true
+		}
+		cut.places = slices.DeleteFunc(cut.places, func(place uint32) bool {
+			e := &rows.entries[place]
+			count := int(e.endCell - e.firstCell)
+			if c.inspection.layout.Owners[e.slot] == cut.shard {
+				c.want.Rows += int64(count)
+				c.want.Checksum += hasher.sum(e)
+			}
+			return !c.lacks(cut.shard, cut.partition, shardmap.Slot(e.slot), count)
+		})
+		return len(cut.places) == 0
+	})
+}
+
+// lacks reports whether a shard is without the batch's rows of a slot, and counts them if so.
+func (c *comparison) lacks(shard shardmap.ShardID, partition int32, slot shardmap.Slot, rows int) bool {
+	layout, id := c.inspection.layout, c.entry.Batch
+	owns := layout.Owners[slot] == shard
+	// A move copies the batches of earlier maps itself.
+	copied := layout.Targets[slot] != 0 && uint16(id.Epoch()) < layout.Version
+	if _, held := slices.BinarySearch(c.inspection.slots[holding{id, shard, partition}], uint16(slot)); held || copied && !owns {
+		return false
+	}
+	if c.moving = c.moving || copied; owns {
+		c.absent += rows
+	}
+	return true
+}
+
+func (c *comparison) restore(ctx context.Context, lacking *batch, asOf time.Time) error {
+	switch {
+	case c.moving:
+		return errors.New("it lacks rows in slots that are moving, whose copy may be past them: run 'saltline shards cancel' or 'saltline shards resume' first")
+	case len(lacking.pieces) == 0:
+		return c.sink.noteSalted(ctx, lacking.layout, lacking.salted)
+	}
+	return lacking.write(ctx, c.entry, asOf, pieceWriter.repair)
+}
