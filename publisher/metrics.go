@@ -6,6 +6,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/saltline/saltline/hotdetect"
+	"github.com/saltline/saltline/internal/snapshot"
 	"github.com/saltline/saltline/salting"
 )
 
@@ -43,22 +44,7 @@ func (m *metrics) overloaded(heavy bool) prometheus.Counter {
 	return m.full
 }
 
-// family is a metric and its series at one moment.
-type family struct {
-	name, help string
-	label      string             // empty if there is just one series
-	values     map[string]float64 // by label
-	counter    bool
-}
-
-func (f family) desc() *prometheus.Desc {
-	if f.label == "" {
-		return prometheus.NewDesc("saltline_"+f.name, f.help, nil, nil)
-	}
-	return prometheus.NewDesc("saltline_"+f.name, f.help, []string{f.label}, nil)
-}
-
-func (m *metrics) families() []family {
+func (m *metrics) families() []snapshot.Family {
 	p, status := m.publisher, m.publisher.balancer.snapshot()
 	applied := status.plan.Applied(status.mode).Buckets()
 	deviceRates, deviceBuckets := make(map[string]float64), make(map[string]float64)
@@ -70,37 +56,35 @@ func (m *metrics) families() []family {
 		partitionRates[strconv.Itoa(partition)] = rate
 	}
 	pinned := len(status.plan.Applied(salting.ModeRecommend).Devices)
-	return []family{
-		{name: "publisher_up", values: one(flag(p.Ready() == nil)),
-			help: "1 if Kafka answered the last probe, and 0 while readings are refused."},
-		{name: "publisher_buffered_bytes", values: one(float64(p.buffer.used.Load())),
-			help: "Memory of the readings that wait for Kafka."},
-		{name: "publisher_buffer_limit_bytes", values: one(float64(p.buffer.limit)),
-			help: "Memory at which requests are refused. Those with the heaviest devices are refused at half of it."},
-		{name: "salting_device_rate", label: "device", values: deviceRates,
-			help: "Values a second of each of the 20 hottest devices, over all gateways."},
-		{name: "salting_device_buckets", label: "device", values: deviceBuckets,
-			help: "Partitions that each of the 20 hottest devices is spread over; 1 if it is not salted."},
-		{name: "salting_partition_rate", label: "partition", values: partitionRates,
-			help: "Values a second sent to each partition, over all gateways."},
-		{name: "salting_imbalance", values: one(hotdetect.Imbalance(status.rates.Actual)),
-			help: "The busiest partition's rate divided by the mean, over the last 3 seconds."},
-		{name: "salting_unsalted_imbalance", values: one(hotdetect.Imbalance(status.rates.Unsalted)),
-			help: "The busiest partition's rate divided by the mean, as it would be with no salting."},
-		{name: "salting_devices", label: "state", values: map[string]float64{
+	return []snapshot.Family{
+		{Name: "publisher_up", Values: snapshot.One(flag(p.Ready() == nil)),
+			Help: "1 if Kafka answered the last probe, and 0 while readings are refused."},
+		{Name: "publisher_buffered_bytes", Values: snapshot.One(float64(p.buffer.used.Load())),
+			Help: "Memory of the readings that wait for Kafka."},
+		{Name: "publisher_buffer_limit_bytes", Values: snapshot.One(float64(p.buffer.limit)),
+			Help: "Memory at which requests are refused. Those with the heaviest devices are refused at half of it."},
+		{Name: "salting_device_rate", Label: "device", Values: deviceRates,
+			Help: "Values a second of each of the 20 hottest devices, over all gateways."},
+		{Name: "salting_device_buckets", Label: "device", Values: deviceBuckets,
+			Help: "Partitions that each of the 20 hottest devices is spread over; 1 if it is not salted."},
+		{Name: "salting_partition_rate", Label: "partition", Values: partitionRates,
+			Help: "Values a second sent to each partition, over all gateways."},
+		{Name: "salting_imbalance", Values: snapshot.One(hotdetect.Imbalance(status.rates.Actual)),
+			Help: "The busiest partition's rate divided by the mean, over the last 3 seconds."},
+		{Name: "salting_unsalted_imbalance", Values: snapshot.One(hotdetect.Imbalance(status.rates.Unsalted)),
+			Help: "The busiest partition's rate divided by the mean, as it would be with no salting."},
+		{Name: "salting_devices", Label: "state", Values: map[string]float64{
 			"pinned": float64(pinned), "auto": float64(len(applied) - pinned), "recommended": float64(len(status.plan.Devices) - len(applied)),
-		}, help: "Devices in the plan, by state: pinned by a rule, salted by the planner (auto), or only recommended."},
-		{name: "salting_plan_changes_total", counter: true, values: one(float64(status.planChanges)),
-			help: "Changes to this gateway's salting plan."},
-		{name: "salting_gateways", values: one(float64(status.gateways)),
-			help: "Gateways whose reports go into the plan, this one included."},
-		{name: "salting_control_up", label: "topic", values: map[string]float64{
+		}, Help: "Devices in the plan, by state: pinned by a rule, salted by the planner (auto), or only recommended."},
+		{Name: "salting_plan_changes_total", Counter: true, Values: snapshot.One(float64(status.planChanges)),
+			Help: "Changes to this gateway's salting plan."},
+		{Name: "salting_gateways", Values: snapshot.One(float64(status.gateways)),
+			Help: "Gateways whose reports go into the plan, this one included."},
+		{Name: "salting_control_up", Label: "topic", Values: map[string]float64{
 			"rules": flag(p.balancer.peers.hearsRules.Load()), "reports": flag(p.balancer.peers.hearsReports.Load()),
-		}, help: "1 if this gateway follows a control topic, and 0 while it cannot and goes by its own view."},
+		}, Help: "1 if this gateway follows a control topic, and 0 while it cannot and goes by its own view."},
 	}
 }
-
-func one(value float64) map[string]float64 { return map[string]float64{"": value} }
 
 func flag(set bool) float64 {
 	if set {
@@ -112,25 +96,11 @@ func flag(set bool) float64 {
 // Describe implements [prometheus.Collector].
 func (m *metrics) Describe(descs chan<- *prometheus.Desc) {
 	m.readings.Describe(descs)
-	for _, f := range m.families() {
-		descs <- f.desc()
-	}
+	snapshot.Describe(descs, m.families())
 }
 
 // Collect implements [prometheus.Collector].
 func (m *metrics) Collect(samples chan<- prometheus.Metric) {
 	m.readings.Collect(samples)
-	for _, f := range m.families() {
-		desc, kind := f.desc(), prometheus.GaugeValue
-		if f.counter {
-			kind = prometheus.CounterValue
-		}
-		for label, value := range f.values {
-			var labels []string
-			if f.label != "" {
-				labels = []string{label}
-			}
-			samples <- prometheus.MustNewConstMetric(desc, kind, value, labels...)
-		}
-	}
+	snapshot.Collect(samples, m.families())
 }

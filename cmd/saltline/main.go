@@ -21,6 +21,7 @@ func main() {
 	os.Exit(app.Main(
 		newDemoCommand(app),
 		newUpCommand(app),
+		newConsoleCommand(app),
 		newQueryCommand(app),
 		newDevicesCommand(app),
 		newSQLCommand(app),

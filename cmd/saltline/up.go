@@ -26,7 +26,7 @@ func newUpCommand(app *cli.App) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "up",
 		Short: "Run the whole pipeline on this machine",
-		Long: `Run Kafka, ClickHouse, the gateway and ingest on loopback until interrupted.
+		Long: `Run Kafka, ClickHouse, the gateway, ingest and the console on loopback until interrupted.
 Data is kept in one folder, with a saltline.yaml that points the other commands
 at these servers. It prints the addresses, and then a line that starts with "ready".
 
@@ -46,7 +46,7 @@ The first run fetches the ClickHouse engine with npm, unless CHDB_LIB_PATH names
 			if freePorts {
 				useFreePorts(&app.Config, &options, flags.Changed)
 			}
-			options.Dir, options.Progress = app.DataDir, command.ErrOrStderr()
+			options.Dir, options.Progress, options.Console = app.DataDir, command.ErrOrStderr(), true
 			return stack.Run(command.Context(), app.Config, options, app.Log, func(ctx context.Context, running *stack.Stack) error {
 				announce(command.OutOrStdout(), running)
 				<-ctx.Done()
@@ -66,6 +66,7 @@ The first run fetches the ClickHouse engine with npm, unless CHDB_LIB_PATH names
 	flags.IntVar(&options.ClickHouseHTTPPort, "clickhouse-http-port", 8123, "port of ClickHouse's HTTP interface")
 	app.Bind(command, "listen", "gateway.listen")
 	app.Bind(command, "mqtt-listen", "mqtt.listen")
+	app.Bind(command, "console-listen", "console.listen")
 	app.Bind(command, "partitions", "kafka.partitions")
 	return command
 }
@@ -79,7 +80,7 @@ func useFreePorts(cfg *config.Config, options *stack.Options, given func(flag st
 			*port = 0
 		}
 	}
-	for flag, address := range map[string]*string{"listen": &cfg.Gateway.Listen, "mqtt-listen": &cfg.MQTT.Listen} {
+	for flag, address := range map[string]*string{"listen": &cfg.Gateway.Listen, "mqtt-listen": &cfg.MQTT.Listen, "console-listen": &cfg.Console.Listen} {
 		if host, _, err := net.SplitHostPort(*address); err == nil && !given(flag) {
 			*address = net.JoinHostPort(host, "0")
 		}

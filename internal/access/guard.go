@@ -81,7 +81,12 @@ func (g *Guard) AuthorizeRequest(r *http.Request, scope Scope) (*Grant, error) {
 	if err != nil || grant != g.anonymous {
 		return grant, err
 	}
-	if g.crossOrigin.Check(r) != nil {
+	checked := r
+	if scope != Write {
+		// The check passes every GET. One that reads data is held to the rule for a POST.
+		checked = &http.Request{Method: http.MethodPost, Host: r.Host, URL: r.URL, Header: r.Header}
+	}
+	if g.crossOrigin.Check(checked) != nil {
 		return nil, fmt.Errorf("%w: a web page on another site needs a token", ErrForbidden)
 	}
 	// A page can point its own name at 127.0.0.1 and so pass as the same origin.

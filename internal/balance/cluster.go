@@ -44,13 +44,26 @@ type Cluster struct {
 
 // Connect returns a cluster whose Kafka has answered.
 func Connect(ctx context.Context, cfg config.Config) (*Cluster, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	c, err := New(cfg)
+	if err != nil {
+		return nil, err
+	}
+	if err := kafka.Ping(ctx, cfg.Kafka, c.client); err != nil {
+		c.Close()
+		return nil, err
+	}
+	return c, nil
+}
+
+// New returns a cluster that has not connected yet.
+func New(cfg config.Config) (*Cluster, error) {
 	options, err := kafka.Options(cfg.Kafka)
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	client, err := kafka.Connect(ctx, cfg.Kafka, kgo.RequestRetries(3))
+	client, err := kgo.NewClient(append(slices.Clip(options), kgo.RequestRetries(3))...)
 	if err != nil {
 		return nil, err
 	}

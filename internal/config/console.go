@@ -7,14 +7,18 @@ import (
 
 // Console is the listener of the web console and the query API.
 type Console struct {
-	Listen string    `key:"listen" default:"127.0.0.1:8090" doc:"Address of the web console and the query API. Off loopback, visitors need a token (see access.mode)."`
-	TLS    ServerTLS `key:"tls" doc:"Serve HTTPS instead of HTTP."`
+	Listen         string    `key:"listen" default:"127.0.0.1:8090" doc:"Address of the web console and the query API. Off loopback, visitors need a token (see access.mode)."`
+	TLS            ServerTLS `key:"tls" doc:"Serve HTTPS instead of HTTP."`
+	MaxConnections int       `key:"max_connections" default:"10000" doc:"Most connections open at one time."`
 }
 
 // Validate implements the check that follows loading.
 func (c Console) Validate() error {
-	if c.Listen == "" {
+	switch {
+	case c.Listen == "":
 		return errors.New("listen: must be an address such as 127.0.0.1:8090")
+	case c.MaxConnections < 1:
+		return errors.New("max_connections: must be above 0")
 	}
 	return nil
 }

@@ -1,13 +1,9 @@
 package gateway
 
 import (
-	"bufio"
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"net"
 	"net/http"
 	"strconv"
 
@@ -129,20 +125,4 @@ func writeJSON[T any](w http.ResponseWriter, status int, body T) int {
 	w.WriteHeader(status)
 	_, _ = w.Write(text) // A sender that has left needs no answer.
 	return status
-}
-
-// refuseConnection answers the first request of a connection past the limit.
-func refuseConnection(conn net.Conn, reason string) {
-	if _, err := http.ReadRequest(bufio.NewReader(io.LimitReader(conn, maxHeaderBytes))); err != nil {
-		return
-	}
-	body, err := json.Marshal(newProblem(http.StatusServiceUnavailable, reason))
-	if err != nil {
-		return
-	}
-	_ = (&http.Response{
-		StatusCode: http.StatusServiceUnavailable, ProtoMajor: 1, ProtoMinor: 1, Close: true,
-		Header: http.Header{"Retry-After": {retryAfter}, "Content-Type": {"application/json"}},
-		Body:   io.NopCloser(bytes.NewReader(body)), ContentLength: int64(len(body)),
-	}).Write(conn)
 }

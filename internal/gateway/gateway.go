@@ -56,7 +56,8 @@ func (g *Gateway) open(ctx context.Context, registry *prometheus.Registry) (err 
 	cfg := g.cfg
 	g.listener, err = listen.Open(ctx, listen.Options{
 		Section: "gateway", Address: cfg.Gateway.Listen, TLS: cfg.Gateway.TLS,
-		MaxConnections: cfg.Gateway.MaxConnections, Refuse: refuseConnection,
+		MaxConnections: cfg.Gateway.MaxConnections,
+		Refuse:         listen.RefuseHTTP(func(reason string) problem { return newProblem(http.StatusServiceUnavailable, reason) }),
 	}, registry)
 	if err != nil {
 		return err

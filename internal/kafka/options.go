@@ -47,12 +47,20 @@ func Connect(ctx context.Context, cfg config.Kafka, extra ...kgo.Opt) (*kgo.Clie
 	if err != nil {
 		return nil, fmt.Errorf("kafka: %w", err)
 	}
-	if err := client.Ping(ctx); err != nil {
+	if err := Ping(ctx, cfg, client); err != nil {
 		client.Close()
-		return nil, fmt.Errorf("cannot reach Kafka at %s (start 'saltline up', or check kafka.brokers, kafka.tls and kafka.sasl): %w",
-			strings.Join(cfg.Brokers, ","), err)
+		return nil, err
 	}
 	return client, nil
+}
+
+// Ping returns nil if a broker answers, or else an error that says which settings to check.
+func Ping(ctx context.Context, cfg config.Kafka, client *kgo.Client) error {
+	if err := client.Ping(ctx); err != nil {
+		return fmt.Errorf("cannot reach Kafka at %s (start 'saltline up', or check kafka.brokers, kafka.tls and kafka.sasl): %w",
+			strings.Join(cfg.Brokers, ","), err)
+	}
+	return nil
 }
 
 // Logger is the option that passes a client's warnings and errors on to log.

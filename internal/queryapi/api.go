@@ -148,6 +148,11 @@ func statusOf(err error) int {
 	return http.StatusServiceUnavailable
 }
 
+// Refusal is the body of every answer that is not a success.
+type Refusal struct {
+	Error string `json:"error"`
+}
+
 // Refuse answers with an error as JSON, and returns the status that it was given.
 func Refuse(w http.ResponseWriter, status int, err error) int {
 	switch status {
@@ -158,6 +163,6 @@ func Refuse(w http.ResponseWriter, status int, err error) int {
 	}
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(map[string]string{"error": err.Error()}) // It fails only if the caller has left.
+	_ = json.NewEncoder(w).Encode(Refusal{err.Error()}) // It fails only if the caller has left.
 	return status
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/saltline/saltline/internal/config"
+	"github.com/saltline/saltline/internal/console"
 	"github.com/saltline/saltline/internal/gateway"
 	"github.com/saltline/saltline/internal/ingest"
 	"github.com/saltline/saltline/internal/ops"
@@ -29,6 +30,7 @@ type Options struct {
 	KafkaPort, ClickHousePort, ClickHouseHTTPPort int
 
 	ServersOnly bool
+	Console     bool      // is served too, unless ServersOnly
 	NoSync      bool      // see [embedded.BrokerOptions]
 	Temporary   bool      // Dir, an absolute path, is deleted if the process is killed
 	Progress    io.Writer // of the first run's download
@@ -77,12 +79,15 @@ func (s *Stack) start(ctx context.Context, options Options) error {
 	if err := s.startServers(ctx, options); err != nil || options.ServersOnly {
 		return err
 	}
-	// The gateway's /metrics shows every service's.
+	// The gateway's /metrics shows ingest's too.
 	registry := ops.NewRegistry()
 	if err := s.startIngest(ctx, registry); err != nil {
 		return err
 	}
-	return s.startGateway(ctx, registry)
+	if err := s.startGateway(ctx, registry); err != nil || !options.Console {
+		return err
+	}
+	return s.startConsole(ctx)
 }
 
 func (s *Stack) startIngest(ctx context.Context, registry *prometheus.Registry) error {
@@ -111,6 +116,16 @@ func (s *Stack) startGateway(ctx context.Context, registry *prometheus.Registry)
 		s.Addresses = append(s.Addresses, Address{"mqtt", address})
 	}
 	return await(ctx, service.Publisher().Ready)
+}
+
+func (s *Stack) startConsole(ctx context.Context) error {
+	service, err := console.Open(ctx, s.Config, prometheus.NewRegistry(), s.log.With("service", "console"))
+	if err != nil {
+		return err
+	}
+	s.launch(ctx, service.Run)
+	s.Addresses = append(s.Addresses, Address{"console", service.URL()})
+	return nil
 }
 
 // launch runs a part until its turn to stop. If it fails sooner, the whole stack stops.

@@ -1,0 +1,70 @@
+// The verdict and the key figures, which draw on all panels.
+
+import { sparkline } from "./charts.js";
+import { byId, foreign, html, prose, render } from "./dom.js";
+import { compact, count, duration, percent, times, whole } from "./format.js";
+
+const keptSamples = 180;
+const history = { rate: [], lag: [], imbalance: [], letters: [] };
+
+export function remember(name, value) {
+  if (value !== undefined) history[name] = [...history[name], value].slice(-keptSamples);
+}
+
+export function showVerdict(level, headline, summary, problems = []) {
+  byId("verdict").dataset.level = level;
+  render(byId("headline"), headline);
+  render(byId("summary"), summary);
+  render(byId("findings"), problems.map(({ severity, text }) => html("li", { "data-level": severity === "warning" ? "warn" : "bad" }, prose(text))));
+  document.title = `${headline} · saltline`;
+}
+
+function describeTraffic(view) {
+  if (!view) return [];
+  if (view.rate === 0) return ["No readings are arriving through a gateway."];
+  const [hottest] = view.devices;
+  const salted = view.devices.filter((device) => device.buckets > 1).length;
+  return [
+    hottest?.share >= 0.05 && [foreign(hottest.device), ` sends ${percent(hottest.share)} of all values. `],
+    salted > 0 ? `With ${count(salted, "device")} salted, the` : "Nothing is salted, and the",
+    ` busiest partition carries ${times(view.imbalance)} the mean.`,
+  ];
+}
+
+function judge({ traffic, status, shards }) {
+  if (!status) return showVerdict("idle", "Looking at the pipeline…");
+  const problems = [status, traffic, shards].flatMap((panel) => panel?.problems ?? []);
+  // The status names a server that is down, in better words than the panels that need it.
+  const failure = [status, traffic, shards].find((panel) => panel?.error);
+  if (failure && problems.every((problem) => problem.severity === "warning")) problems.unshift({ severity: "unreachable", text: failure.error });
+
+  if (problems.length === 0) return showVerdict("ok", "All is well", describeTraffic(traffic?.value), []);
+  if (problems[0].severity === "warning") return showVerdict("warn", "Running, but worth a look", describeTraffic(traffic?.value), problems);
+  return showVerdict("bad", problems[0].severity === "unreachable" ? "A server cannot be read" : "Storing needs attention", [], problems);
+}
+
+// describe gives the figure, its unit, a note and the level. It is not called for what is unknown.
+function tile(title, facts, describe, course, floor) {
+  const [figure, unit, note, level] = facts ? describe(facts) : ["–", "", "Unknown"];
+  return html("div", { class: "tile", "data-level": level },
+    html("h2", {}, title),
+    html("p", { class: "figure" }, figure, " ", html("small", {}, unit)),
+    html("p", { class: "note" }, note),
+    sparkline(facts ? course : [], floor));
+}
+
+export function showHealth(panels) {
+  judge(panels);
+  const view = panels.traffic?.value;
+  const { flow, storage } = panels.status?.value ?? {};
+  render(byId("tiles"),
+    tile("Throughput", view, ({ rate, gateways }) =>
+      [rate < 1e6 ? whole(rate) : compact(rate), "values/s", `Through ${count(gateways.length, "gateway")}`], history.rate, 1),
+    tile("Lag", flow, ({ lag_seconds: seconds, lag_records: records, members }) =>
+      [duration(seconds), "", `${count(records, "record")} for ${count(members.length, "member")}`, members.length === 0 ? "bad" : seconds > 60 && "warn"], history.lag, 5),
+    tile("Busiest partition", view, ({ rate, imbalance, unsalted_imbalance: unsalted }) =>
+      (rate === 0 ? ["–", "", "No load"] : [times(imbalance), "the mean", `${times(unsalted)} if unsalted`, panels.traffic.problems && "warn"]),
+    history.imbalance, view?.unsalted_imbalance || 1),
+    tile("Dead letters", storage, ({ dead_letters: all, recent_dead_letters: recent }) =>
+      [whole(all), "", `${recent === 0 ? "None" : whole(recent)} in the last hour`, recent > 0 && "warn"], history.letters, 10));
+}

@@ -1,0 +1,88 @@
+// Polls each panel by itself, for as long as the page can be seen.
+
+import { askForToken, get, hasToken, Refusal } from "./api.js";
+import { byId, html, render } from "./dom.js";
+import { refreshDevices } from "./explore.js";
+import { remember, showHealth, showVerdict } from "./health.js";
+import { showLetters, showShards } from "./storage.js";
+import { showTraffic } from "./traffic.js";
+
+// An answer that takes longer than this, in milliseconds, means that what is shown may be out of date.
+const slow = 5000;
+
+const panels = {};
+const late = new Set();
+// locked is the refusal while the page lacks a token, and lost the failure while its server is away.
+let locked;
+let lost;
+
+function showPage() {
+  const [level, text] = locked ? ["idle", "Locked"] : lost ? ["bad", "Reconnecting"] : late.size > 0 ? ["warn", "Waiting for a slow server"] : ["ok", "Live"];
+  byId("pulse").dataset.level = level;
+  render(byId("pulse"), text);
+  byId("token-open").hidden = !locked && !hasToken();
+  document.body.classList.toggle("stale", Boolean(lost));
+  document.body.classList.toggle("blank", Boolean(locked || (lost && !panels.status)));
+  if (locked) {
+    showVerdict("idle", "This console needs a token", html("button", { type: "button", "data-unlock": true }, "Enter a token"), [{ severity: "warning", text: locked.message }]);
+  } else if (lost) {
+    showVerdict("bad", "Lost contact with the console", [], [{ text: "Its server does not answer, which says nothing about the pipeline. Is 'saltline console' or 'saltline up' still running? This page keeps trying." }]);
+  } else {
+    showHealth(panels);
+  }
+}
+
+async function refresh(name, show) {
+  const timer = setTimeout(() => late.add(name) && showPage(), slow);
+  const answer = await get(`console/${name}`).catch((error) => error);
+  clearTimeout(timer);
+  late.delete(name);
+  if (answer.needsToken && !locked) askForToken(hasToken() ? answer.message : "");
+  locked = answer.needsToken ? answer : undefined;
+  lost = answer instanceof Error && !(answer instanceof Refusal);
+  if (!locked && !lost) {
+    panels[name] = answer instanceof Refusal ? { error: answer.message } : answer;
+    show(panels[name]);
+  }
+  showPage();
+}
+
+const next = (target, event) => new Promise((resolve) => target.addEventListener(event, resolve, { once: true }));
+
+async function every(seconds, work) {
+  for (;;) {
+    await work().catch(reportError);
+    await (locked ? next(window, "tokenchange") : new Promise((resolve) => setTimeout(resolve, seconds * 1000)));
+    if (document.hidden) await next(document, "visibilitychange");
+  }
+}
+
+addEventListener("tokenchange", () => {
+  locked = undefined;
+});
+
+addEventListener("click", ({ target }) => {
+  if ("close" in target.dataset) target.closest("dialog").close();
+  if ("unlock" in target.dataset) askForToken();
+});
+
+// As a link it would replace the chosen device in the address.
+document.querySelector(".skip").addEventListener("click", (event) => {
+  event.preventDefault();
+  byId("search").focus();
+});
+
+every(1, () => refresh("traffic", (traffic) => {
+  remember("rate", traffic.value?.rate);
+  remember("imbalance", traffic.value?.imbalance);
+  showTraffic(traffic);
+}));
+every(2, () => refresh("status", ({ value: status }) => {
+  remember("lag", status?.flow?.lag_seconds);
+  remember("letters", status?.storage?.dead_letters);
+  byId("topic").hidden = !status;
+  render(byId("topic"), status?.topic);
+}));
+every(3, () => refresh("shards", showShards));
+every(3, () => refresh("letters", showLetters));
+every(4, refreshDevices);

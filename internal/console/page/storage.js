@@ -1,0 +1,64 @@
+// The shards and the dead letters.
+
+import { byId, empty, failed, foreign, html, prose, render, table } from "./dom.js";
+import { ago, bytes, compact, count, percent, whole } from "./format.js";
+
+const mostReasons = 5;
+
+const steps = {
+  prepare: "Clearing the targets",
+  announce: "Waiting for ingest to write to both shards",
+  copy: "Copying rows",
+  switch: "Switching queries over",
+  settle: "Ending the double writes",
+  delete: "Deleting the rows that moved",
+};
+
+function shardState({ error, incoming, outgoing, slots, replicas }) {
+  if (error) return html("span", { class: "chip", "data-level": "bad", title: error }, "Down");
+  const moving = (incoming > 0 && `Taking ${whole(incoming)}`) || (outgoing > 0 && `Giving ${whole(outgoing)}`);
+  if (moving) return html("span", { class: "chip", "data-level": "warn" }, moving);
+  if (slots === 0) return html("span", { class: "chip", title: "saltline shards add gives it a share" }, "Unused");
+  return html("span", { class: "chip", "data-level": "ok" }, replicas > 1 ? `${replicas} replicas` : "Up");
+}
+
+function move({ move: { slots, step, note, started, cancelled, rows_copied: copied, rows_to_copy: total }, move_running: running }) {
+  return html("div", { class: "move" },
+    html("p", {}, html("strong", {}, `${cancelled ? "Undoing a move of" : "Moving"} ${count(slots, "slot")}`),
+      html("span", { class: "note" }, ` since ${ago(started)}`, !running && ", interrupted")),
+    html("progress", { "aria-label": "Rows copied", value: copied, max: Math.max(total, 1) }),
+    html("p", { class: "note" }, steps[step], total > 0 && `. ${whole(copied)} of ${count(total, "row")} copied`, note && [". ", prose(note)]));
+}
+
+export function showShards({ value, error }) {
+  if (error) return render(byId("shards"), failed("Cannot read the shards", error));
+  const allSlots = value.shards.reduce((sum, shard) => sum + shard.slots, value.unreachable_slots);
+  const figures = (shard) => [percent(shard.slots / (allSlots || 1)), compact(shard.rows), compact(Math.round(shard.rows_per_second)), bytes(shard.bytes), bytes(shard.free_bytes)];
+  render(byId("shards"),
+    table([["Server"], ["State"], ["Share", "number optional"], ["Rows", "number"], ["Rows/s", "number optional"], ["Size", "number"], ["Free", "number optional"]],
+      value.shards.map((shard) => [shard.addr, foreign(shard.addr), shardState(shard), ...figures(shard).map((text) => (shard.error ? "–" : text))])),
+    value.move && value.move.step !== "done" && move(value));
+  render(byId("shards-note"), !value.move ? "No move so far" : value.move.step === "done" && `The last move ended ${ago(value.move.updated)}`);
+}
+
+// Reasons quote the value at fault. Without it, those of one kind fall together.
+const kindOf = (letter) => letter.reason.replace(/"[^"]*"|\d+/g, "");
+
+function reason([kind, letters]) {
+  const [last] = letters;
+  return html("details", { "data-key": kind },
+    html("summary", {}, foreign(last.reason), html("span", { class: "chip" }, `${letters.length}×`)),
+    html("div", {},
+      html("p", { class: "note" }, `The latest is ${last.id}, received ${ago(last.received)}`, last.source && [" from ", foreign(last.source)], `, of ${bytes(last.size)}:`),
+      html("code", {}, foreign(last.payload ?? (last.payload_base64 ? `base64 ${last.payload_base64}` : "(empty)")))));
+}
+
+export function showLetters({ value: letters, error }) {
+  if (error) return render(byId("dead"), failed("Cannot read the dead letters", error));
+  if (letters.length === 0) return render(byId("dead"), empty("None", "A record that cannot be stored is kept here with its reason."));
+  const kinds = [...Map.groupBy(letters, kindOf)];
+  render(byId("dead"),
+    html("div", {}, kinds.slice(0, mostReasons).map(reason)),
+    html("p", { class: "note" }, `From the latest ${whole(letters.length)}. `, html("code", {}, "saltline dead list"), " shows all, and ",
+      html("code", {}, "saltline dead replay"), " retries them."));
+}
