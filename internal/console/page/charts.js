@@ -13,7 +13,7 @@ function ticks(low, high, steps) {
   }
   const rough = high / steps - low / steps;
   const unit = 10 ** Math.floor(Math.log10(rough));
-  const step = unit * [1, 2, 2.5, 5, 10].find((factor) => factor * unit >= rough * 0.999);
+  const step = unit * [1, 2, 5, 10].find((factor) => factor * unit >= rough * 0.999);
   const first = Math.floor(low / step);
   return Array.from({ length: Math.ceil(high / step) - first + 1 }, (_, i) => (first + i) * step);
 }
@@ -30,7 +30,7 @@ function axis(values, label) {
 
 const plot = (attributes, ...children) => html("div", { class: "plot" }, svg("svg", { role: "img", ...attributes }, children));
 
-const below = (x, anchor, text) => svg("text", { x: pc(x), y: "100%", dy: 16, "text-anchor": anchor }, text);
+const below = (x, anchor, text, optional) => svg("text", { class: optional && "optional", x: pc(x), y: "100%", dy: 16, "text-anchor": anchor }, text);
 
 // A bar for each partition's rate, in front of one for the rate to compare it with.
 export function bars(rates, others, { label, names: [name, otherName], steps }) {
@@ -46,7 +46,7 @@ export function bars(rates, others, { label, names: [name, otherName], steps }) 
       svg("rect", { class: "slot", x: pc(i / n), width: pc(1 / n), height: "100%" }),
       bar("unsalted", i, others[i], 0.78),
       bar("actual", i, rate, 0.48),
-      i % labelEvery === 0 && below((i + 0.5) / n, "middle", i))),
+      i % labelEvery === 0 && below((i + 0.5) / n, "middle", i, n > 8 && (i / labelEvery) % 2 === 1))),
     svg("line", { class: "mean", x2: "100%", y1: pc(mean), y2: pc(mean) }));
 }
 
@@ -57,7 +57,7 @@ const canvas = (attributes, ...children) => svg("svg", { viewBox: "0 0 1 1", pre
 // The recent course of a figure, from 0 to at least floor.
 export function sparkline(values, floor) {
   const top = Math.max(floor, ...values);
-  const points = values.map((value, i) => [i / (values.length - 1), 0.97 * (1 - value / top)]);
+  const points = values.map((value, i) => [i / (values.length - 1), 0.97 - (0.85 * value) / top]);
   return canvas({ "aria-hidden": "true" }, values.length > 1 && [
     svg("path", { class: "band", d: path([[0, 1], ...points, [1, 1]]) }),
     svg("path", { class: "trace", d: path(points) }),

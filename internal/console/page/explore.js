@@ -70,12 +70,18 @@ async function load() {
   showDevice();
 }
 
+// The tags that all of a device's series have are shown once, and only the others on each chart.
+const tagsOf = (series) => Object.entries(series.tags).map(([name, value]) => `${name}=${value}`);
+const isCommon = (tag) => shown.series.every((series) => tagsOf(series).includes(tag));
+const tagChip = (tag) => html("span", { class: "chip" }, foreign(tag));
+
 function showDevice() {
   if (!shown) return render(byId("device"));
   const { device, error, series, last, silent, partial } = shown;
   render(byId("device"),
     html("header", {},
       html("h3", {}, foreign(device)),
+      series?.length > 0 && tagsOf(series[0]).filter(isCommon).map(tagChip),
       last && html("span", { class: "note" }, `Last reading ${ago(last)}`, silent && `, on ${moment(last)}. The charts end there.`),
       html("div", { class: "choice", role: "group", "aria-label": "Time range" },
         Object.keys(ranges).map((name) => html("button", { type: "button", "data-range": name, "aria-pressed": String(name === range) }, name)))),
@@ -87,14 +93,14 @@ function showDevice() {
 
 function seriesChart(series) {
   const { from, to } = shown;
-  const { metric, tags, points, value, text, ts } = series;
+  const { metric, points, value, text, ts } = series;
   const distance = (point) => Math.abs(point.time - cursor);
   const pointed = cursor && points.length > 0 && points.reduce((best, point) => (distance(point) < distance(best) ? point : best));
   return html("div", { class: "series", "data-key": seriesKey(series), tabindex: points.length > 0 && 0, role: "group", "aria-label": metric },
     html("h4", {}, foreign(metric),
-      Object.entries(tags).map(([name, tag]) => html("span", { class: "chip" }, foreign(`${name}=${tag}`))),
+      tagsOf(series).filter((tag) => !isCommon(tag)).map(tagChip),
       html("b", {}, pointed ? measure(pointed.avg, 5) : text || value === null ? foreign(text.slice(0, 80)) : measure(value))),
-    html("p", { class: "note" }, pointed ? `${measure(pointed.min, 5)} to ${measure(pointed.max, 5)} at ${moment(pointed.time)}` : ago(ts)),
+    html("p", { class: "note", "aria-live": pointed && "polite" }, pointed ? `${measure(pointed.min, 5)} to ${measure(pointed.max, 5)} at ${moment(pointed.time)}` : Date.parse(ts) < shown.last - 60_000 && ago(ts)),
     points.length > 0
       ? timeline(points, { from, to, cursor: pointed, label: `${metric} over ${range}. The arrow keys move along it.`, timeLabel: to - from > 86400_000 ? day : clock })
       : html("p", { class: "empty" }, value === null ? "Text has no chart." : "No readings in this range."));
@@ -106,8 +112,8 @@ function point(time) {
   showDevice();
 }
 
-// Brings the charts up to date, and a list that was empty or failed.
-export const refreshDevices = () => Promise.all([load(), !matches?.rows?.length && search()]);
+// Brings the charts up to date, and a list that failed or is of a fleet that is still small. A search is too costly to repeat.
+export const refreshDevices = () => Promise.all([load(), (!matches || matches.error || (!matches.text && !matches.next)) && search()]);
 
 let typing;
 byId("search").addEventListener("input", () => {

@@ -61,10 +61,10 @@ export function showHealth(panels) {
     tile("Throughput", view, ({ rate, gateways }) =>
       [rate < 1e6 ? whole(rate) : compact(rate), "values/s", `Through ${count(gateways.length, "gateway")}`], history.rate, 1),
     tile("Lag", flow, ({ lag_seconds: seconds, lag_records: records, members }) =>
-      [duration(seconds), "", `${count(records, "record")} for ${count(members.length, "member")}`, members.length === 0 ? "bad" : seconds > 60 && "warn"], history.lag, 5),
+      [duration(seconds), "", `${count(records, "record")}, ${count(members.length, "member")}`, members.length === 0 ? "bad" : seconds > 60 && "warn"], history.lag, 5),
     tile("Busiest partition", view, ({ rate, imbalance, unsalted_imbalance: unsalted }) =>
       (rate === 0 ? ["–", "", "No load"] : [times(imbalance), "the mean", `${times(unsalted)} if unsalted`, panels.traffic.problems && "warn"]),
-    history.imbalance, view?.unsalted_imbalance || 1),
+    view?.rate ? history.imbalance : [], view?.unsalted_imbalance || 1),
     tile("Dead letters", storage, ({ dead_letters: all, recent_dead_letters: recent }) =>
       [whole(all), "", `${recent === 0 ? "None" : whole(recent)} in the last hour`, recent > 0 && "warn"], history.letters, 10));
 }

@@ -25,7 +25,7 @@ function shardState({ error, incoming, outgoing, slots, replicas }) {
 function move({ move: { slots, step, note, started, cancelled, rows_copied: copied, rows_to_copy: total }, move_running: running }) {
   return html("div", { class: "move" },
     html("p", {}, html("strong", {}, `${cancelled ? "Undoing a move of" : "Moving"} ${count(slots, "slot")}`),
-      html("span", { class: "note" }, ` since ${ago(started)}`, !running && ", interrupted")),
+      html("span", { class: "note" }, ` began ${ago(started)}`, !running && ", interrupted")),
     html("progress", { "aria-label": "Rows copied", value: copied, max: Math.max(total, 1) }),
     html("p", { class: "note" }, steps[step], total > 0 && `. ${whole(copied)} of ${count(total, "row")} copied`, note && [". ", prose(note)]));
 }
