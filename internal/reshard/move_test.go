@@ -1,0 +1,241 @@
+package reshard_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/saltline/saltline/internal/reshard"
+	"github.com/saltline/saltline/internal/schema"
+	"github.com/saltline/saltline/internal/testenv"
+)
+
+func expectError(t *testing.T, err error, want string) {
+	t.Helper()
+	if err == nil || !strings.Contains(err.Error(), want) {
+		t.Errorf("got %v, want an error with %q", err, want)
+	}
+}
+
+func (s *site) number(server int, query string) (n uint64) {
+	s.t.Helper()
+	must(s.t, s.open(s.servers[server].Config()).Conn().QueryRow(s.t.Context(), query).Scan(&n))
+	return n
+}
+
+func TestOneServerGrowsToFive(t *testing.T) {
+	t.Parallel()
+	s, ctx := newSite(t, 5), t.Context()
+	alone := s.cfg
+	alone.ClickHouse = s.servers[0].Config()
+	stopIngest := s.startIngest(alone)
+	must(t, s.send(2*devices))
+	s.awaitStored()
+	stopIngest()
+	must(t, s.cluster.Conn().Exec(ctx, "INSERT INTO saltline.devices_local (device, site) VALUES ('hot', 'north')"))
+
+	toFour := reshard.Request{Kind: reshard.Add, Shards: []string{"2", s.servers[2].Addr(), "4"}}
+	plan, err := s.mover(nil).Plan(ctx, toFour)
+	must(t, err)
+	if tables := s.number(1, "SELECT count() FROM system.tables WHERE database = 'saltline'"); plan.Slots != 768 || plan.AllRows != 2*devices || tables > 0 {
+		t.Errorf("the dry run would move %d slots of %d rows, and made %d tables", plan.Slots, plan.AllRows, tables)
+	}
+	must(t, s.mover(nil).Start(ctx, toFour)) // With no ingest running.
+	s.expectSlots(256, 256, 256, 256, 0)
+	s.expectExact()
+
+	s.startIngest(s.cfg)
+	stopWatching, stopLoad := s.watch(false), s.startLoad()
+	var copied, all uint64
+	mover := s.mover(func(move reshard.Move) {
+		copied = move.RowsCopied
+		if move.Step == reshard.Switch { // A member that starts now must leave the views alone.
+			must(t, s.service(s.cfg).Prepare(ctx))
+		}
+	})
+	must(t, mover.Start(ctx, reshard.Request{Kind: reshard.Add}))
+	stopLoad()
+	stopWatching()
+	s.expectSlots(204, 204, 204, 204, 204)
+	s.expectExact()
+
+	moved, all := s.number(4, fmt.Sprint("SELECT count() FROM saltline.readings_local WHERE value < ", 2*devices)), 2*devices
+	if t.Logf("%.1f%% of the rows moved", 100*float64(moved)/float64(all)); copied < moved || moved*100 > all*21 || moved*100 < all*18 {
+		t.Errorf("%d of %d rows moved, and %d were reported; want 18%% to 21%%", moved, all, copied)
+	}
+	for _, query := range []string{
+		"SELECT count() FROM saltline.devices WHERE site = 'north'", "SELECT uniqExact(device) FROM saltline.salted_devices",
+		"SELECT toUInt64(uniqExact(version) = 5) FROM saltline.shard_maps", "SELECT toUInt64(min(bitAnd(batch, 4095))) FROM saltline.batches",
+	} {
+		if got := s.number(4, query); got != 1 {
+			t.Errorf("on the new shard, %s gives %d", query, got)
+		}
+	}
+}
+
+func TestDrainingTheServerOfTheDSN(t *testing.T) {
+	t.Parallel()
+	s, ctx := spreadSite(t, 2), t.Context()
+	s.startIngest(s.cfg)
+	must(t, s.send(2000))
+	s.awaitStored()
+
+	// This query picks its map before the move, and reads the old owner only once it is let through.
+	router := schema.NewRouter(s.cluster)
+	before, err := router.Device(ctx, "d1")
+	must(t, err)
+	slow := make(chan error, 1)
+	mover := s.mover(func(move reshard.Move) {
+		switch {
+		case move.Step == reshard.Switch:
+			s.startSlowQuery(slow)
+		case strings.Contains(move.Note, "1 query"):
+			must(t, s.cluster.Conn().Exec(ctx, "KILL QUERY WHERE query_id = 'slow' ASYNC"))
+		}
+	})
+	must(t, mover.Start(ctx, reshard.Request{Kind: reshard.Drain, Shards: []string{"1"}}))
+	select {
+	case err := <-slow:
+		expectError(t, err, "cancelled")
+	case <-time.After(10 * time.Second):
+		t.Error("the move did not wait for a query that began before the switch")
+	}
+	expectError(t, before.Conn.Exec(ctx, "SELECT count() FROM "+before.Table(schema.Readings)), "Unknown table")
+	s.expectSlots(0, 1024)
+	s.expectExact()
+	expectError(t, s.mover(nil).Start(ctx, reshard.Request{Kind: reshard.Drain, Shards: []string{"2"}}), "no shard would be left")
+	must(t, s.mover(nil).Start(ctx, reshard.Request{Kind: reshard.Rebalance}))
+	s.expectSlots(0, 1024)
+
+	s.servers[0].Kill()
+	must(t, s.send(1000))
+	testenv.Eventually(t, func() error {
+		if rows := s.number(1, "SELECT count() FROM saltline.readings_local"); rows != 3000 {
+			return fmt.Errorf("with the drained server gone, %d rows are stored", rows)
+		}
+		return nil
+	})
+}
+
+// startSlowQuery returns once a query of the readings is running that does not end by itself.
+func (s *site) startSlowQuery(outcome chan<- error) {
+	conn := s.cluster.Conn()
+	go func() {
+		outcome <- conn.Exec(withQueryID(s.t.Context(), "slow"),
+			"SELECT count() FROM system.numbers WHERE sleepEachRow(0.05) < (SELECT count() FROM saltline.readings) SETTINGS max_block_size = 1")
+	}()
+	testenv.Eventually(s.t, func() error {
+		return conn.Exec(s.t.Context(), "SELECT throwIf(count() = 0) FROM system.processes WHERE query_id = 'slow'")
+	})
+}
+
+func TestAQueryThatOutlastsTheDeleteKeepsItsRows(t *testing.T) {
+	t.Parallel()
+	s, ctx := newSite(t, 2), t.Context()
+	add := reshard.Request{Kind: reshard.Add}
+	const rows = 3_000_000
+	must(t, s.cluster.Conn().Exec(ctx, `INSERT INTO saltline.readings_local (device, ts, value, slot, batch)
+		SELECT toString(intDiv(number, 3000)), '2026-01-01', number, intDiv(number, 3000), 1 FROM numbers(?)`, rows))
+	// The mover cannot see that this view reads readings. Until the test reads on, the server holds most rows back.
+	must(t, s.cluster.Conn().Exec(ctx, "CREATE VIEW saltline.mine AS SELECT value, repeat('x', 30) FROM saltline.readings"))
+	result, err := s.cluster.Conn().Query(withQueryID(ctx, "mine"), "SELECT value FROM saltline.mine SETTINGS max_threads = 1, max_block_size = 8192")
+	must(t, err)
+	defer result.Close()
+	must(t, s.mover(nil).Start(ctx, add))
+	if read := s.number(0, "SELECT max(read_rows) FROM system.processes WHERE query_id = 'mine'"); read == 0 || read >= rows {
+		t.Fatalf("the query had read %d rows when the move ended, so it shows nothing", read)
+	}
+	got := 0
+	for result.Next() {
+		got++
+	}
+	if must(t, result.Err()); got != rows {
+		t.Errorf("got %d rows, want %d", got, rows)
+	}
+}
+
+func TestCancelAndRefusals(t *testing.T) {
+	t.Parallel()
+	s, ctx := newSite(t, 2), t.Context()
+	stopIngest := s.startIngest(s.cfg)
+	must(t, s.send(2000))
+	s.awaitStored()
+	stopIngest()
+	add, idle := reshard.Request{Kind: reshard.Add}, s.mover(nil)
+
+	expectError(t, idle.Start(ctx, reshard.Request{Kind: reshard.Add, Shards: []string{"9"}}), `no shard "9"`)
+	if err := errors.Join(idle.Resume(ctx), idle.Cancel(ctx)); !errors.Is(err, reshard.ErrNoMove) {
+		t.Errorf("with no move to resume or cancel: %v", err)
+	}
+	misled := s.mover(nil)
+	misled.Groups[s.cfg.Kafka.Topic] = "another"
+	expectError(t, misled.Start(ctx, add), "check kafka.group")
+	misled.Groups = nil
+	expectError(t, misled.Start(ctx, add), "--also")
+
+	s.interrupted(add, func(move reshard.Move) bool {
+		if move.RowsCopied == 0 {
+			return false
+		}
+		if err := idle.Cancel(ctx); !errors.Is(err, reshard.ErrRunning) {
+			t.Errorf("a second mover got %v", err)
+		}
+		if status := s.status(); !status.MoveRunning || status.Move.Step != reshard.Copy || status.Shards[1].Incoming != 512 || status.Shards[1].Rows == 0 {
+			t.Errorf("the status in the middle of the copy is %+v", status)
+		}
+		return true
+	})
+	expectError(t, idle.Start(ctx, reshard.Request{Kind: reshard.Rebalance}), "saltline shards cancel")
+	must(t, idle.Cancel(ctx))
+	s.expectSlots(1024, 0)
+	s.expectExact()
+
+	s.interrupted(add, func(move reshard.Move) bool { return move.Step == reshard.Switch })
+	expectError(t, idle.Cancel(ctx), "too late")
+	target := s.open(s.servers[1].Config()).Conn()
+	must(t, target.Exec(ctx, "ALTER TABLE saltline.readings_local DETACH PARTITION ID '20260101'"))
+	expectError(t, idle.Resume(ctx), "so nothing is deleted")
+	must(t, target.Exec(ctx, "ALTER TABLE saltline.readings_local ATTACH PARTITION ID '20260101'"))
+	must(t, idle.Resume(ctx))
+	s.expectSlots(512, 512)
+	s.expectExact()
+}
+
+func TestACopyMendsWhatAnEarlierTryLeft(t *testing.T) {
+	t.Parallel()
+	s, ctx := newSite(t, 2), t.Context()
+	s.startIngest(s.cfg)
+	must(t, s.send(2000))
+	s.awaitStored()
+	target := s.open(s.servers[1].Config()).Conn()
+	strays := "INSERT INTO saltline.readings_local (device, ts, value, slot, batch) SELECT 'stray', ?, 1, number, 1 FROM numbers(512)"
+	must(t, target.Exec(ctx, strays, "2026-03-01"))
+	s.interrupted(reshard.Request{Kind: reshard.Add}, func(move reshard.Move) bool { return move.RowsCopied > 0 })
+	must(t, target.Exec(ctx, strays, "2026-01-01"))
+	must(t, target.Exec(ctx, "CREATE TABLE saltline.shard_staging_left AS saltline.readings_local"))
+	must(t, s.mover(nil).Resume(ctx))
+	s.expectExact()
+}
+
+func TestTheCopyKeepsToItsBandwidth(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, 2)
+	must(t, s.cluster.Conn().Exec(t.Context(), `INSERT INTO saltline.readings_local (ts, value, batch) SELECT '2026-01-01', rand64(), 1 FROM numbers(200000)`))
+	var began time.Time
+	var took time.Duration
+	mover := s.mover(func(move reshard.Move) {
+		if move.Step == reshard.Copy && began.IsZero() {
+			began = time.Now()
+		} else if move.Step == reshard.Switch {
+			took = time.Since(began)
+		}
+	})
+	mover.Bandwidth = 400_000 // A quarter of the values' random bytes.
+	must(t, mover.Start(context.Background(), reshard.Request{Kind: reshard.Add}))
+	if took < 2*time.Second {
+		t.Errorf("the copy took only %s", took)
+	}
+}
