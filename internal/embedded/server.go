@@ -57,6 +57,9 @@ func (s *Server) dsn(user string) config.DSN {
 	return config.DSN("clickhouse://" + user + "@" + s.Addr())
 }
 
+// OverridesDir is the folder whose XML files ClickHouse merges into its configuration when it starts.
+func (s *Server) OverridesDir() string { return filepath.Join(s.dir, "server.d") }
+
 func (s *Server) configFile() string { return filepath.Join(s.dir, "server.xml") }
 func (s *Server) logFile() string    { return filepath.Join(s.dir, "server.log") }
 

@@ -1,7 +1,6 @@
 package reshard_test
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -49,7 +48,7 @@ func TestOneServerGrowsToFive(t *testing.T) {
 
 	s.startIngest(s.cfg)
 	stopWatching, stopLoad := s.watch(false), s.startLoad()
-	var copied, all uint64
+	var copied uint64
 	mover := s.mover(func(move reshard.Move) {
 		copied = move.RowsCopied
 		if move.Step == reshard.Switch { // A member that starts now must leave the views alone.
@@ -62,7 +61,8 @@ func TestOneServerGrowsToFive(t *testing.T) {
 	s.expectSlots(204, 204, 204, 204, 204)
 	s.expectExact()
 
-	moved, all := s.number(4, fmt.Sprint("SELECT count() FROM saltline.readings_local WHERE value < ", 2*devices)), 2*devices
+	const all = 2 * devices
+	moved := s.number(4, fmt.Sprint("SELECT count() FROM saltline.readings_local WHERE value < ", all))
 	if t.Logf("%.1f%% of the rows moved", 100*float64(moved)/float64(all)); copied < moved || moved*100 > all*21 || moved*100 < all*18 {
 		t.Errorf("%d of %d rows moved, and %d were reported; want 18%% to 21%%", moved, all, copied)
 	}
@@ -83,7 +83,7 @@ func TestDrainingTheServerOfTheDSN(t *testing.T) {
 	must(t, s.send(2000))
 	s.awaitStored()
 
-	// This query picks its map before the move, and reads the old owner only once it is let through.
+	// A reader that keeps its route past the move must get an error, and not what is left on the old owner.
 	router := schema.NewRouter(s.cluster)
 	before, err := router.Device(ctx, "d1")
 	must(t, err)
@@ -234,7 +234,7 @@ func TestTheCopyKeepsToItsBandwidth(t *testing.T) {
 		}
 	})
 	mover.Bandwidth = 400_000 // A quarter of the values' random bytes.
-	must(t, mover.Start(context.Background(), reshard.Request{Kind: reshard.Add}))
+	must(t, mover.Start(t.Context(), reshard.Request{Kind: reshard.Add}))
 	if took < 2*time.Second {
 		t.Errorf("the copy took only %s", took)
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"os"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -48,7 +49,7 @@ func newSite(t *testing.T, shards int) *site {
 	servers := testenv.PrivateClickHouse(t, shards)
 	s := &site{t: t, cfg: config.Default(), servers: servers.Servers}
 	s.cfg.Kafka, s.cfg.ClickHouse = testenv.Kafka(t), servers.Servers[0].Config()
-	s.cfg.Kafka.Partitions, s.cfg.Ingest.Listen, s.cfg.Ingest.SessionTimeout = 4, "127.0.0.1:0", 6*time.Second
+	s.cfg.Kafka.Partitions, s.cfg.Ingest.Listen, s.cfg.Ingest.SessionTimeout = 4, "127.0.0.1:0", time.Second
 	s.kafka = testenv.KafkaClient(t, s.cfg.Kafka, kgo.DefaultProduceTopic(s.cfg.Kafka.Topic))
 	service := s.service(s.cfg)
 	must(t, service.Prepare(t.Context()))
@@ -286,4 +287,13 @@ func isWrongAnswer(err error) bool {
 
 func withQueryID(ctx context.Context, id string) context.Context {
 	return clickhouse.Context(ctx, clickhouse.WithQueryID(id))
+}
+
+func isLong() bool { return os.Getenv("SALTLINE_TEST_LONG") != "" }
+
+func skipUnlessLong(t *testing.T) {
+	t.Helper()
+	if !isLong() {
+		t.Skip("set SALTLINE_TEST_LONG=1 to run this")
+	}
 }
