@@ -17,8 +17,10 @@ import (
 const (
 	// refreshEvery is how many readings share one look at the clock and the plan.
 	refreshEvery = 64
-	// recordOverhead is the memory of a waiting record beside its key and value.
-	recordOverhead = 272
+	// Beside its key and value, a reading takes an entry, and a record while the client has it.
+	entryBytes, recordBytes = 48, 224
+	// A part is full at either of these.
+	partRecords, partBytes = 16 << 10, 4 << 20
 	// maxNote bounds the source and the reason of an unreadable payload.
 	maxNote = 1024
 )
@@ -29,18 +31,28 @@ const (
 // A batch belongs to one goroutine, and must not be used after [Batch.Send],
 // [Batch.SendAsync], [Batch.SendOn] or [Batch.Discard], whatever they return.
 type Batch struct {
-	publisher *Publisher
-	encoded   []byte // the keys and values, one after another
-	entries   []entry
-	headers   [][]kgo.RecordHeader // of the unreadable payloads, in order
-	heavy     bool
-	now       time.Time
-	router    *salting.Router // nil until the topic is found
-	dice      salting.Dice
-	shard     uint32 // pooled batches stay near one core, and so will this shard
-	scratch   reading.Reading
+	publisher         *Publisher
+	part                     // the one being filled
+	full              []part // those before it
+	fullLen, fullSize int
+	headers           [][]kgo.RecordHeader // of the unreadable payloads, in order
+	heavy             bool
+	now               time.Time
+	router            *salting.Router // nil until the topic is found
+	dice              salting.Dice
+	shard             uint32 // pooled batches stay near one core, and so will this shard
+	scratch           reading.Reading
 	delivery
 }
+
+// part is a run of records. Most batches have one. A huge one has many, so that it
+// grows without being copied, and the Kafka client holds only one of them at a time.
+type part struct {
+	encoded []byte // the keys and values, one after another
+	entries []entry
+}
+
+func (p *part) size() int { return len(p.encoded) + entryBytes*len(p.entries) }
 
 // entry is one record. Its key starts where the entry before ends.
 type entry struct {
@@ -62,10 +74,12 @@ func newBatch(p *Publisher) *Batch {
 func (p *Publisher) NewBatch() *Batch { return p.batches.Get().(*Batch) }
 
 // Len returns the number of records in the batch.
-func (b *Batch) Len() int { return len(b.entries) }
+func (b *Batch) Len() int { return b.fullLen + len(b.entries) }
 
 // Size returns how much of the publisher's buffer the batch will take, in bytes.
-func (b *Batch) Size() int { return len(b.encoded) + recordOverhead*len(b.entries) }
+func (b *Batch) Size() int {
+	return b.fullSize + b.size() + recordBytes*min(b.Len(), partRecords)
+}
 
 // Add checks a reading with [reading.Rules.Check], which may change it, and
 // copies it into the batch. A reading that is refused leaves the batch as it was.
@@ -124,7 +138,13 @@ func (b *Batch) AddUnreadable(source string, payload []byte, reason string) {
 
 func clip(note string) string { return strings.ToValidUTF8(note[:min(len(note), maxNote)], "") }
 
+// refresh readies the batch for one more record.
 func (b *Batch) refresh() {
+	if len(b.entries) == partRecords || len(b.encoded) >= partBytes {
+		b.full, b.fullLen, b.fullSize = append(b.full, b.part), b.Len(), b.fullSize+b.size()
+		// The next will be much the same size, and a little to spare saves it from growing.
+		b.part = part{make([]byte, 0, len(b.encoded)+len(b.encoded)/32), make([]entry, 0, len(b.entries))}
+	}
 	if len(b.entries)%refreshEvery == 0 {
 		b.now, b.router = time.Now(), b.publisher.balancer.router.Load()
 	}
@@ -137,16 +157,26 @@ func (b *Batch) route(device string, hash uint64) salting.Route {
 	return b.router.Route(device, hash, &b.dice)
 }
 
+// partAt returns a part by its number, from 0 to len(b.full).
+func (b *Batch) partAt(number int) *part {
+	if number < len(b.full) {
+		return &b.full[number]
+	}
+	return &b.part
+}
+
 // count shows the batch to the detector.
 func (b *Batch) count() {
 	shard := b.publisher.balancer.detector.Acquire(b.shard)
-	start := 0
-	for i := range b.entries {
-		e := &b.entries[i]
-		if e.partition != unrouted {
-			shard.Observe(b.encoded[start:start+int(e.deviceLen)], e.hash, e.weight, int(e.home), int(e.partition))
+	for number := range len(b.full) + 1 {
+		p, start := b.partAt(number), 0
+		for i := range p.entries {
+			e := &p.entries[i]
+			if e.partition != unrouted {
+				shard.Observe(p.encoded[start:start+int(e.deviceLen)], e.hash, e.weight, int(e.home), int(e.partition))
+			}
+			start = e.end
 		}
-		start = e.end
 	}
 	shard.Release()
 }
@@ -160,7 +190,7 @@ func (b *Batch) Discard() {
 	// A batch that once was large is let go when it no longer is, or the pool
 	// would come to hold the largest request for every connection.
 	const large = 256 << 10
-	if cap(b.encoded) > large && len(b.encoded) < cap(b.encoded)/16 {
+	if b.full != nil || cap(b.encoded) > large && len(b.encoded) < cap(b.encoded)/16 {
 		return
 	}
 	clear(b.headers)

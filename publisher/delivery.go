@@ -17,7 +17,8 @@ import (
 // long that takes, so a timer of ours reports the outcome if the records do
 // not. The batch is reused only when all who may still touch it have let go.
 type delivery struct {
-	records  []kgo.Record
+	client   *kgo.Client
+	records  []kgo.Record // of the part at hand
 	reserved int64
 	admitted bool         // by Admit, and not yet sent
 	holders  atomic.Int32 // the sender, the records and the timer
@@ -26,8 +27,10 @@ type delivery struct {
 	timer    *time.Timer
 
 	// A client runs promises one at a time, so these need no lock.
-	pending int
-	failure error
+	nextPart, nextHeaders int
+	unproduced            int // records in the parts that the client has yet to get
+	pending               int
+	failure               error
 
 	// These are made once, as a method value allocates.
 	promise func(*kgo.Record, error)
@@ -74,7 +77,8 @@ func (b *Batch) SendOn(ctx context.Context, client *kgo.Client) error {
 // once, with nil or an [ErrOutcomeUnknown]. done may be called from any
 // goroutine, even before SendAsync returns, and must not block.
 //
-// Batches that one goroutine sends keep their order within each partition.
+// Batches that one goroutine sends keep their order within each partition, up to
+// 16,384 readings or 4 MiB each. The next may overtake the rest of a larger one.
 func (b *Batch) SendAsync(done func(error)) error {
 	if b.Len() == 0 {
 		b.Discard()
@@ -139,28 +143,37 @@ func (b *Batch) produce(client *kgo.Client, done func(error)) error {
 		b.Discard()
 		return err
 	}
-	b.done, b.pending, b.failure = done, b.Len(), nil
+	b.client, b.done, b.failure = client, done, nil
+	b.nextPart, b.nextHeaders, b.unproduced = 0, 0, b.Len()
 	b.reported.Store(false)
 	b.holders.Store(3)
 	b.timer.Reset(b.publisher.options.Timeout)
+	b.producePart()
+	return nil
+}
 
-	b.records = slices.Grow(b.records[:0], b.Len())[:b.Len()]
+// producePart gives the client the next part. A record takes more memory than most
+// readings do, so a huge batch, though admitted whole, makes them a part at a time.
+func (b *Batch) producePart() {
+	next, start := b.partAt(b.nextPart), 0
+	encoded, entries := next.encoded, next.entries
+	b.nextPart, b.unproduced, b.pending = b.nextPart+1, b.unproduced-len(entries), len(entries)
+	b.records = slices.Grow(b.records[:0], len(entries))[:len(entries)]
 	// Retention follows the record's timestamp, so it is our clock and not the device's.
 	now := time.Now()
-	start, headers := 0, b.headers
-	for i := range b.entries {
-		e, record := &b.entries[i], &b.records[i]
-		record.Key, record.Value = b.encoded[start:e.keyEnd], b.encoded[e.keyEnd:e.end]
+	for i := range entries {
+		e, record := &entries[i], &b.records[i]
+		record.Key, record.Value = encoded[start:e.keyEnd], encoded[e.keyEnd:e.end]
 		record.Topic, record.Partition, record.Timestamp = b.publisher.options.Topic, e.partition, now
 		record.Headers, record.Attrs = nil, kgo.RecordAttrs{}
 		if e.unreadable {
-			record.Headers, headers = headers[0], headers[1:]
+			record.Headers = b.headers[b.nextHeaders]
+			b.nextHeaders++
 		}
 		start = e.end
 		// A caller's context, once cancelled, would fail other callers' records too.
-		client.TryProduce(context.Background(), record, b.promise)
+		b.client.TryProduce(context.Background(), record, b.promise)
 	}
-	return nil
 }
 
 func (b *Batch) recordDone(_ *kgo.Record, err error) {
@@ -168,6 +181,10 @@ func (b *Batch) recordDone(_ *kgo.Record, err error) {
 		b.failure = fmt.Errorf("%w: %w", ErrOutcomeUnknown, err)
 	}
 	if b.pending--; b.pending > 0 {
+		return
+	}
+	if b.unproduced > 0 && b.failure == nil && !b.reported.Load() {
+		go b.producePart() // The records still hold the batch, and a promise must not produce.
 		return
 	}
 	b.publisher.buffer.release(b.reserved)
@@ -198,7 +215,7 @@ func (b *Batch) report(err error) {
 
 func (b *Batch) letGo() {
 	if b.holders.Add(-1) == 0 {
-		b.done = nil
+		b.client, b.done = nil, nil
 		b.Discard()
 	}
 }

@@ -14,7 +14,7 @@ type Gateway struct {
 	PublicMetrics  bool          `key:"public_metrics" doc:"Serve /metrics, which names the hottest devices, without a read token even where senders need one."`
 	MaxBody        Size          `key:"max_body" default:"32MiB" doc:"Largest request body, before and after gunzip."`
 	BodyMemory     Size          `key:"body_memory" default:"64MiB" doc:"Memory for all the request bodies being read at one time."`
-	ReadingMemory  Size          `key:"reading_memory" default:"192MiB" doc:"Memory for the readings made from all the requests and MQTT messages at hand. A reading takes about 300 bytes more than its JSON."`
+	ReadingMemory  Size          `key:"reading_memory" default:"96MiB" doc:"Memory for the readings made from all the requests and MQTT messages at hand. A reading takes about 80 bytes more than its JSON."`
 	BodyTimeout    time.Duration `key:"body_timeout" default:"1m" doc:"Time that a sender has to deliver a request body."`
 	MaxConnections int           `key:"max_connections" default:"10000" doc:"Most HTTP connections open at one time."`
 }
