@@ -30,6 +30,7 @@ topics and their other consumers are left as they are. Run several to share the 
 	app.Bind(command, "key", "relay.key")
 	app.Bind(command, "start", "relay.start")
 	app.Bind(command, "listen", "relay.listen")
+	command.AddCommand(newRelayResumeCommand(app))
 	return command
 }
 

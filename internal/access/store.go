@@ -60,7 +60,7 @@ func Follow(ctx context.Context, cfg config.Config, log *slog.Logger) (*Store, e
 	// One partition keeps a revocation after the creation. The topic is never
 	// compacted or expired, so it is also the tokens' history.
 	topic := kafka.Topic{Name: cfg.Kafka.Topic + ".tokens", Partitions: 1, Replication: cfg.Kafka.Replication}
-	client, err := kgo.NewClient(append(options, kgo.DefaultProduceTopic(topic.Name), kgo.RecordPartitioner(kgo.ManualPartitioner()))...)
+	client, err := kgo.NewClient(append(options, kgo.RecordPartitioner(kgo.ManualPartitioner()))...)
 	if err != nil {
 		return nil, fmt.Errorf("kafka: %w", err)
 	}
@@ -208,17 +208,8 @@ func (s *Store) record(ctx context.Context, events []event) error {
 		}
 		records[i] = kgo.SliceRecord(value)
 	}
-	// An idempotent produce outlives its context, and ends at the latest with Close.
-	result := make(chan error, 1)
-	go func() { result <- s.client.ProduceSync(ctx, records...).FirstErr() }()
-	var err error
-	select {
-	case err = <-result:
-	case <-ctx.Done():
-		err = ctx.Err()
-	}
-	if err != nil {
-		return fmt.Errorf("write to topic %s: %w", s.topic.Name, err)
+	if err := kafka.Produce(ctx, s.client, s.topic.Name, records...); err != nil {
+		return err
 	}
 	for _, e := range events {
 		s.index.apply(e)

@@ -3,12 +3,9 @@ package deadletters
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"time"
 
 	"github.com/google/uuid"
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/saltline/saltline/internal/config"
@@ -16,11 +13,7 @@ import (
 	"github.com/saltline/saltline/internal/topic"
 )
 
-const (
-	receiptsFormat = 1
-	// fetchPatience is how long to wait for a broker that sends no receipts.
-	fetchPatience = 30 * time.Second
-)
+const receiptsFormat = 1
 
 // receipt says that a letter was replayed. Its time tells apart two records
 // that had one offset, which happens after a broker has lost data.
@@ -61,38 +54,13 @@ func decodeReceipts(value []byte) ([]receipt, error) {
 
 // readReceipts returns every committed receipt. No transaction may be open.
 func readReceipts(ctx context.Context, cfg config.Kafka) (map[receipt]bool, error) {
-	name := receiptsTopic(cfg).Name
-	client, err := kafka.Connect(ctx, cfg, kgo.ConsumeTopics(name), kgo.FetchIsolationLevel(kgo.ReadCommitted()),
-		kgo.KeepControlRecords()) // The last offset is always a transaction's marker.
-	if err != nil {
-		return nil, err
-	}
-	defer client.Close()
-	ends, err := kadm.NewClient(client).ListEndOffsets(ctx, name)
-	end, found := ends.Lookup(name, 0)
-	if err != nil || !found || end.Err != nil {
-		return nil, fmt.Errorf("find the end of topic %s: %w", name, errors.Join(err, ends.Error()))
-	}
 	replayed := map[receipt]bool{}
-	for next := int64(0); next < end.Offset; {
-		pollCtx, cancel := context.WithTimeout(ctx, fetchPatience)
-		fetches := client.PollFetches(pollCtx)
-		cancel()
-		if err := fetches.Err(); err != nil {
-			return nil, fmt.Errorf("read topic %s: %w", name, err)
+	err := kafka.ReadCommitted(ctx, cfg, receiptsTopic(cfg).Name, func(record *kgo.Record) error {
+		receipts, err := decodeReceipts(record.Value)
+		for _, r := range receipts {
+			replayed[r] = true
 		}
-		for record := range fetches.RecordsAll() {
-			if next = record.Offset + 1; record.Attrs.IsControl() {
-				continue
-			}
-			receipts, err := decodeReceipts(record.Value)
-			if err != nil {
-				return nil, fmt.Errorf("read offset %d of topic %s: %w", record.Offset, name, err)
-			}
-			for _, r := range receipts {
-				replayed[r] = true
-			}
-		}
-	}
-	return replayed, nil
+		return err
+	})
+	return replayed, err
 }

@@ -4,6 +4,9 @@
 // The readings and the source offsets that they came from are committed in one Kafka
 // transaction. Whatever goes wrong, the remedy is the same: drop the client, and start again
 // from the committed offsets. ingest reads only what was committed.
+//
+// Kafka lets a group's offsets expire, and its tools can reset them. So each transaction also
+// writes them to a topic, and a relay that finds the group behind that does not start.
 package relay
 
 import (
@@ -18,12 +21,12 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/saltline/saltline/internal/config"
 	"github.com/saltline/saltline/internal/kafka"
-	"github.com/saltline/saltline/internal/topic"
 	"github.com/saltline/saltline/publisher"
 )
 
@@ -40,6 +43,7 @@ const (
 
 // Relay is one member of the group that relays the topics.
 type Relay struct {
+	cluster   config.Kafka
 	settings  config.Relay
 	options   []kgo.Opt
 	publisher *publisher.Publisher
@@ -51,18 +55,9 @@ type Relay struct {
 
 // New checks the settings and returns a relay that writes through p.
 func New(cfg config.Config, p *publisher.Publisher, registerer prometheus.Registerer, log *slog.Logger) (*Relay, error) {
-	settings := cfg.Relay
-	settings.Group = cmp.Or(settings.Group, cfg.Kafka.Group+"-relay")
-	startTime, _ := settings.StartTime() // Loading has checked it.
-	switch {
-	case len(settings.Topics) == 0:
-		return nil, errors.New("relay.topics: name the topics to read")
-	case slices.Contains(settings.Topics, cfg.Kafka.Topic):
-		return nil, fmt.Errorf("relay.topics: %s is where the relay writes; give kafka.topic another name", cfg.Kafka.Topic)
-	case settings.Group == cfg.Kafka.Group:
-		return nil, errors.New("relay.group: must differ from kafka.group")
-	case startTime.After(time.Now()):
-		return nil, errors.New("relay.start: must not be in the future")
+	settings, err := settingsOf(cfg)
+	if err != nil {
+		return nil, err
 	}
 	converter, err := newConverter(cfg)
 	if err != nil {
@@ -73,10 +68,10 @@ func New(cfg config.Config, p *publisher.Publisher, registerer prometheus.Regist
 		return nil, err
 	}
 	start := kgo.NewOffset().AtStart()
-	if !startTime.IsZero() {
+	if startTime, _ := settings.StartTime(); !startTime.IsZero() {
 		start = kgo.NewOffset().AfterMilli(startTime.UnixMilli())
 	}
-	r := &Relay{settings: settings, publisher: p, converter: converter, metrics: newMetrics(registerer), log: log}
+	r := &Relay{cluster: cfg.Kafka, settings: settings, publisher: p, converter: converter, metrics: newMetrics(registerer), log: log}
 	r.options = slices.Concat(connection, p.ProducerOptions(), []kgo.Opt{
 		kafka.Logger(log),
 		kgo.ConsumerGroup(settings.Group),
@@ -94,6 +89,24 @@ func New(cfg config.Config, p *publisher.Publisher, registerer prometheus.Regist
 	})
 	r.problem.Store(new(errors.New("the relay is starting")))
 	return r, nil
+}
+
+// settingsOf completes the relay's settings, and checks them against the others.
+func settingsOf(cfg config.Config) (config.Relay, error) {
+	settings := cfg.Relay
+	settings.Group = cmp.Or(settings.Group, cfg.Kafka.Group+"-relay")
+	startTime, _ := settings.StartTime() // Loading has checked it.
+	switch {
+	case len(settings.Topics) == 0:
+		return settings, errors.New("relay.topics: name the topics to read")
+	case slices.Contains(settings.Topics, cfg.Kafka.Topic):
+		return settings, fmt.Errorf("relay.topics: %s is where the relay writes; give kafka.topic another name", cfg.Kafka.Topic)
+	case settings.Group == cfg.Kafka.Group:
+		return settings, errors.New("relay.group: must differ from kafka.group")
+	case startTime.After(time.Now()):
+		return settings, errors.New("relay.start: must not be in the future")
+	}
+	return settings, nil
 }
 
 // Ready returns nil while the relay is working, and otherwise what is in its way.
@@ -135,6 +148,10 @@ func (r *Relay) runSession(ctx context.Context) error {
 	if err := r.publisher.Ready(); err != nil {
 		return err
 	}
+	positions, err := r.checkedPositions(ctx)
+	if err != nil {
+		return err
+	}
 	// The group's generation fences a member that has been replaced, so the id can be new each
 	// time, and any number of relays need no names of their own.
 	id := kgo.TransactionalID(r.settings.Group + "-" + rand.Text())
@@ -143,18 +160,11 @@ func (r *Relay) runSession(ctx context.Context) error {
 		return fatalError{err}
 	}
 	defer session.Close()
-	for _, name := range r.settings.Topics {
-		if _, err := topic.Describe(ctx, session.Client(), name); errors.Is(err, kerr.UnknownTopicOrPartition) {
-			return fatalError{fmt.Errorf("relay.topics: there is no topic %s", name)}
-		} else if err != nil {
-			return fmt.Errorf("look up topic %s: %w", name, err)
-		}
-	}
 	r.log.Info("relaying", "topics", r.settings.Topics, "group", r.settings.Group)
 	for ctx.Err() == nil {
 		records, err := r.poll(ctx, session, time.Now().Add(retryPause))
 		if err == nil && len(records) > 0 {
-			err = r.transact(ctx, session, records)
+			err = r.transact(ctx, session, positions, records)
 		} else {
 			r.metrics.delay.Set(0)
 		}
@@ -164,6 +174,20 @@ func (r *Relay) runSession(ctx context.Context) error {
 		r.problem.Store(nil)
 	}
 	return nil
+}
+
+// checkedPositions comes before the relay joins its group, which would keep [Resume] from working.
+func (r *Relay) checkedPositions(ctx context.Context) (*positions, error) {
+	client, err := kafka.Connect(ctx, r.cluster)
+	if err != nil {
+		return nil, err
+	}
+	defer client.Close()
+	positions, err := openPositions(ctx, client, r.cluster, r.settings)
+	if err != nil {
+		return nil, err
+	}
+	return positions, positions.check(ctx, client)
 }
 
 // poll returns the next records, or none once the deadline has passed. After an error the
@@ -183,7 +207,7 @@ func (r *Relay) poll(ctx context.Context, session *kgo.GroupTransactSession, dea
 }
 
 // transact relays records, and those that follow closely, in one transaction.
-func (r *Relay) transact(ctx context.Context, session *kgo.GroupTransactSession, records []*kgo.Record) error {
+func (r *Relay) transact(ctx context.Context, session *kgo.GroupTransactSession, positions *positions, records []*kgo.Record) error {
 	if err := session.Begin(); err != nil {
 		return fmt.Errorf("begin a transaction: %w", err)
 	}
@@ -193,14 +217,21 @@ func (r *Relay) transact(ctx context.Context, session *kgo.GroupTransactSession,
 	defer cancel()
 
 	var (
-		counts tally
-		err    error
+		counts  tally
+		reached kadm.Offsets
+		err     error
 	)
 	for deadline := time.Now().Add(gatherFor); err == nil && len(records) > 0; {
+		for _, record := range records {
+			reached.AddOffset(record.Topic, record.Partition, record.Offset+1, -1)
+		}
 		if err = r.send(lasting, session.Client(), records, &counts); err != nil || time.Now().After(deadline) {
 			break
 		}
 		records, err = r.poll(ctx, session, deadline)
+	}
+	if err == nil {
+		err = positions.write(lasting, session.Client(), reached)
 	}
 
 	ending, cancel := context.WithTimeout(context.WithoutCancel(ctx), r.settings.Timeout)

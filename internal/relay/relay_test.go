@@ -335,3 +335,37 @@ func TestFaultsOnApacheKafka(t *testing.T) {
 	cluster.Restart(1)
 	b.expectEachOnce()
 }
+
+func TestLostOrResetOffsetsWaitForTheOperator(t *testing.T) {
+	t.Parallel()
+	b, _ := newQuickBench(t)
+	admin, group := kadm.NewClient(b.client), b.cfg.Kafka.Group+"-relay"
+	run := func(wantCode int, want string, args ...string) {
+		t.Helper()
+		_, stderr, code := testenv.Run(t, "producer", append([]string{"relay", "--config", testenv.ConfigFile(t, b.cfg)}, args...)...)
+		if code != wantCode || !strings.Contains(stderr, want) {
+			t.Fatalf("%v: exit code %d, %s", args, code, stderr)
+		}
+	}
+	relay := b.start()
+	b.feed(100)
+	b.await(b.fed)
+	run(cli.ExitFailure, "stop every relay", "resume", "--at", "earliest")
+	relay.Stop()
+
+	b.feed(100)
+	starts, err := admin.ListStartOffsets(t.Context(), b.cfg.Relay.Topics...)
+	must(t, errors.Join(err, admin.CommitAllOffsets(t.Context(), group, starts.Offsets())))
+	run(cli.ExitConfig, "was set back to 0")
+	_, err = admin.DeleteGroup(t.Context(), group)
+	must(t, err)
+	run(cli.ExitConfig, "has expired or was deleted")
+	run(cli.ExitOK, "", "resume", "--at", "stored")
+	relay = b.start()
+	b.expectEachOnce()
+	relay.Stop()
+
+	run(cli.ExitOK, "", "resume", "--at", "earliest")
+	b.start()
+	b.await(2 * b.fed)
+}

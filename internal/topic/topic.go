@@ -29,6 +29,8 @@ type Spec struct {
 	// SegmentAge is how long a segment stays open. Kafka deletes only closed
 	// ones, so a short retention needs it. 0 leaves it to the broker.
 	SegmentAge time.Duration
+	// Compact keeps only the last record of each key.
+	Compact bool
 	// OnCreate, if set, is run by the one caller that creates the topic.
 	OnCreate func(ctx context.Context, client *kgo.Client, id [16]byte) error
 }
@@ -119,6 +121,9 @@ func create(ctx context.Context, client *kgo.Client, topic Spec, brokers int) er
 		"cleanup.policy":      new("delete"),
 		"retention.ms":        new(strconv.FormatInt(retention, 10)),
 		"min.insync.replicas": new(strconv.Itoa(inSync)),
+	}
+	if topic.Compact {
+		configs["cleanup.policy"] = new("compact")
 	}
 	if topic.SegmentAge > 0 {
 		configs["segment.ms"] = new(strconv.FormatInt(topic.SegmentAge.Milliseconds(), 10))

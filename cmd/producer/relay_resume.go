@@ -1,0 +1,46 @@
+package main
+
+import (
+	"strconv"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/saltline/saltline/internal/cli"
+	"github.com/saltline/saltline/internal/relay"
+)
+
+func newRelayResumeCommand(app *cli.App) *cobra.Command {
+	var at string
+	command := &cobra.Command{
+		Use:   "resume --at stored|earliest|latest|TIME",
+		Short: "Choose where the relays go on, after their offsets were lost or reset",
+		Long: `Set the offsets of the relays' group. Stop every relay first, and start them afterwards.
+
+  stored    after the last record that was relayed; nothing is skipped or stored twice
+  earliest  the oldest record; whatever was relayed before is stored again
+  latest    now; whatever was not relayed is skipped
+  TIME      the first record from then on, as a time or a duration such as 2h`,
+		Example: "  producer relay resume --at stored\n  producer relay resume --from telemetry --at 2026-12-30T10:00:00Z",
+		Args:    cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			from, isNamed := map[string]time.Time{"stored": {}, "earliest": time.Unix(0, 0), "latest": time.Now()}[at]
+			if !isNamed && (*cli.Moment)(&from).Set(at) != nil {
+				return cli.Usagef("--at is %q, and must be stored, earliest, latest, a time such as 2026-12-30T10:00:00Z or a duration such as 2h", at)
+			}
+			offsets, err := relay.Resume(command.Context(), app.Config, from)
+			if err != nil {
+				return err
+			}
+			table := cli.NewTable("topic", "partition", "next offset")
+			for _, offset := range offsets.Sorted() {
+				table.Row(offset.Topic, strconv.Itoa(int(offset.Partition)), strconv.FormatInt(offset.At, 10))
+			}
+			return table.Print(command.OutOrStdout())
+		},
+	}
+	command.Flags().StringVar(&at, "at", "", "stored, earliest, latest or a time")
+	_ = command.MarkFlagRequired("at") // It was just defined.
+	app.Bind(command, "from", "relay.topics")
+	return command
+}
