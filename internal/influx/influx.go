@@ -1,8 +1,10 @@
 // Package influx reads InfluxDB line protocol into readings.
 //
-// It has its own parser because a gateway must do what InfluxData's cannot: keep
-// the lines after an unclosed quote, keep the fields beside a NaN, and name the
-// line of a reading that a later check refuses.
+// It has its own parser because InfluxData's line-protocol/v2 loses the lines after
+// an unclosed quote and the fields beside a NaN, reads "C:\new" with a line break
+// where an InfluxDB server does not, and cannot name the line of a reading that a
+// later check refuses. Speed is not the reason. The tests hold the two to the same
+// results on valid lines, and BenchmarkParsers compares them.
 //
 // The package does no I/O and reads no clock. Its readings have yet to pass
 // [reading.Rules.Check].

@@ -42,6 +42,7 @@ func TestLines(t *testing.T) {
 		`m,host=a b v=1`:                                                                                        `field "b"`,
 		`m,host=h v=eco`:                                                                                        "double quotes",
 		`m,host=h v=1.5i`:                                                                                       "not a number",
+		`m,host=h v=-1u`:                                                                                        "not a number",
 		`m,host=h v=1,5`:                                                                                        `field "5"`,
 		`m,host=h v="a"1790000000`:                                                                              "follows the fields",
 		`m,host=h v=1 yesterday`:                                                                                "follows the fields",

@@ -10,6 +10,9 @@ import (
 	"github.com/saltline/saltline/reading"
 )
 
+// ErrStatement is the reason given for the CREATE DATABASE that starts an export of InfluxDB 1.
+var ErrStatement = errors.New("this is a statement, not a line of line protocol")
+
 // parser is the grammar: measurement[,tag=value...] field=value[,field=value...] [timestamp]
 type parser struct {
 	rules *reading.Rules
@@ -71,6 +74,9 @@ func (p *parser) parseLine() (timestamp string, err error) {
 	if p.text[p.pos] == '{' || p.text[p.pos] == '[' {
 		return "", errors.New("this is JSON, not line protocol: post it to /v1/readings")
 	}
+	if strings.HasPrefix(p.text[p.pos:], "CREATE DATABASE ") {
+		return "", ErrStatement
+	}
 	measurement := p.name(false)
 	if measurement == "" {
 		return "", errors.New("the line has no measurement")
@@ -125,7 +131,7 @@ func (p *parser) value() (reading.Value, error) {
 	}
 	word := p.word()
 	literal := word
-	if last := len(word) - 1; last > 0 && (word[last] == 'i' || word[last] == 'u') && isInteger(word[:last]) {
+	if last := len(word) - 1; last > 0 && (word[last] == 'i' || word[last] == 'u' && word[0] != '-') && isInteger(word[:last]) {
 		literal = word[:last]
 	}
 	if number, ok := reading.ParseNumber("", literal); ok {

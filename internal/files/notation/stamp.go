@@ -1,6 +1,7 @@
 package notation
 
 import (
+	"regexp"
 	"strings"
 	"time"
 )
@@ -32,9 +33,15 @@ type Stamp struct {
 	hour, minute, second, nanos, offsetMinutes int
 }
 
+// ctime has the year last, as C and date(1) write it: "Wed Jan 31 18:00:00 UTC 2024".
+var ctime = regexp.MustCompile(`^(\w{3} \w{3} +\d\d?) (\d\d:\d\d:\d\d(?: [AP]M)?)( \S+)? (\d{4})$`)
+
 // ParseStamp splits spellings such as "31/01/2024 18.00.00", "1/31/24 6:00 PM",
 // "Wed, 31 Jan 2024 18:00:00 GMT+0100", "20240131T180000Z" and "18:00".
 func ParseStamp(text string) (s Stamp, ok bool) {
+	if len(text) >= len(time.ANSIC)-1 && isLetter(text[0]) && isLetter(text[4]) {
+		text = ctime.ReplaceAllString(text, "$1 $4 $2$3")
+	}
 	c := cursor{text}
 	if s.date(&c) {
 		c.skip(" ,_-T:@")
@@ -191,8 +198,11 @@ func (s *Stamp) zone(c *cursor) {
 	}
 	if minutes, rest, ok := CutOffset(c.rest); ok {
 		s.offsetMinutes, s.HasOffset, c.rest = minutes, true, rest
-		// Go and JavaScript follow the offset with the zone's name, which adds nothing.
+		// Go, Java and JavaScript follow the offset with the zone's name, which adds nothing.
 		if c.skip(" ") && (c.word() == "" && strings.HasPrefix(c.rest, "(") && strings.HasSuffix(c.rest, ")")) {
+			c.rest = ""
+		}
+		if strings.HasPrefix(c.rest, "[") && strings.HasSuffix(c.rest, "]") {
 			c.rest = ""
 		}
 	}

@@ -70,6 +70,14 @@ func errZoneWord(word string) error {
 
 // checkColumn stops at a column in which every row would be rejected for the same reason.
 func (c *clock) checkColumn(col *column) error {
+	// Weather services write the hour so. As epochs, such numbers lie in the future.
+	if len(col.sample) > 0 && c.options.TimeFormat == (TimeFormat{}) && !slices.ContainsFunc(col.sample, func(cell string) bool {
+		_, err := time.Parse("2006010215", cell)
+		seconds, _ := numberOf(cell)
+		return err != nil || seconds <= float64(c.options.Now.Add(c.options.Rules.MaxAhead).Unix())
+	}) {
+		return stopf("column %q holds numbers such as %s: if they are a date and an hour, give --time-format %%Y%%m%%d%%H", col.name, col.sample[0])
+	}
 	if len(col.sample) == 0 || slices.ContainsFunc(col.sample, c.options.TimeFormat.recognises) {
 		return nil
 	}
@@ -97,6 +105,7 @@ func (c *clock) text(row table.Row) string {
 		}
 		if n > 0 {
 			c.joined = append(c.joined, ' ')
+			cell = withoutFirstDay(cell)
 		} else if at := strings.LastIndexAny(cell, " T"); at > 0 && strings.Trim(cell[at+1:], "0:") == "" {
 			cell = cell[:at] // A spreadsheet's date comes with a midnight of its own.
 		}

@@ -102,7 +102,7 @@ between:
 				s.consume(at + 1)
 				return 0, nil
 			}
-		case c != ',' && c != '\r':
+		case c != ',' && c != '\r' && c != 0: // A power cut leaves NULs in a log.
 			break between
 		}
 	}

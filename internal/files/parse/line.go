@@ -34,7 +34,9 @@ func sampleLines(head []byte) (s lineSample) {
 		if s.good+s.bad == enough {
 			break
 		}
-		if err != nil {
+		if errors.Is(err, influx.ErrStatement) {
+			continue
+		} else if err != nil {
 			s.bad++
 			continue
 		}
@@ -94,7 +96,7 @@ func (l *lineReader) Read(yield func(Row) bool) error {
 			chunk = wholeLines(chunk)
 		}
 		for r, err := range l.lines.Read(chunk) {
-			if !yield(l.finish(r, err)) {
+			if !errors.Is(err, influx.ErrStatement) && !yield(l.finish(r, err)) {
 				return nil
 			}
 		}

@@ -13,7 +13,7 @@ const (
 		"observedat recordedat createdat receivedat epoch unixtime unix date day dt " +
 		"zeitstempel datumzeit datumuhrzeit zeitpunkt datum zeit uhrzeit horodatage heure fecha hora data ora tijd"
 	clockNames  = "time timeofday hour zeit uhrzeit heure hora ora tijd"
-	deviceNames = "device deviceid deveui devicename devid entityid sensorid stationid nodeid loggerid meterid machineid assetid " +
+	deviceNames = "device deviceid deveui devicename devid entityid sensorid stationid stationsid feedid nodeid loggerid meterid machineid assetid " +
 		"serialnumber serial mac macaddress station stationname node logger sensorname sensor gerät appareil dispositivo hostname host id"
 	tagNames     = "location site room building zone unit units uom unitofmeasurement sensortype devicetype model channel"
 	metricNames  = "field metric metricname variable parameter measurement quantity measure key tag tagname signal sensor sensortype type name channel"

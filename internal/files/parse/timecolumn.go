@@ -2,17 +2,26 @@ package parse
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/saltline/saltline/internal/files/notation"
 )
 
+// withoutFirstDay drops the date that spreadsheets and pandas put before a time of day.
+func withoutFirstDay(cell string) string {
+	for _, day := range [...]string{"1899-12-30 ", "1899-12-31 ", "1900-01-01 "} {
+		cell = strings.TrimPrefix(cell, day)
+	}
+	return cell
+}
+
 func isDate(cell string) bool {
-	stamp, ok := notation.ParseStamp(cell)
+	stamp, ok := notation.ParseStamp(withoutFirstDay(cell))
 	return ok && stamp.HasDate
 }
 
 func isTimeOfDay(cell string) bool {
-	stamp, ok := notation.ParseStamp(cell)
+	stamp, ok := notation.ParseStamp(withoutFirstDay(cell))
 	return ok && !stamp.HasDate
 }
 
