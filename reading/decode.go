@@ -103,12 +103,12 @@ func (d *Decoder) parse(data []byte, r *Reading) (end ending, err error) {
 				key = ""
 			}
 			err = d.value(r, key, 1)
-		case "device_id", "deviceId":
+		case "device_id", "deviceId", "DeviceId", "DeviceID", "deviceID":
 			err = d.value(r, key, 1)
 			end.otherDevice.note(r, before, key, key == "device_id")
-		case "timestamp", "time":
+		case "timestamp", "time", "Timestamp", "TimeStamp", "timeStamp":
 			err = d.value(r, key, 1)
-			end.otherTime.note(r, before, key, key == "timestamp")
+			end.otherTime.note(r, before, key, key != "time")
 		default:
 			err = d.value(r, key, 1)
 		}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/saltline/saltline/internal/access"
 	"github.com/saltline/saltline/internal/config"
 	"github.com/saltline/saltline/internal/mapping"
 	"github.com/saltline/saltline/publisher"
@@ -45,16 +46,24 @@ func (c *converter) route(source string) (mapping.Route, error) {
 
 // add puts a letter's readings in the batch, up to the first that is still bad.
 func (c *converter) add(letter Letter, batch *publisher.Batch) error {
-	route, err := c.route(letter.Source)
+	sender, source, err := access.UnmarkSource(letter.Source)
+	if err != nil {
+		return err
+	}
+	route, err := c.route(source)
 	if errors.Is(err, mapping.ErrIgnored) {
 		return nil // Today it would not have become a dead letter.
 	}
 	if err != nil {
 		return err
 	}
+	route.Device = sender.Device
 	for r, err := range c.reader.Read(route, []byte(letter.Payload)) {
 		if err != nil {
 			return err
+		}
+		if r.Device != "" && !sender.Covers(r.Device) {
+			return fmt.Errorf("its sender's token may not write as device %.80q", r.Device)
 		}
 		if r.Time.IsZero() {
 			r.Time = letter.Received

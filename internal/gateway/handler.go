@@ -105,7 +105,7 @@ func (h *handler) refuse(w http.ResponseWriter, r *http.Request, err error) int 
 var errNotFound = failure{http.StatusNotFound, errors.New("no mapping has this path: POST readings to /v1/readings")}
 
 func (h *handler) notFound(w http.ResponseWriter, r *http.Request) {
-	if _, err := h.mapped.Mappings.Path(r.URL.Path); err != nil && !isInfluxWrite(r.URL.Path) {
+	if _, err := h.mapped.Mappings.URL(r.URL); err != nil && !isInfluxWrite(r.URL.Path) {
 		writeFailure(w, errNotFound)
 		return
 	}
@@ -119,7 +119,7 @@ func (h *handler) writeMapped(w http.ResponseWriter, r *http.Request) (int, erro
 	if err != nil {
 		return 0, unauthorized(err)
 	}
-	route, err := h.mapped.Mappings.Path(r.URL.Path)
+	route, err := h.mapped.Mappings.URL(r.URL)
 	if errors.Is(err, mapping.ErrIgnored) {
 		return writeCounts(w, intake.Counts{}), nil
 	} else if err != nil {

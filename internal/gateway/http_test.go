@@ -249,3 +249,33 @@ func BenchmarkPost(b *testing.B) {
 		})
 	}
 }
+
+// The readings fill several parts of a batch, by their number and by their size.
+func TestAHugeRequestIsStoredWholeAndInOrder(t *testing.T) {
+	const small, large = 40_000, 20
+	g := start(t, func(cfg *config.Config) { cfg.Kafka.Partitions, cfg.Gateway.ReadingMemory = 1, 20<<20 })
+	var body strings.Builder
+	for n := range small + large {
+		fmt.Fprintf(&body, `{"device":"a","n":%d,"text":"%s"}`+"\n", n, strings.Repeat("x", n/small*300_000))
+	}
+	g.expect(g.post(readings, body.String()), 200, `"accepted":40020`)
+	records := g.records()
+	for n, record := range records {
+		if !bytes.Contains(record.Value, fmt.Appendf(nil, `"n":%d,`, n)) {
+			t.Fatalf("record %d is %.100s", n, record.Value)
+		}
+	}
+	if len(records) != small+large {
+		t.Errorf("%d records", len(records))
+	}
+	g.awaitMetric("saltline_gateway_reading_bytes", 0)
+}
+
+func TestAnEscapedSlashBelongsToTheDevice(t *testing.T) {
+	g := start(t, nil)
+	g.expect(g.post("/v1/devices/hall%2Flamp/readings", `{"v":1}`), 200)
+	g.expect(g.post("/v1/devices/a%2Freadings/readings", `{"v":2}`), 200)
+	g.expect(g.post("/v1/devices/a%2F50%25%20b/readings/%C2%B0C", "3"), 200)
+	g.expect(g.post("/v1/devices/50%252F/readings", `{"v":4}`), 200)
+	g.expectStored("hall/lamp v=1", "a/readings v=2", "a/50% b °C=3", "50%2F v=4")
+}

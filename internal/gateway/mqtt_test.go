@@ -17,6 +17,7 @@ import (
 	"github.com/saltline/saltline/internal/config"
 	"github.com/saltline/saltline/internal/mapping"
 	"github.com/saltline/saltline/internal/testenv"
+	"github.com/saltline/saltline/reading"
 )
 
 const topicA = "devices/a/readings"
@@ -284,4 +285,45 @@ func TestMosquittoPubOverTLS(t *testing.T) {
 	}
 	g.awaitMetric(`saltline_gateway_readings_total{input="mqtt",outcome="accepted"}`, len(want))
 	g.expectStored(want...)
+}
+
+func TestADeadLetterKeepsItsSendersLimits(t *testing.T) {
+	g := start(t, nil)
+	for _, token := range []access.Token{{Scope: access.Write, Device: "a"}, {Scope: access.Write, Prefix: `b" `}, {Scope: access.Write}} {
+		d, _ := dial(t, g, 5, "a", g.token(token))
+		d.send(d.publish(qos1, 1, "not/mapped", `{"device":"c","v":1}`))
+		d.expect(0x40, 0, 1)
+	}
+	var sources []string
+	for _, record := range g.records() {
+		sources = append(sources, string(record.Headers[1].Value))
+	}
+	slices.Sort(sources)
+	if want := []string{`device="a" mqtt:not/mapped`, "mqtt:not/mapped", `prefix="b\" " mqtt:not/mapped`}; !slices.Equal(sources, want) {
+		t.Errorf("got %q, want %q", sources, want)
+	}
+}
+
+func TestMessagesWithoutATimeKeepTheirOrder(t *testing.T) {
+	g := start(t, func(cfg *config.Config) { cfg.Kafka.Partitions = 1 })
+	d, _ := dial(t, g, 4, "a", "")
+	d.send(d.publish(qos1, 1, topicA+"/relay", "ON"), d.publish(qos1, 2, topicA+"/relay", "OFF"))
+	d.expect(0x40, 0, 1)
+	d.expect(0x40, 0, 2)
+	var on, off reading.Reading
+	records := g.records()
+	must(t, new(reading.Decoder).Decode(records[0].Value, &on))
+	must(t, new(reading.Decoder).Decode(records[1].Value, &off))
+	if !off.Time.After(on.Time) {
+		t.Errorf("%s is not later than %s", records[1].Value, records[0].Value)
+	}
+}
+
+func TestACStringsTerminatorIsNoPartOfThePayload(t *testing.T) {
+	g := start(t, nil)
+	d, _ := dial(t, g, 4, "a", "")
+	d.send(d.publish(qos1, 1, topicA, "{\"v\":1}\x00"), d.publish(qos1, 2, topicA+"/temp", "21.5\x00\x00"))
+	d.expect(0x40, 0, 1)
+	d.expect(0x40, 0, 2)
+	g.expectStored("a v=1", "a temp=21.5")
 }

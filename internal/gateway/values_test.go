@@ -122,3 +122,11 @@ func TestTheGatewaysOwnZonePlaysNoPart(t *testing.T) {
 		t.Errorf("exit code %d: %s", code, abroad.Output())
 	}
 }
+
+func TestMembersAsDotNETAndJavaSpellThem(t *testing.T) {
+	g := start(t, nil)
+	g.expect(g.post(readings, `{"DeviceId":"a","Timestamp":"2024-03-14T10:00:00Z","v":1}`), 200)
+	if got, want := string(g.records()[0].Value), `{"device":"a","ts":1710410400000000000,"values":{"v":1}}`; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}

@@ -28,7 +28,7 @@ func (rd *Reader) extract(message []byte) (err error) {
 			break
 		}
 	}
-	for _, path := range [...]string{"device", "device_id", "deviceId"} {
+	for _, path := range [...]string{"device", "device_id", "deviceId", "DeviceId", "DeviceID", "deviceID"} {
 		if rd.route.shape.device == nil && r.Device == "" {
 			r.Device, used = rd.label(message, path), append(used, path)
 		}
@@ -109,7 +109,7 @@ func (rd *Reader) bare(body []byte) error {
 	if missing != "" {
 		return fmt.Errorf("%w: for a metric named by a field, set the mapping's values too", errMissing(missing, "metric"))
 	}
-	body = bytes.TrimSpace(bytes.TrimPrefix(body, []byte(byteOrderMark)))
+	body = bytes.TrimSpace(bytes.TrimRight(bytes.TrimPrefix(body, []byte(byteOrderMark)), "\x00"))
 	if len(body) == 0 || withinAny(metric, rd.route.mapping.exclude) {
 		return errNoReading
 	}

@@ -60,7 +60,7 @@ func compile(c Config) (*mapping, error) {
 		return nil, fmt.Errorf("path: %q must start with a slash", c.Path[i])
 	}
 	m := &mapping{
-		name: c.Name, times: orList(c.Time, []string{"ts", "timestamp", "time"}), timeFormat: c.TimeFormat,
+		name: c.Name, times: orList(c.Time, []string{"ts", "timestamp", "Timestamp", "TimeStamp", "timeStamp", "time"}), timeFormat: c.TimeFormat,
 		values: c.Values, exclude: c.Exclude, each: c.Each, skipWithout: c.SkipWithout,
 	}
 	if m.zone, err = time.LoadLocation(c.Timezone); err != nil || m.zone == time.Local {

@@ -3,6 +3,7 @@ package mapping
 import (
 	"errors"
 	"fmt"
+	"net/url"
 	"slices"
 	"strings"
 )
@@ -57,6 +58,18 @@ func (s *Set) Topic(topic string) (Route, error) {
 // Path returns the route of an HTTP path, or ErrIgnored or ErrUnmapped.
 func (s *Set) Path(path string) (Route, error) {
 	return s.route(path, func(m *mapping) []pattern { return m.paths })
+}
+
+// URL is Path for a request, in which %2F is a slash within a level.
+func (s *Set) URL(u *url.URL) (Route, error) {
+	if !strings.Contains(u.RawPath, "%2F") && !strings.Contains(u.RawPath, "%2f") {
+		return s.Path(u.Path)
+	}
+	r, err := s.Path(u.RawPath)
+	for i, capture := range r.captures {
+		r.captures[i], _ = url.PathUnescape(capture) // Parsing the URL has checked its escapes.
+	}
+	return r, err
 }
 
 // Named returns the route of the mapping with that name, for messages that

@@ -168,4 +168,5 @@ func isJSON(data []byte) bool {
 	return jx.Valid(data)
 }
 
-func isSpace(c byte) bool { return c == ' ' || c == '\n' || c == '\r' || c == '\t' }
+// isSpace counts NUL too, which firmware in C sends when it measures a string with sizeof.
+func isSpace(c byte) bool { return c == ' ' || c == '\n' || c == '\r' || c == '\t' || c == 0 }

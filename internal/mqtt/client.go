@@ -130,7 +130,7 @@ func sessionExpiry(connect *packets.Packet) time.Duration {
 
 // admit refuses a whole message if any of it is of a device that the token does not cover.
 func (c *client) admit(m *message, _ packets.FixedHeader) error {
-	if !c.grant.Limited() || m.fault != nil {
+	if m.sender = c.grant; !c.grant.Limited() || m.fault != nil {
 		return nil
 	}
 	m.route.Device = c.grant.Device

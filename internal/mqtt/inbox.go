@@ -13,6 +13,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/time/rate"
 
+	"github.com/saltline/saltline/internal/access"
 	"github.com/saltline/saltline/internal/intake"
 	"github.com/saltline/saltline/internal/mapping"
 	"github.com/saltline/saltline/publisher"
@@ -55,9 +56,11 @@ func (s *side) warn(text string, attributes ...any) {
 type message struct {
 	topic   string
 	payload []byte
+	arrived time.Time
 	route   mapping.Route
-	onceID  uint16 // the packet id at QoS 2, and otherwise 0
-	fault   error  // if set, the payload is a dead letter without being read
+	onceID  uint16        // the packet id at QoS 2, and otherwise 0
+	sender  *access.Grant // nil for the bridge
+	fault   error         // if set, the payload is a dead letter without being read
 }
 
 // inbox is what one read of a connection brought.
@@ -123,7 +126,7 @@ func (s *side) produce(box *inbox, messages []message) (sent int, err error) {
 // add adds the readings of a message, and one dead letter for what is wrong with it.
 func (s *side) add(batch *intake.Batch, reader *mapping.Reader, m *message) error {
 	if m.fault != nil {
-		s.addDeadLetter(batch, m.topic, m.payload, batch.Add(nil, m.fault))
+		s.addDeadLetter(batch, m, m.payload, batch.Add(nil, m.fault))
 		return batch.Claim()
 	}
 	var reason error
@@ -134,6 +137,9 @@ func (s *side) add(batch *intake.Batch, reader *mapping.Reader, m *message) erro
 		full := batch.Size() > batch.Capacity()/2
 		if full {
 			end, err = len(m.payload), intake.ErrTooLarge
+		}
+		if err == nil && r.Time.IsZero() {
+			r.Time = m.arrived
 		}
 		if err := batch.Add(r, err); err != nil && (start != lastBad || full) {
 			reason, lastBad = cmp.Or(reason, err), start
@@ -157,11 +163,15 @@ func (s *side) add(batch *intake.Batch, reader *mapping.Reader, m *message) erro
 	if others := batch.Rejected - before.Rejected - 1; others > 0 {
 		reason = fmt.Errorf("%w (and %d more)", reason, others)
 	}
-	s.addDeadLetter(batch, m.topic, bad, reason)
+	s.addDeadLetter(batch, m, bad, reason)
 	return batch.Claim()
 }
 
-func (s *side) addDeadLetter(batch *intake.Batch, topic string, payload []byte, reason error) {
-	s.warn("an MQTT message becomes a dead letter", "topic", fmt.Sprintf("%.200s", topic), "reason", reason)
-	batch.AddUnreadable("mqtt:"+topic, payload, reason.Error())
+func (s *side) addDeadLetter(batch *intake.Batch, m *message, payload []byte, reason error) {
+	s.warn("an MQTT message becomes a dead letter", "topic", fmt.Sprintf("%.200s", m.topic), "reason", reason)
+	source := "mqtt:" + m.topic
+	if m.sender != nil {
+		source = m.sender.MarkSource(source)
+	}
+	batch.AddUnreadable(source, payload, reason.Error())
 }

@@ -15,6 +15,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/mochi-mqtt/server/v2/packets"
 
@@ -142,6 +143,12 @@ func (s *stream) take(packet *packets.Packet, f frame) (err error) {
 			return nil
 		}
 		m.onceID = packet.PacketID
+	}
+	// Messages that came in one read differ by a nanosecond, so that the last is the latest.
+	if n := len(s.messages); n > 0 {
+		m.arrived = s.messages[n-1].arrived.Add(time.Nanosecond)
+	} else {
+		m.arrived = time.Now()
 	}
 	s.messages = append(s.messages, *m)
 	return nil
