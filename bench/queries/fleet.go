@@ -1,0 +1,82 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/saltline/saltline/internal/cluster"
+	"github.com/saltline/saltline/internal/config"
+	"github.com/saltline/saltline/internal/schema"
+)
+
+const (
+	metrics = 4
+	// insertRows is about what ingest puts in a batch when it has a backlog.
+	insertRows = 1_000_000
+)
+
+// fleet is pumps that send four values a minute, up to now. So that the queries have something to find:
+//
+//   - pump-7 sent nothing from 120 to 101 minutes ago, and read 95 degrees 200 minutes ago
+//   - every hundredth pump fell silent 30 minutes ago
+//   - every tenth pump is in the mode "eco", and every fourth is at the site "north"
+type fleet struct{ devices, minutes int }
+
+// readingsSQL takes the devices, the newest minute counted back from now, the minutes, and the time.
+const readingsSQL = `WITH intDiv(number, 4 * $3) AS pump, intDiv(number, $3) % 4 AS kind, $2 + $3 - 1 - number % $3 AS age
+	SELECT concat('pump-', pump) AS device, ['mode', 'pressure', 'rpm', 'temperature'][kind + 1] AS metric,
+		toDateTime64($4 - age * 60, 9, 'UTC') AS ts,
+		multiIf(kind = 0, NULL, pump = 7 AND kind = 3 AND age = 200, 95, 40 + round(10 * sin(age / 200 + pump) + cityHash64(pump, kind, age) % 20 / 10, 1)) AS value,
+		multiIf(kind > 0, '', pump % 10 = 0, 'eco', 'normal') AS text, '' AS tags, toUInt16(xxHash64(device) % 1024) AS slot, 1 AS batch
+	FROM numbers($1 * 4 * $3)
+	WHERE NOT (pump = 7 AND age BETWEEN 101 AND 120) AND NOT (pump % 100 = 99 AND age < 30)`
+
+// store writes each shard its own rows, oldest first, and returns once the servers have nothing left to merge.
+func (f fleet) store(ctx context.Context, cfg config.ClickHouse) error {
+	shards, err := cluster.Open(cfg)
+	if err != nil {
+		return err
+	}
+	defer shards.Close()
+	if _, err := schema.Migrate(ctx, shards, schema.ByDay); err != nil {
+		return err
+	}
+	layout, err := shards.Current(ctx)
+	if err != nil {
+		return err
+	}
+	now, step := time.Now().Unix(), max(insertRows/f.devices/metrics, 1)
+	for left := f.minutes; left > 0; left -= step {
+		for _, shard := range layout.Shards {
+			insert := fmt.Sprintf("INSERT INTO %s.%s %s AND %s", cfg.Database, schema.ReadingsTable, readingsSQL, schema.SlotIn(layout.SlotsOf(shard.ID())))
+			if err := shard.Write(ctx, insert, f.devices, max(left-step, 0), min(step, left), now); err != nil {
+				return err
+			}
+		}
+	}
+	for _, shard := range layout.Shards {
+		const sites = "INSERT INTO %s.devices_local (device, site) SELECT concat('pump-', number), if(number %% 4 = 0, 'north', 'south') FROM numbers(%d)"
+		if err := shard.Write(ctx, fmt.Sprintf(sites, cfg.Database, f.devices)); err != nil {
+			return err
+		}
+		if err := awaitMerges(ctx, shard); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// awaitMerges takes a second in which no merge was seen for the end of them.
+func awaitMerges(ctx context.Context, shard *cluster.Shard) error {
+	for lastSeen := time.Now(); time.Since(lastSeen) < time.Second; time.Sleep(50 * time.Millisecond) {
+		var merges uint64
+		if err := shard.Conn.QueryRow(ctx, "SELECT count() FROM system.merges").Scan(&merges); err != nil {
+			return err
+		}
+		if merges > 0 {
+			lastSeen = time.Now()
+		}
+	}
+	return nil
+}
