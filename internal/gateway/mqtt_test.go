@@ -191,7 +191,7 @@ func TestUnreadablePayloadsBecomeDeadLetters(t *testing.T) {
 		d.send(d.publish(qos1, 1, m[0], m[1]))
 		d.expect(0x40, 0, 1)
 	}
-	g.expectStored("dead: \x00\xffnot JSON", "a v=1", "dead: {\"ts\":0,\"v\":2}\n", "dead: lost", "porch lux=3")
+	g.expectStored("dead: \x00\xffnot JSON", "a v=1", "dead: {\"ts\":0,\"v\":2}", "dead: lost", "porch lux=3")
 }
 
 func TestADeviceIsKeptToItself(t *testing.T) {

@@ -23,7 +23,8 @@ type Reader struct {
 	reading reading.Reading
 	names   []byte // holds what templates made
 
-	envelope       []byte // the message around the array that `each` names
+	envelope       []byte   // the message around the array that `each` names
+	elements       splitter // of that array
 	envelopeFields map[string][]byte
 
 	body           splitter
@@ -50,9 +51,6 @@ func (rd *Reader) Line() int {
 	rd.lineFrom = rd.body.start
 	return rd.line + 1
 }
-
-// Span returns where in the body the message last yielded lies.
-func (rd *Reader) Span() (start, end int) { return rd.body.start, rd.body.pos }
 
 type yieldFunc = func(*reading.Reading, error) bool
 
@@ -115,7 +113,8 @@ func (rd *Reader) readMapped(message []byte, yield yieldFunc) bool {
 	if err != nil || each == "" {
 		return rd.emitMapped(message, err, yield)
 	}
-	elements := splitter{body: rd.find(message, each)}
+	elements := &rd.elements
+	*elements = splitter{body: rd.find(message, each)}
 	if elements.body == nil {
 		return rd.emitMapped(message, nil, yield)
 	}

@@ -49,6 +49,9 @@ func (s *splitter) next() bool {
 	return false
 }
 
+// current returns the message that was last cut or guessed.
+func (s *splitter) current() []byte { return s.body[s.start:s.pos] }
+
 // err reports what is wrong with the body as a whole, once next has returned false.
 func (s *splitter) err() error {
 	if s.inArray && !s.damaged {

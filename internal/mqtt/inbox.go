@@ -1,7 +1,6 @@
 package mqtt
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -129,41 +128,24 @@ func (s *side) add(batch *intake.Batch, reader *mapping.Reader, m *message) erro
 		s.addDeadLetter(batch, m, m.payload, batch.Add(nil, m.fault))
 		return batch.Claim()
 	}
-	var reason error
-	var bad []byte
-	before, lastBad := batch.Counts, -1
+	var left mapping.Leftover
+	before := batch.Accepted
 	for r, err := range reader.Read(m.route, m.payload) {
-		start, end := reader.Span()
-		full := batch.Size() > batch.Capacity()/2
-		if full {
-			end, err = len(m.payload), intake.ErrTooLarge
-		}
-		if err == nil && r.Time.IsZero() {
+		if batch.Size() > batch.Capacity()/2 {
+			err = intake.ErrTooLarge
+		} else if err == nil && r.Time.IsZero() {
 			r.Time = m.arrived
 		}
-		if err := batch.Add(r, err); err != nil && (start != lastBad || full) {
-			reason, lastBad = cmp.Or(reason, err), start
-			bad = append(append(bad, m.payload[start:end]...), '\n')
+		if err := batch.Add(r, err); err != nil {
+			left.Add(reader, err)
 		}
 		if err := batch.Claim(); err != nil {
 			return err
 		}
-		if full {
-			break
-		}
 	}
-	if reason == nil {
-		return nil
+	if bad, reason := left.Letter(m.payload, batch.Accepted > before); reason != nil {
+		s.addDeadLetter(batch, m, bad, reason)
 	}
-	// Beside stored readings only the bad part is kept, so that sending the dead
-	// letter again does not double them.
-	if batch.Accepted == before.Accepted || len(bad) == 1 {
-		bad = m.payload
-	}
-	if others := batch.Rejected - before.Rejected - 1; others > 0 {
-		reason = fmt.Errorf("%w (and %d more)", reason, others)
-	}
-	s.addDeadLetter(batch, m, bad, reason)
 	return batch.Claim()
 }
 

@@ -1,8 +1,6 @@
 package relay
 
 import (
-	"bytes"
-	"cmp"
 	"errors"
 	"fmt"
 
@@ -45,8 +43,7 @@ func (c *converter) convert(record *kgo.Record, batch *publisher.Batch, counts *
 		counts.skipped++
 		return
 	}
-	before := batch.Len()
-	var bad []byte
+	before, bad := batch.Len(), record.Value
 	if reason == nil {
 		bad, reason = c.addReadings(route, record, batch)
 	}
@@ -59,10 +56,6 @@ func (c *converter) convert(record *kgo.Record, batch *publisher.Batch, counts *
 		return
 	}
 
-	// Beside stored readings only the bad part is kept, so that sending it again does not double them.
-	if added == 0 || len(bytes.TrimSpace(bad)) == 0 {
-		bad = record.Value
-	}
 	source := "kafka:" + record.Topic
 	if mqttTopic != "" {
 		source = "mqtt:" + mqttTopic
@@ -73,7 +66,8 @@ func (c *converter) convert(record *kgo.Record, batch *publisher.Batch, counts *
 
 // addReadings returns the parts of the record that it could not add, and why not the first.
 func (c *converter) addReadings(route mapping.Route, record *kgo.Record, batch *publisher.Batch) (bad []byte, reason error) {
-	lastBad := -1
+	var left mapping.Leftover
+	before := batch.Len()
 	for r, err := range c.reader.Read(route, record.Value) {
 		if err == nil {
 			// The time of arrival would differ with each run, and be hours off for a backlog.
@@ -84,14 +78,11 @@ func (c *converter) addReadings(route mapping.Route, record *kgo.Record, batch *
 				continue // Failed sensors are no fault of the message.
 			}
 		}
-		if start, end := c.reader.Span(); err != nil && start != lastBad {
-			if reason != nil {
-				bad = append(bad, '\n')
-			}
-			bad, reason, lastBad = append(bad, record.Value[start:end]...), cmp.Or(reason, err), start
+		if err != nil {
+			left.Add(&c.reader, err)
 		}
 	}
-	return bad, reason
+	return left.Letter(record.Value, batch.Len() > before)
 }
 
 // route returns how to read a record, and the MQTT topic that it carries, if any.

@@ -369,3 +369,19 @@ func TestLostOrResetOffsetsWaitForTheOperator(t *testing.T) {
 	b.start()
 	b.await(2 * b.fed)
 }
+
+// A second relay is stopped again at some point of joining the group.
+func TestABriefVisitor(t *testing.T) {
+	t.Parallel()
+	b, _ := newQuickBench(t)
+	b.start()
+	b.feed(200)
+	b.await(b.fed)
+	for range 3 {
+		visitor := b.start()
+		b.feed(1000)
+		visitor.Stop()
+		b.await(b.fed)
+	}
+	b.expectEachOnce()
+}
