@@ -18,7 +18,7 @@ func TestAReplayIsHeldToTheSendersToken(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer pub.Close(t.Context()) //nolint:errcheck // Nothing is sent.
+	defer pub.Close(t.Context())
 	for _, c := range []struct {
 		source, payload, forced string
 		stored                  bool
