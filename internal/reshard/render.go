@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -43,6 +44,8 @@ func (s Status) Print(w io.Writer) error {
 		if !s.MoveRunning {
 			notes = append(notes, "Nothing is working on it. "+s.Move.advice())
 		}
+	} else if slices.ContainsFunc(s.Shards, func(shard ShardStatus) bool { return shard.Slots == 0 && shard.Weight > 0 && shard.Error == "" }) {
+		notes = append(notes, "A shard with no slots stores nothing. 'saltline shards add' gives it its share.")
 	}
 	for _, note := range notes {
 		fmt.Fprintf(w, "\n%s\n", cli.Safe(note))

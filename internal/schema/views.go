@@ -137,6 +137,10 @@ func welcome(ctx context.Context, c *cluster.Cluster, layout cluster.Layout, ser
 		}
 	}
 	for _, s := range newcomers {
+		// Whoever published the first map may have stopped before it reached this shard.
+		if err := c.Publish(ctx, s.shard, layout.Map); err != nil {
+			return err
+		}
 		if len(newcomers) < len(servers) {
 			if err := CopyShared(ctx, c, layout.Shards[0], s.shard, "shard_maps", "devices_local", "retentions"); err != nil {
 				return err

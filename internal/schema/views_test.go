@@ -10,9 +10,11 @@ import (
 
 	"github.com/ClickHouse/clickhouse-go/v2"
 	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/saltline/saltline/internal/cluster"
 	"github.com/saltline/saltline/internal/config"
+	"github.com/saltline/saltline/internal/embedded"
 	"github.com/saltline/saltline/internal/schema"
 	"github.com/saltline/saltline/internal/shardmap"
 	"github.com/saltline/saltline/internal/testenv"
@@ -122,6 +124,19 @@ func TestViewsOnOneServer(t *testing.T) {
 func TestViewsOnACluster(t *testing.T) {
 	t.Parallel()
 	servers := testenv.PrivateClickHouse(t, 3)
+	var starting errgroup.Group
+	for _, server := range servers.Servers {
+		cfg := server.Config()
+		cfg.Cluster = embedded.ClusterName
+		member, err := cluster.Open(cfg)
+		must(t, err)
+		defer member.Close()
+		starting.Go(func() error {
+			_, err := schema.Migrate(t.Context(), member, schema.ByDay)
+			return err
+		})
+	}
+	must(t, starting.Wait())
 	c, layout := migrated(t, servers.Config())
 	storeFleet(t, c, layout)
 	analyst := testenv.ClickHouseConn(t, servers.AnalystConfig())
@@ -163,8 +178,7 @@ func TestViewsOnACluster(t *testing.T) {
 	})
 
 	t.Run("a server whose definition lacks a shard refuses", func(t *testing.T) {
-		own := schema.NewRouter(c)
-		route, err := own.Device(t.Context(), "d1")
+		route, err := schema.NewRouter(c).Device(t.Context(), "d1")
 		must(t, err)
 		query := fmt.Sprintf("SELECT count() FROM remote('%s', %s, 'saltline', ?)", route.Shard.Addr, route.Table(schema.Readings))
 		if err := c.Conn().Exec(t.Context(), query, c.Client.Auth.Password); err == nil || !strings.Contains(err.Error(), "lacks a shard") {
@@ -213,4 +227,21 @@ func countDevice(ctx context.Context, router *schema.Router, device string) (cou
 	}
 	err = route.Conn.QueryRow(ctx, "SELECT count() FROM "+route.Table(schema.Readings)+" WHERE device = ?", device).Scan(&count)
 	return count, err
+}
+
+// These are the steps of docs/shards.md, under which no query fails.
+func TestAServerIsSetUpBeforeTheOthersListIt(t *testing.T) {
+	t.Parallel()
+	servers := testenv.PrivateClickHouse(t, 2)
+	old, added := servers.Servers[0], servers.Servers[1]
+	testenv.Redefine(t, old, testenv.Shard{Weight: 1, Replicas: servers.Servers[:1]})
+	c, layout := migrated(t, servers.Config())
+	storeFleet(t, c, layout)
+
+	// The first address is one that is down.
+	cfg := servers.Config()
+	cfg.DSN = config.DSN(fmt.Sprintf("clickhouse://%s@%s,%s", embedded.WriterUser, testenv.FreeAddr(t), added.Addr()))
+	throughAdded, _ := migrated(t, cfg)
+	checkViews(t, throughAdded.Conn(), c.Database, 1)
+	checkViews(t, c.Conn(), c.Database, 1)
 }
