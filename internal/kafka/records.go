@@ -50,6 +50,9 @@ func ReadCommitted(ctx context.Context, cfg config.Kafka, name string, visit fun
 
 // Produce writes records to a topic, and returns once Kafka has them or ctx has ended.
 func Produce(ctx context.Context, client *kgo.Client, name string, records ...*kgo.Record) (err error) {
+	if err := ctx.Err(); err != nil {
+		return err // Records that set out now would race with the caller's abort.
+	}
 	for _, record := range records {
 		record.Topic = name
 	}
