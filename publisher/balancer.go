@@ -119,7 +119,7 @@ func (b *balancer) report(now time.Time, elapsed time.Duration) (report control.
 	b.heavy = window.Heaviest()
 	return control.Report{
 		Gateway: b.peers.self, At: now.UTC(), Strategy: b.options.Strategy, Settings: b.options.Salting,
-		Mode: b.options.Mode, Window: window, Plan: b.plan,
+		Mode: b.options.Mode, Window: window, Plan: b.plan.Chosen(),
 	}, true
 }
 

@@ -7,7 +7,6 @@ import (
 
 	"github.com/saltline/saltline/hotdetect"
 	"github.com/saltline/saltline/internal/snapshot"
-	"github.com/saltline/saltline/salting"
 )
 
 // metricDevices bounds the cardinality of the series by device.
@@ -55,7 +54,7 @@ func (m *metrics) families() []snapshot.Family {
 	for partition, rate := range status.rates.Actual {
 		partitionRates[strconv.Itoa(partition)] = rate
 	}
-	pinned := len(status.plan.Applied(salting.ModeRecommend).Devices)
+	pinned := len(status.plan.Devices) - len(status.plan.Chosen().Devices)
 	return []snapshot.Family{
 		{Name: "publisher_up", Values: snapshot.One(flag(p.Ready() == nil)),
 			Help: "1 if Kafka answered the last probe, and 0 while readings are refused."},

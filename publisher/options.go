@@ -42,7 +42,8 @@ type Options struct {
 	MaxBufferedBytes int64
 	// Timeout is how long a batch waits for Kafka before its outcome is called unknown.
 	Timeout time.Duration
-	// Compression is the codec of the record batches. Nil means snappy.
+	// Compression is the codec of the record batches. Nil means snappy, which
+	// costs about as much CPU as it saves in copying.
 	Compression *kgo.CompressionCodec
 
 	// Strategy must be the same for all publishers to a topic.

@@ -44,7 +44,7 @@ type Plan struct {
 type Assignment struct {
 	Device string `json:"id"`
 	// Pinned is true if a rule asks for these salts, and false if the planner chose them.
-	Pinned bool `json:"pinned,omitempty"`
+	Pinned bool `json:"-"`
 	// Cooling is true while the device is salted without needing to be.
 	Cooling bool    `json:"cooling,omitempty"`
 	Shares  []Share `json:"shares"`
@@ -89,6 +89,12 @@ func (p Plan) Applied(mode Mode) Plan {
 	if mode != ModeAuto {
 		p.Devices = slices.DeleteFunc(slices.Clone(p.Devices), func(a Assignment) bool { return !a.Pinned })
 	}
+	return p
+}
+
+// Chosen returns the part of the plan that the planner chose, without the pins.
+func (p Plan) Chosen() Plan {
+	p.Devices = slices.DeleteFunc(slices.Clone(p.Devices), func(a Assignment) bool { return a.Pinned })
 	return p
 }
 

@@ -42,10 +42,8 @@ func (p *Planner) Adopt(now time.Time, plan Plan) {
 	}
 	p.revision = plan.Revision
 	clear(p.salted)
-	for _, assignment := range plan.Devices {
-		if !assignment.Pinned {
-			p.keep(now, assignment.Device, assignment.Shares)
-		}
+	for _, assignment := range plan.Chosen().Devices {
+		p.keep(now, assignment.Device, assignment.Shares)
 	}
 	maps.DeleteFunc(p.neededAt, func(device string, _ time.Time) bool { return p.salted[device] == nil })
 }

@@ -145,9 +145,7 @@ func imbalance(loads []float64) float64 { return math.Round(hotdetect.Imbalance(
 func (v *View) listDevices() {
 	planned := make(map[string]salting.Assignment)
 	for _, assignment := range v.plan.Devices {
-		if !assignment.Pinned {
-			planned[assignment.Device] = assignment
-		}
+		planned[assignment.Device] = assignment
 	}
 	rules, hottest := v.state.Rules(v.At), len(v.rates.Hottest(hottestDevices))
 	listed := make(map[string]bool)
@@ -163,9 +161,7 @@ func (v *View) listDevices() {
 		}
 	}
 	for _, assignment := range v.plan.Devices {
-		if !assignment.Pinned {
-			list(assignment.Device, 0)
-		}
+		list(assignment.Device, 0)
 	}
 	for _, rule := range inForce(v.state, v.At) {
 		list(rule.Device, 0)

@@ -57,7 +57,6 @@ func TestFixtures(t *testing.T) {
 			Devices: []hotdetect.Count{{Device: "pump-7", Weight: 800}}, Census: hotdetect.Census{1, 0, 2},
 		},
 		Plan: salting.Plan{Partitions: 2, Revision: 3, Devices: []salting.Assignment{
-			{Device: "fan", Pinned: true, Shares: salting.Rule{Buckets: 2}.Shares(2)},
 			{Device: "pump-7", Cooling: true, Shares: []salting.Share{{Salt: 1, Fraction: 0.3}, {Salt: 2, Fraction: 0.7}}},
 		}},
 	})

@@ -31,6 +31,7 @@ type Report struct {
 	Mode   salting.Mode     `json:"mode"`
 	Window hotdetect.Window `json:"window"`
 	// Plan holds the planner's choices even if the mode leaves them unapplied.
+	// It has no pins: all know those from the rules, and they may be many.
 	Plan salting.Plan `json:"plan"`
 }
 
