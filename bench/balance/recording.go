@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"math"
+	"slices"
 	"time"
 
 	"github.com/saltline/saltline/hotdetect"
@@ -62,6 +64,9 @@ func (r *rig) endOffsets(ctx context.Context) ([]float64, error) {
 // imbalance is that of the records written between two times.
 func (run recording) imbalance(from, to time.Duration) float64 {
 	first, last := run.at(from), run.at(to)
+	if slices.Equal(first.ends, last.ends) {
+		return math.Inf(1) // A stall must not pass for a level topic.
+	}
 	written := make([]float64, len(last.ends))
 	for partition := range written {
 		written[partition] = last.ends[partition] - first.ends[partition]
