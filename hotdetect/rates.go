@@ -24,6 +24,9 @@ type Device struct {
 	Noise float64
 	// Burst is true while the rate rests on just one or two ticks.
 	Burst bool
+	// Uneven is true if the rate swings from tick to tick by far more than
+	// chance would make it, as when the device sends in batches.
+	Uneven bool
 }
 
 // Hottest returns up to limit of the heaviest devices, leaving out those with

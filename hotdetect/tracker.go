@@ -10,14 +10,17 @@ import (
 
 const (
 	// horizon is the time constant of the long averages, in seconds. Leveling
-	// 64 partitions within a few percent takes about that much of a modest load.
-	horizon = 10.0
+	// 64 partitions within a few percent takes about that much of a modest load,
+	// or of senders that batch.
+	horizon = 20.0
 	// recentTicks is how many ticks the total and the actual rates span.
 	recentTicks = 6
 	// A device's share in one tick is out of line when it is off by more than
 	// stepSigmas standard errors and by more than stepSize of a partition's.
 	stepSigmas = 5
 	stepSize   = 0.1
+	// unevenSwing is the standard deviation, relative to its share, of an uneven device.
+	unevenSwing = 0.2
 	// negligibleRate is where a rate that only decays is taken to have ended.
 	negligibleRate = 0.1
 )
@@ -41,17 +44,6 @@ type Tracker struct {
 	senders  float64 // from the census
 	ticks    float64 // 1 for each with traffic
 	devices  map[string]*track
-}
-
-// track is what is known of one device.
-type track struct {
-	home         int
-	sum, squares float64 // of its rate, decaying
-	share        float64
-	side         int // of its last sample: above its share, below it or (0) in line
-	// own is the decaying sum of the total rate since the device last took a
-	// step. It is 0 while the device is in the mix.
-	own float64
 }
 
 // NewTracker returns a tracker for a topic, whose devices have the given homes.
@@ -98,7 +90,9 @@ func (t *Tracker) Observe(interval time.Duration, windows ...Window) Rates {
 	t.accumulate(s)
 	if s.total > 0 {
 		for id, device := range t.devices {
-			t.follow(device, s.devices[id]/s.total, s.total)
+			share := s.devices[id] / s.total
+			tolerance := max(stepSigmas*t.noise(max(share, device.share), s.total), stepSize/float64(len(t.unsalted)))
+			device.follow(share, s.total, tolerance)
 		}
 	}
 	return t.rates()
@@ -115,10 +109,7 @@ func (t *Tracker) accumulate(s sample) {
 		}
 	}
 	for id, device := range t.devices {
-		rate := s.devices[id]
-		device.sum = device.sum*decay + rate
-		device.squares = device.squares*decay*decay + rate*rate
-		device.own *= decay
+		device.accumulate(s.devices[id], decay)
 	}
 	t.senders = t.senders*decay + s.census.Devices()
 	t.ticks *= decay
@@ -127,24 +118,6 @@ func (t *Tracker) accumulate(s sample) {
 		t.meanWeight = ratio(s.total, s.readings)
 	}
 	t.recent = append(t.recent[max(0, len(t.recent)+1-recentTicks):], s.actual)
-}
-
-// follow takes in a device's share of one tick's total rate. Two in a row that
-// are out of line on the same side are a step, and its average starts over.
-func (t *Tracker) follow(device *track, share, whole float64) {
-	tolerance := max(stepSigmas*t.noise(max(share, device.share), whole), stepSize/float64(len(t.unsalted)))
-	side := 0
-	if math.Abs(share-device.share) > tolerance {
-		side = cmp.Compare(share, device.share)
-	}
-	switch {
-	case side != 0 && side == device.side:
-		device.share, device.own, side = share, whole, 0
-	case device.own > 0:
-		device.own += whole
-		device.share += (share - device.share) * whole / device.own
-	}
-	device.side = side
 }
 
 // noise returns the standard error that chance gives to a share of a sum of rates.
@@ -170,6 +143,7 @@ func (t *Tracker) rates() Rates {
 			apart += device.share
 		}
 	}
+	allSum := total(t.unsalted)
 	mixSum, mixShare := total(mix), max(0, 1-apart)
 	whole := ratio(rates.Total, apart+mixShare*min(1, mixSum)) // the rate of a share of 1
 	rates.Noise = whole * mixShare * t.noise(1/float64(len(mix)), mixSum)
@@ -187,6 +161,7 @@ func (t *Tracker) rates() Rates {
 			d.Noise = whole * mixShare * t.noise(ratio(device.sum, mixSum), mixSum)
 		}
 		d.Rate = whole * device.share
+		d.Uneven = device.swing() > max(unevenSwing*device.share, habitSigmas*t.noise(device.share, ratio(allSum, t.ticks)))
 		rates.Devices = append(rates.Devices, d)
 	}
 	slices.SortFunc(rates.Devices, func(a, b Device) int {

@@ -21,6 +21,8 @@ const (
 	// keepMargin scales the thresholds for keeping a device salted, relative to
 	// those for salting it. The gap between them is what prevents flapping.
 	keepMargin = 0.5
+	// scatterSize is the part of a partition's fair load from which an uneven device is scattered.
+	scatterSize = 0.25
 )
 
 // leveler works out one step of a [Planner].
@@ -29,10 +31,12 @@ type leveler struct {
 	placement *partitioner.Placement
 	noise     float64
 	fair      []float64    // each partition's part of the total
-	base      []float64    // loads with only the pins applied
+	base      []float64    // loads with only the pins and the scattered applied
 	current   []float64    // loads with the planner's choices applied too
 	salted    []*candidate // heaviest first
 	unsalted  []*candidate // that may be salted, heaviest first
+	scattered []*candidate // salted too, but part of the base
+	even      []Share      // of all the salts
 	vacancies int
 }
 
@@ -42,6 +46,7 @@ type candidate struct {
 	rate   float64
 	shares []Share
 	heavy  bool // whether it stands out from the fleet
+	uneven bool
 	needed bool
 }
 
@@ -51,13 +56,14 @@ func newLeveler(settings Settings, placement *partitioner.Placement, rates hotde
 		placement: placement,
 		noise:     sigmas * rates.Noise,
 		base:      slices.Clone(rates.Unsalted),
+		even:      Rule{Buckets: placement.Partitions()}.Shares(placement.Partitions()),
 		vacancies: settings.MaxDevices - len(salted),
 	}
 	for partition := range l.base {
 		l.fair = append(l.fair, rates.Total*placement.FairShare(partition))
 	}
 	for _, device := range rates.Devices {
-		c := &candidate{id: device.ID, home: placement.Home(device.ID), rate: device.Rate, shares: salted[device.ID]}
+		c := &candidate{id: device.ID, home: placement.Home(device.ID), rate: device.Rate, uneven: device.Uneven, shares: salted[device.ID]}
 		// A device that overloads a partition by itself is heavy in any fleet.
 		heavy := min(standOut*rates.Typical, l.Trigger*l.fair[c.home])
 		// Once salting has begun, an ordinary device is moved too if it can
@@ -80,8 +86,25 @@ func newLeveler(settings Settings, placement *partitioner.Placement, rates hotde
 	for _, c := range l.salted {
 		spread(l.current, placement, c.home, c.rate, c.shares)
 	}
+	l.scatter()
 	l.markNeeded()
 	return l
+}
+
+// scatter sets aside the large salted devices whose rates are uneven. No fit to
+// the free room would hold for them, so they get an equal share of every
+// partition, which is level at any rate. They keep that for as long as they are large.
+func (l *leveler) scatter() {
+	l.salted = slices.DeleteFunc(l.salted, func(c *candidate) bool {
+		size, already := scatterSize*l.fair[c.home], slices.Equal(c.shares, l.even)
+		large := already && c.rate > keepMargin*size || c.uneven && c.rate > size
+		if !large || !c.heavy || l.base[c.home] <= l.keepLimit(c.home, l.Trigger) {
+			return false
+		}
+		spread(l.base, l.placement, c.home, c.rate, l.even)
+		l.scattered = append(l.scattered, c)
+		return true
+	})
 }
 
 // limit returns the load above which a partition is clearly more than factor
@@ -98,7 +121,7 @@ func (l *leveler) keepLimit(partition int, factor float64) float64 {
 // markNeeded leaves the mark on the heaviest salted devices of each partition,
 // as many as it takes to relieve it.
 func (l *leveler) markNeeded() {
-	skewed := slices.ContainsFunc(l.salted, func(c *candidate) bool {
+	skewed := len(l.scattered) > 0 || slices.ContainsFunc(l.salted, func(c *candidate) bool {
 		return c.heavy && l.base[c.home] > l.keepLimit(c.home, l.Trigger)
 	})
 	left := slices.Clone(l.base)
@@ -111,7 +134,7 @@ func (l *leveler) markNeeded() {
 }
 
 func (l *leveler) needed() (devices []string) {
-	for _, c := range l.salted {
+	for _, c := range slices.Concat(l.salted, l.scattered) {
 		if c.needed {
 			devices = append(devices, c.id)
 		}
@@ -124,6 +147,14 @@ func (l *leveler) needed() (devices []string) {
 func (l *leveler) improve() map[string][]Share {
 	loads, movers := l.chooseMovers()
 	shares := l.pour(loads, movers)
+	for _, c := range l.scattered {
+		if !slices.Equal(c.shares, l.even) {
+			shares[c.id] = l.even
+		}
+	}
+	if len(shares) > len(movers) {
+		return shares
+	}
 	for partition, load := range l.current {
 		worthwhile := keepMargin * (l.Target - 1) * l.fair[partition]
 		if load > l.limit(partition, l.Target) && loads[partition] < load-worthwhile {
@@ -147,7 +178,7 @@ func (l *leveler) chooseMovers() (loads []float64, movers []*candidate) {
 			spread(left, l.placement, c.home, c.rate, c.shares)
 		}
 	}
-	begun := len(movers) > 0 || slices.ContainsFunc(l.unsalted, func(c *candidate) bool {
+	begun := len(movers)+len(l.scattered) > 0 || slices.ContainsFunc(l.unsalted, func(c *candidate) bool {
 		return c.heavy && l.current[c.home] > l.limit(c.home, l.Trigger)
 	})
 	vacancies := l.vacancies

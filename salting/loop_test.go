@@ -2,6 +2,8 @@ package salting_test
 
 import (
 	"fmt"
+	"math/rand/v2"
+	"strings"
 	"testing"
 	"time"
 
@@ -11,15 +13,23 @@ import (
 	"github.com/saltline/saltline/salting"
 )
 
-const tick = 500 * time.Millisecond
+const (
+	tick     = 500 * time.Millisecond
+	gateways = 4
+)
 
 // loop runs detection, planning and routing together, in simulated time, on
 // readings of 4 values that arrive by chance at 4 gateways.
 type loop struct {
 	*fleet.Fleet
-	rate       int
+	rate int
+	// With lumpiness, each device sticks to one gateway, whose senders have
+	// that chance of holding a tick's readings back for the next.
+	lumpiness  float64
 	placement  *partitioner.Placement
-	gateways   [4]*hotdetect.Detector
+	gateways   [gateways]*hotdetect.Detector
+	waiting    [gateways][]string
+	random     *rand.Rand
 	tracker    *hotdetect.Tracker
 	planner    *salting.Planner
 	plan       salting.Plan
@@ -32,6 +42,7 @@ type loop struct {
 func newLoop(partitions, rate int, options fleet.Options) *loop {
 	options.Values, options.Random = 4, true
 	l := &loop{Fleet: fleet.New(options), rate: rate, placement: partitioner.Strategy{}.Place(partitions)}
+	l.random = rand.New(rand.NewPCG(options.Seed, 1))
 	l.tracker = hotdetect.NewTracker(partitions, l.placement.Home)
 	l.planner = salting.NewPlanner(salting.DefaultSettings(), l.placement)
 	for i := range l.gateways {
@@ -45,17 +56,26 @@ func (l *loop) run(duration time.Duration) float64 {
 	loads := make([]float64, l.placement.Partitions())
 	for range duration / tick {
 		router := salting.NewRouter(l.placement, l.plan, nil)
-		var windows []hotdetect.Window
-		for _, gateway := range l.gateways {
-			shard := gateway.Acquire(0)
-			for range l.rate / 2 / len(l.gateways) {
-				device := l.NextDevice()
-				hash := partitioner.Hash(device)
-				route := router.Route(device, hash, &l.dice)
-				shard.Observe([]byte(device), hash, 4, int(route.Home), int(route.Partition))
-				loads[route.Partition]++
+		for i := range l.rate / 2 {
+			device := strings.Clone(l.NextDevice())
+			if l.lumpiness > 0 {
+				i = int(partitioner.Hash(device) >> 40)
 			}
-			shard.Release()
+			l.waiting[i%gateways] = append(l.waiting[i%gateways], device)
+		}
+		var windows []hotdetect.Window
+		for i, gateway := range l.gateways {
+			if l.random.Float64() >= l.lumpiness {
+				shard := gateway.Acquire(0)
+				for _, device := range l.waiting[i] {
+					hash := partitioner.Hash(device)
+					route := router.Route(device, hash, &l.dice)
+					shard.Observe([]byte(device), hash, 4, int(route.Home), int(route.Partition))
+					loads[route.Partition]++
+				}
+				shard.Release()
+				l.waiting[i] = l.waiting[i][:0]
+			}
 			windows = append(windows, gateway.Drain(tick, len(loads)))
 		}
 		l.now = l.now.Add(tick)
@@ -79,10 +99,32 @@ func TestZipfFleetsAreLeveled(t *testing.T) {
 			t.Parallel()
 			l := newLoop(64, 60_000, fleet.Options{Devices: 100_000, Skew: skew})
 			l.run(10 * time.Second)
-			if imbalance := l.run(15 * time.Second); imbalance > 1.05 || l.mostSalted >= 200 {
+			// About two dozen devices are enough; more means that the planner is chasing noise.
+			if imbalance := l.run(15 * time.Second); imbalance > 1.05 || l.mostSalted > 30 {
 				t.Errorf("the imbalance is %.3f with %d devices salted", imbalance, l.mostSalted)
 			}
 		})
+	}
+}
+
+func TestSendersThatBatchAreLeveledToo(t *testing.T) {
+	t.Parallel()
+	l := newLoop(64, 30_000, fleet.Options{Devices: 100_000, Skew: 1.4})
+	l.lumpiness = 0.3
+	l.run(40 * time.Second) // It takes a while to learn their habits.
+	if imbalance := l.run(25 * time.Second); imbalance > 1.06 || l.mostSalted >= 200 {
+		t.Errorf("the imbalance is %.3f with %d devices salted", imbalance, l.mostSalted)
+	}
+}
+
+func TestASlightExcessIsReleasedWithinAMinute(t *testing.T) {
+	t.Parallel()
+	l := newLoop(16, 6000, fleet.Options{Devices: 50_000})
+	l.SetHot("boiler", 0.02) // too little for its end to be seen as a step
+	l.run(30 * time.Second)
+	l.SetHot("", 0)
+	if l.run(time.Minute); l.flips != 2 {
+		t.Errorf("devices came or went %d times, want twice", l.flips)
 	}
 }
 
