@@ -98,7 +98,7 @@ func newShardsListCommand(app *cli.App) *cobra.Command {
 func newMoveCommand(app *cli.App, kind reshard.Kind, command *cobra.Command) *cobra.Command {
 	dryRun := command.Flags().Bool("dry-run", false, "show what would move, and change nothing")
 	skipDiskCheck := command.Flags().Bool("skip-disk-check", false, "begin even if a shard seems to have too little free disk")
-	return withMover(app, func(mover *reshard.Mover, ctx context.Context) error { //nolint:revive // The shape of a method expression.
+	return withMover(app, func(mover *reshard.Mover, ctx context.Context) error {
 		request := reshard.Request{Kind: kind, Shards: command.Flags().Args()}
 		if mover.SkipDiskCheck = *skipDiskCheck; !*dryRun {
 			return mover.Start(ctx, request)

@@ -49,7 +49,7 @@ func withLock(ctx context.Context, database string, members []cluster.Member, wo
 			return err
 		}
 		holding.Go(func() {
-			for rows.Next() { //nolint:revive // The rows say nothing.
+			for rows.Next() { // The rows say nothing. Only their end does.
 			}
 			release(server.Blame(errors.Join(errLockLost, rows.Close())))
 		})
