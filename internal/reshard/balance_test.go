@@ -62,6 +62,7 @@ func TestAHotDeviceLeavesNoShardHot(t *testing.T) {
 }
 
 func TestRebalancingFollowsTheWeights(t *testing.T) {
+	skipUnlessLong(t)
 	t.Parallel()
 	s := spreadSite(t, 2)
 	must(t, s.send(2000))

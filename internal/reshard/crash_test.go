@@ -169,6 +169,7 @@ func TestAMoveOutlastsAShardThatIsAway(t *testing.T) {
 }
 
 func TestCancellingAMoveWhoseTargetIsLostForGood(t *testing.T) {
+	skipUnlessLong(t)
 	t.Parallel()
 	s := newSite(t, 2)
 	stopIngest := s.startIngest(s.cfg)

@@ -120,7 +120,8 @@ const (
 	deadEvery = 500
 )
 
-// send spreads readings over two days. Every fifth is of the device "hot", which is salted.
+// send spreads readings over two days. Every fifth is of the device "hot", which is
+// salted. Its many salts stand in for the many batches of a longer run.
 func (s *site) send(count uint64) error {
 	s.sending.Lock()
 	defer s.sending.Unlock()
@@ -128,7 +129,7 @@ func (s *site) send(count uint64) error {
 	for n := s.sent.Load(); n < s.sent.Load()+count; n++ {
 		device, salt, at := fmt.Sprint("d", n%devices), 0, time.Unix(1_767_225_600+int64(n%2*86400+n/10%86400), 0)
 		if n%hotEvery == 0 {
-			device, salt = "hot", int(n/hotEvery%256+1)
+			device, salt = "hot", int(n/hotEvery%4096+1)
 		}
 		records = append(records, &kgo.Record{
 			Key: reading.AppendKey(nil, device, at, salt), Value: fmt.Appendf(nil, `{"device":%q,"ts":%d,"values":{"n":%d}}`, device, at.Unix(), n),
