@@ -56,7 +56,7 @@ func TestComposeServices(t *testing.T) {
 			}
 		}
 	}
-	for _, name := range []string{"gateway", "ingest"} {
+	for _, name := range []string{"gateway", "ingest", "console"} {
 		var environment []string
 		for variable, value := range compose.Services[name].Environment {
 			environment = append(environment, variable+"="+value)
@@ -69,7 +69,7 @@ func TestComposeIsValidAndNeedsPasswords(t *testing.T) {
 	compose := testenv.Program(t, "docker-compose")
 	for password, valid := range map[string]bool{"secret": true, "": false} {
 		check := exec.Command(compose, "--file", "redpanda.yaml", "config", "--quiet")
-		check.Env = append(os.Environ(), "KAFKA_PASSWORD="+password, "CLICKHOUSE_PASSWORD="+password)
+		check.Env = append(os.Environ(), "KAFKA_PASSWORD="+password, "CLICKHOUSE_PASSWORD="+password, "GRAFANA_PASSWORD="+password)
 		if output, err := check.CombinedOutput(); (err == nil) != valid {
 			t.Errorf("with the password %q: %v\n%s", password, err, output)
 		}

@@ -1,4 +1,4 @@
-# Redpanda, ClickHouse, the gateway and ingest on one machine. See docs/deployment.md.
+# Redpanda, ClickHouse, the gateway, ingest, the console, Prometheus and Grafana on one machine. See docs/deployment.md.
 
 x-saltline: &saltline
   image: saltline
@@ -16,6 +16,10 @@ x-kafka: &kafka
   SALTLINE_KAFKA_SASL_MECHANISM: scram-sha-256
   SALTLINE_KAFKA_SASL_USER: saltline
   SALTLINE_KAFKA_SASL_PASSWORD: ${KAFKA_PASSWORD:?set it to letters and digits}
+
+x-clickhouse: &clickhouse
+  SALTLINE_CLICKHOUSE_DSN: clickhouse://saltline@clickhouse:9000
+  SALTLINE_CLICKHOUSE_PASSWORD: ${CLICKHOUSE_PASSWORD:?set it to letters and digits}
 
 services:
   redpanda:
@@ -68,17 +72,46 @@ services:
       <<: *kafka
       SALTLINE_GATEWAY_LISTEN: 0.0.0.0:8080
       SALTLINE_MQTT_LISTEN: 0.0.0.0:1883
+      # The metrics name the hottest devices. Before publishing 8080 beyond loopback, give Prometheus a read token instead.
+      SALTLINE_GATEWAY_PUBLIC_METRICS: "true"
     ports: ["127.0.0.1:8080:8080", "127.0.0.1:1883:1883"]
 
   ingest:
     <<: *saltline
     command: [ingest, run]
     environment:
-      <<: *kafka
-      SALTLINE_CLICKHOUSE_DSN: clickhouse://saltline@clickhouse:9000
-      SALTLINE_CLICKHOUSE_PASSWORD: ${CLICKHOUSE_PASSWORD:?set it to letters and digits}
+      <<: [*kafka, *clickhouse]
       SALTLINE_INGEST_LISTEN: 0.0.0.0:8081
+
+  console:
+    <<: *saltline
+    command: [saltline, console]
+    environment:
+      <<: [*kafka, *clickhouse]
+      SALTLINE_CONSOLE_LISTEN: 0.0.0.0:8090
+    ports: ["127.0.0.1:8090:8090"]
+
+  prometheus:
+    image: prom/prometheus:v3.5.0
+    restart: unless-stopped
+    ports: ["127.0.0.1:9090:9090"]
+    volumes: ["./prometheus:/etc/prometheus:ro", "prometheus:/prometheus"]
+
+  grafana:
+    image: grafana/grafana:12.0.2
+    restart: unless-stopped
+    depends_on: [prometheus]
+    environment:
+      GF_SECURITY_ADMIN_PASSWORD: ${GRAFANA_PASSWORD:?set it to letters and digits}
+      GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/dashboards/saltline.json
+    ports: ["127.0.0.1:3000:3000"]
+    volumes:
+      - ./grafana/provisioning:/etc/grafana/provisioning:ro
+      - ./grafana/dashboards:/etc/grafana/dashboards:ro
+      - grafana:/var/lib/grafana
 
 volumes:
   redpanda:
   clickhouse:
+  prometheus:
+  grafana:

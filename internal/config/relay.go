@@ -25,7 +25,7 @@ type Relay struct {
 	Start       string        `key:"start" default:"earliest" doc:"Where to start in a partition that the group has never read: earliest, or a past time such as 2026-12-30T10:00:00Z."`
 	Group       string        `key:"group" doc:"Consumer group of the relays. By default kafka.group with -relay after it."`
 	Timeout     time.Duration `key:"timeout" default:"10s" doc:"How long Kafka waits for a silent relay before it aborts its transaction and hands on its partitions. After a crash, ingest is held up for about as long."`
-	Listen      string        `key:"listen" default:"127.0.0.1:8090" doc:"Address of /metrics, /healthz and /readyz, or off. Give each relay on a machine its own."`
+	Listen      string        `key:"listen" default:"127.0.0.1:8082" doc:"Address of /metrics, /healthz and /readyz, or off. Give each relay on a machine its own."`
 }
 
 // StartTime returns the time in Start, which is zero for earliest.
