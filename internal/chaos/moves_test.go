@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"os"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -22,9 +21,7 @@ import (
 const moveHorizon = 5 * time.Second
 
 func TestChaosDuringMoves(t *testing.T) {
-	if os.Getenv("SALTLINE_TEST_LONG") == "" {
-		t.Skip("set SALTLINE_TEST_LONG=1 to run this")
-	}
+	testenv.Long(t)
 	r := newRig(t, 0, 3)
 	m := r.startMoves()
 	for round := 0; m.finished.Load() < 2; round++ {

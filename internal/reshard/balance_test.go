@@ -19,7 +19,7 @@ import (
 // All writes are for now, and one device has a fifth of them, under 16 salts.
 // The sink is given the batches directly, so as not to wait for each to fall due.
 func TestAHotDeviceLeavesNoShardHot(t *testing.T) {
-	skipUnlessLong(t)
+	testenv.Long(t)
 	s, ctx := spreadSite(t, 4), t.Context()
 	sink, err := ingest.Sink(s.cfg, nil, slog.New(slog.DiscardHandler))
 	must(t, err)
@@ -62,7 +62,7 @@ func TestAHotDeviceLeavesNoShardHot(t *testing.T) {
 }
 
 func TestRebalancingFollowsTheWeights(t *testing.T) {
-	skipUnlessLong(t)
+	testenv.Long(t)
 	t.Parallel()
 	s := spreadSite(t, 2)
 	must(t, s.send(2000))

@@ -118,7 +118,7 @@ func TestKillingTheMoverAtEachStep(t *testing.T) {
 }
 
 func TestKillingAShardAtEachStep(t *testing.T) {
-	skipUnlessLong(t)
+	testenv.Long(t)
 	for victim, name := range []string{"the source", "the target"} {
 		t.Run(name, func(t *testing.T) {
 			s := newSite(t, 2)
@@ -134,7 +134,7 @@ func TestKillingAShardAtEachStep(t *testing.T) {
 }
 
 func TestKillingAMemberAtEachStep(t *testing.T) {
-	skipUnlessLong(t)
+	testenv.Long(t)
 	s := newSite(t, 2)
 	s.cfg.Log.Level = slog.LevelDebug
 	file := testenv.ConfigFile(t, s.cfg)
@@ -169,7 +169,7 @@ func TestAMoveOutlastsAShardThatIsAway(t *testing.T) {
 }
 
 func TestCancellingAMoveWhoseTargetIsLostForGood(t *testing.T) {
-	skipUnlessLong(t)
+	testenv.Long(t)
 	t.Parallel()
 	s := newSite(t, 2)
 	stopIngest := s.startIngest(s.cfg)
@@ -191,7 +191,7 @@ func TestCancellingAMoveWhoseTargetIsLostForGood(t *testing.T) {
 func TestIngestOutlastsAShardThatIsDown(t *testing.T) {
 	t.Parallel()
 	outage, perTick := 2*time.Second, uint64(50)
-	if isLong() {
+	if testenv.IsLong() {
 		outage, perTick = time.Minute, 1000
 	}
 	s := spreadSite(t, 2)

@@ -133,7 +133,7 @@ func (s *site) startSlowQuery(outcome chan<- error) {
 }
 
 func TestAQueryThatOutlastsTheDeleteKeepsItsRows(t *testing.T) {
-	skipUnlessLong(t)
+	testenv.Long(t)
 	t.Parallel()
 	s, ctx := newSite(t, 2), t.Context()
 	add := reshard.Request{Kind: reshard.Add}
@@ -206,7 +206,7 @@ func TestCancelAndRefusals(t *testing.T) {
 }
 
 func TestACopyMendsWhatAnEarlierTryLeft(t *testing.T) {
-	skipUnlessLong(t)
+	testenv.Long(t)
 	t.Parallel()
 	s, ctx := newSite(t, 2), t.Context()
 	s.startIngest(s.cfg)
@@ -223,7 +223,7 @@ func TestACopyMendsWhatAnEarlierTryLeft(t *testing.T) {
 }
 
 func TestTheCopyKeepsToItsBandwidth(t *testing.T) {
-	skipUnlessLong(t)
+	testenv.Long(t)
 	t.Parallel()
 	s := newSite(t, 2)
 	must(t, s.cluster.Conn().Exec(t.Context(), `INSERT INTO saltline.readings_local (ts, value, batch) SELECT '2026-01-01', rand64(), 1 FROM numbers(200000)`))

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"os"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -288,13 +287,4 @@ func isWrongAnswer(err error) bool {
 
 func withQueryID(ctx context.Context, id string) context.Context {
 	return clickhouse.Context(ctx, clickhouse.WithQueryID(id))
-}
-
-func isLong() bool { return os.Getenv("SALTLINE_TEST_LONG") != "" }
-
-func skipUnlessLong(t *testing.T) {
-	t.Helper()
-	if !isLong() {
-		t.Skip("set SALTLINE_TEST_LONG=1 to run this")
-	}
 }

@@ -83,6 +83,17 @@ func Program(t testing.TB, name string) string {
 	return path
 }
 
+// IsLong reports whether SALTLINE_TEST_LONG asks for the tests that take long.
+func IsLong() bool { return os.Getenv("SALTLINE_TEST_LONG") != "" }
+
+// Long skips a test that takes long, unless such tests were asked for.
+func Long(t testing.TB) {
+	t.Helper()
+	if !IsLong() {
+		t.Skip("set SALTLINE_TEST_LONG=1 to run this")
+	}
+}
+
 func missing(t testing.TB, reason string) {
 	t.Helper()
 	if os.Getenv("CI") == "true" {
