@@ -201,3 +201,16 @@ func TestMetricsShowTheLagWhileNoMemberRuns(t *testing.T) {
 	background(t, member.Run)
 	expect("members 1", "lag_records 0", "dead_letters 1", "expired_offsets 0")
 }
+
+func TestASkewUnderRecommendComesWithItsRemedy(t *testing.T) {
+	cfg, _ := prepared(t)
+	cfg.Salting.Mode, cfg.Salting.MinRate = "recommend", 10
+	url, _ := serve(t, cfg)
+	heat(t, cfg, "pump")
+	testenv.Eventually(t, func() error {
+		if _, text := call(t, url+"/console/traffic", ""); !strings.Contains(text, "'saltline salt mode auto' makes it 1.") {
+			return fmt.Errorf("no remedy in %s", text)
+		}
+		return nil
+	})
+}

@@ -6,9 +6,11 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/ClickHouse/clickhouse-go/v2"
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/saltline/saltline/internal/cluster"
@@ -203,9 +205,22 @@ func TestCSVKeepsTextFromBeingAFormula(t *testing.T) {
 	}
 }
 
-func TestLimitsNameTheirSetting(t *testing.T) {
+func TestABusyDevice(t *testing.T) {
 	s := newStore(t, testenv.ClickHouse(t))
 	s.insert("d", `SELECT 'm', addMilliseconds(toDateTime64('2026-03-01', 9, 'UTC'), number), number, '', '' FROM numbers(500000)`)
+	must(t, s.cluster.Conn().Exec(t.Context(), "OPTIMIZE TABLE "+s.cluster.Database+".readings_local FINAL"))
+	for name, request := range map[string]query.Request{
+		"a page of values": {Kind: query.Series, From: "2026-01-01", Limit: 10},
+		"hourly steps":     {Kind: query.Series, From: "2026-01-01", Step: "1h"},
+		"the latest value": {Kind: query.Latest},
+	} {
+		var read atomic.Uint64
+		request.Device = "d"
+		page, err := s.Page(clickhouse.Context(t.Context(), clickhouse.WithProgress(func(p *clickhouse.Progress) { read.Add(p.Rows) })), request)
+		if err != nil || len(page.Rows) == 0 || read.Load() == 0 || read.Load() > 100_000 {
+			t.Errorf("%s: %d rows from reading %d, %v", name, len(page.Rows), read.Load(), err)
+		}
+	}
 	for setting, limits := range map[string]config.Query{
 		"query.timeout": {Timeout: time.Millisecond, Memory: 1 << 30},
 		"query.memory":  {Timeout: time.Minute, Memory: 1 << 20},

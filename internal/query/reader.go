@@ -86,6 +86,8 @@ func (r *Reader) run(ctx context.Context, p plan) (page Page, err error) {
 	statement := p.statement(route, r.database)
 	rows, err := route.Conn.Query(clickhouse.Context(ctx, clickhouse.WithSettings(clickhouse.Settings{
 		"max_execution_time": r.limits.Timeout.Seconds(), "max_memory_usage": int64(r.limits.Memory), "max_block_size": blockRows,
+		// A page needs the next few rows in order, and nothing read ahead of them.
+		"read_in_order_use_buffering": 0,
 		// Whatever the user's profile says, part of an answer must not pass for all of it.
 		"timeout_overflow_mode": "throw", "skip_unavailable_shards": 0,
 	})), statement.sql, p.parameters()...)

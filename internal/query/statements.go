@@ -37,9 +37,13 @@ const (
 		GROUP BY device, metric, at, tags HAVING (metric, at, series, content) >= ` + cursorTuple + `
 		ORDER BY metric, at, series` + limit
 
+	// The view readings_latest reads all of a device's rows, which a hot device has too many of. The rollup tells which few to read.
 	selectLatest = `
-		SELECT metric, toInt64(0) AS at, sipHash64(tags) AS series, toUInt64(0) AS content, device, metric, ts, value, text, tags
-		FROM %s WHERE ` + ofMetric + ` AND (metric, at, series, content) >= ` + cursorTuple + `
+		SELECT metric, toInt64(0) AS at, sipHash64(tags) AS series, toUInt64(0) AS content,
+			device, metric, max(ts), argMax((value, text), ts).1, argMax((value, text), ts).2, ` + tagMap + `
+		FROM %s WHERE device = {device:String} AND (metric, ts) GLOBAL IN (
+			SELECT metric, max(last_ts) FROM %s WHERE ` + ofMetric + ` AND metric >= {name:String} GROUP BY metric, tags)
+		GROUP BY device, metric, tags HAVING (metric, at, series, content) >= ` + cursorTuple + `
 		ORDER BY metric, series` + limit
 
 	byNameAlone = `toInt64(0) AS at, toUInt64(0) AS series, toUInt64(0) AS content`
@@ -82,7 +86,7 @@ func (p plan) statement(route schema.Route, database string) statement {
 	case p.Kind == Metrics:
 		return statement{fmt.Sprintf(selectMetrics, stored), []string{"metric"}, func() Row { return new(Metric) }}
 	case p.Kind == Latest:
-		values.sql = fmt.Sprintf(selectLatest, route.Table(schema.Latest))
+		values.sql = fmt.Sprintf(selectLatest, stored, route.Table(schema.Hourly))
 		return values
 	case p.step == 0:
 		values.sql = fmt.Sprintf(selectValues, stored)

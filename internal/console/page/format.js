@@ -6,7 +6,7 @@ export const whole = formatter({ maximumFractionDigits: 0 });
 export const compact = formatter({ notation: "compact", maximumSignificantDigits: 3 });
 export const percent = formatter({ style: "percent", maximumSignificantDigits: 2 });
 export const times = (ratio) => `${ratio.toFixed(ratio < 10 ? 2 : 1)}×`;
-export const count = (n, noun) => `${whole(n)} ${noun}${n === 1 ? "" : "s"}`;
+export const count = (n, noun) => `${whole(n)}\u00a0${noun}${n === 1 ? "" : "s"}`;
 
 // A measured value, which may be of any size.
 export function measure(value, digits = 7) {
@@ -17,7 +17,7 @@ export function measure(value, digits = 7) {
 
 export function bytes(n) {
   const power = Math.min(Math.floor(Math.log10(Math.max(n, 1)) / 3), 5);
-  return `${Number((n / 1000 ** power).toPrecision(3))} ${["B", "kB", "MB", "GB", "TB", "PB"][power]}`;
+  return `${Number((n / 1000 ** power).toPrecision(3))}\u00a0${["B", "kB", "MB", "GB", "TB", "PB"][power]}`;
 }
 
 export function duration(seconds) {

@@ -52,7 +52,7 @@ function describe({ error, imbalance_before: before, imbalance_after: after, rat
     html("p", { class: "note" }, "Busiest partition ÷ mean, now and predicted"),
     html("p", { class: "figure", "data-level": worse ? "warn" : "ok" }, times(before), " → ", html("b", {}, times(after)),
       html("small", {}, ` with ${count(Object.keys(buckets).length, "device")} salted`, worse && ". The load gets less even.")),
-    bars(rates, partitions.map((p) => p.unsalted_rate), { steps: 2, names: ["predicted", "unsalted"], label: "The predicted load of each partition" }),
+    bars(rates, partitions.map((p) => p.unsalted_rate), { steps: 3, names: ["predicted", "unsalted"], label: "The predicted load of each partition" }),
   ];
 }
 

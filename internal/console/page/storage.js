@@ -5,15 +5,6 @@ import { ago, bytes, compact, count, percent, whole } from "./format.js";
 
 const mostReasons = 5;
 
-const steps = {
-  prepare: "Clearing the targets",
-  announce: "Waiting for ingest to write to both shards",
-  copy: "Copying rows",
-  switch: "Switching queries over",
-  settle: "Ending the double writes",
-  delete: "Deleting the rows that moved",
-};
-
 function shardState({ error, incoming, outgoing, slots, replicas }) {
   if (error) return html("span", { class: "chip", "data-level": "bad", title: error }, "Down");
   const moving = (incoming > 0 && `Taking ${whole(incoming)}`) || (outgoing > 0 && `Giving ${whole(outgoing)}`);
@@ -27,7 +18,7 @@ function move({ move: { slots, step, note, started, cancelled, rows_copied: copi
     html("p", {}, html("strong", {}, `${cancelled ? "Undoing a move of" : "Moving"} ${count(slots, "slot")}`),
       html("span", { class: "note" }, ` began ${ago(started)}`, !running && ", interrupted")),
     html("progress", { "aria-label": "Rows copied", value: copied, max: Math.max(total, 1) }),
-    html("p", { class: "note" }, steps[step], total > 0 && `. ${whole(copied)} of ${count(total, "row")} copied`, note && [". ", prose(note)]));
+    html("p", { class: "note" }, total > 0 && `${whole(copied)} of ${count(total, "row")} copied. `, "Now: ", prose(note || step)));
 }
 
 export function showShards({ value, error }) {
@@ -35,7 +26,7 @@ export function showShards({ value, error }) {
   const allSlots = value.shards.reduce((sum, shard) => sum + shard.slots, value.unreachable_slots);
   const figures = (shard) => [percent(shard.slots / (allSlots || 1)), compact(shard.rows), compact(Math.round(shard.rows_per_second)), bytes(shard.bytes), bytes(shard.free_bytes)];
   render(byId("shards"),
-    table([["Server"], ["State"], ["Share", "number optional"], ["Rows", "number"], ["Rows/s", "number optional"], ["Size", "number"], ["Free", "number optional"]],
+    table([["Server"], ["State"], ["Share", "number optional"], ["Rows", "number"], ["Rows/s", "number optional"], ["Size", "number optional"], ["Free", "number optional"]],
       value.shards.map((shard) => [shard.addr, foreign(shard.addr), shardState(shard), ...figures(shard).map((text) => (shard.error ? "–" : text))])),
     value.move && value.move.step !== "done" && move(value));
   render(byId("shards-note"), !value.move ? "No move so far" : value.move.step === "done" && `The last move ended ${ago(value.move.updated)}`);
@@ -59,6 +50,6 @@ export function showLetters({ value: letters, error }) {
   const kinds = [...Map.groupBy(letters, kindOf)];
   render(byId("dead"),
     html("div", {}, kinds.slice(0, mostReasons).map(reason)),
-    html("p", { class: "note" }, `From the latest ${whole(letters.length)}. `, html("code", {}, "saltline dead list"), " shows all, and ",
-      html("code", {}, "saltline dead replay"), " retries them."));
+    html("p", { class: "note" }, `The latest ${whole(letters.length)}. `, html("code", {}, "saltline dead list"), " shows all, and ",
+      html("code", {}, "saltline dead replay"), " retries."));
 }

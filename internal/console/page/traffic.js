@@ -18,7 +18,7 @@ const silence = () => (view.gateways.length === 0
 function partitions() {
   if (view.rate === 0) return silence();
   return bars(view.partitions.map((p) => p.rate), view.partitions.map((p) => p.unsalted_rate), {
-    steps: 4,
+    steps: 6,
     names: ["now", "unsalted"],
     label: `Values a second on ${view.partitions.length} partitions. The busiest carries ${times(view.imbalance)} the mean, and would carry ${times(view.unsalted_imbalance)} unsalted.`,
   });
