@@ -100,7 +100,7 @@ function seriesChart(series) {
     html("h4", {}, foreign(metric),
       tagsOf(series).filter((tag) => !isCommon(tag)).map(tagChip),
       html("b", {}, pointed ? measure(pointed.avg, 5) : text || value === null ? foreign(text.slice(0, 80)) : measure(value))),
-    html("p", { class: "note", "aria-live": pointed && "polite" }, pointed ? `${measure(pointed.min, 5)} to ${measure(pointed.max, 5)} at ${moment(pointed.time)}` : Date.parse(ts) < shown.last - 60_000 && ago(ts)),
+    html("p", { class: "note", "aria-live": pointed && "polite" }, pointed ? `${measure(pointed.min, 5)} to ${measure(pointed.max, 5)} · ${day(pointed.time)}, ${clock(pointed.time, "medium")}` : Date.parse(ts) < shown.last - 60_000 && ago(ts)),
     points.length > 0
       ? timeline(points, { from, to, cursor: pointed, label: `${metric} over ${range}. The arrow keys move along it.`, timeLabel: to - from > 86400_000 ? day : clock })
       : html("p", { class: "empty" }, value === null ? "Text has no chart." : "No readings in this range."));

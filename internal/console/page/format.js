@@ -34,6 +34,6 @@ export function ago(time) {
   return seconds > 0 ? `${duration(Math.round(seconds))} ago` : `in ${duration(Math.round(-seconds))}`;
 }
 
-export const clock = (time) => new Date(time).toLocaleTimeString("en-GB", { timeStyle: "short" });
+export const clock = (time, timeStyle = "short") => new Date(time).toLocaleTimeString("en-GB", { timeStyle });
 export const day = (time) => new Date(time).toLocaleDateString("en-GB", { day: "numeric", month: "short" });
 export const moment = (time) => new Date(time).toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "medium" });

@@ -18,7 +18,7 @@ function move({ move: { slots, step, note, started, cancelled, rows_copied: copi
     html("p", {}, html("strong", {}, `${cancelled ? "Undoing a move of" : "Moving"} ${count(slots, "slot")}`),
       html("span", { class: "note" }, ` began ${ago(started)}`, !running && ", interrupted")),
     html("progress", { "aria-label": "Rows copied", value: copied, max: Math.max(total, 1) }),
-    html("p", { class: "note" }, total > 0 && `${whole(copied)} of ${count(total, "row")} copied. `, "Now: ", prose(note || step)));
+    html("p", { class: "note" }, total > 0 && `${whole(copied)} of ${count(total, "row")} copied. `, running ? "Now: " : "Stopped while ", prose(note || step)));
 }
 
 export function showShards({ value, error }) {
