@@ -156,8 +156,14 @@ func TestFromAHotDeviceToPinningIt(t *testing.T) {
 		t.Errorf("the rules are %+v", got)
 	}
 
-	page.shows("#matches", markup)
+	testenv.Eventually(t, func() error {
+		if _, text := call(t, url+"/v1/devices?search=script", ""); !strings.Contains(text, "throw") {
+			return fmt.Errorf("the hot device is not stored yet: %s", text)
+		}
+		return nil
+	})
 	page.press("/SCRIPT" + kb.Enter)
+	page.shows("#matches", markup)
 	page.shows("#device h3", markup)
 	page.shows("#device h4", "<b>rpm")
 	page.expect(`[...document.querySelectorAll(".series:has(.trace) .chip")].map((tag) => tag.innerText).sort()`, "side=0,side=1")
