@@ -65,7 +65,7 @@ func oneHot(ctx context.Context, r *rig) (result, error) {
 }
 
 func zipf(ctx context.Context, r *rig) (result, error) {
-	return steady(ctx, r, 8*time.Second, 22*time.Second, 1, 199)
+	return steady(ctx, r, 8*time.Second, 32*time.Second, 1, 199)
 }
 
 func even(ctx context.Context, r *rig) (result, error) {
