@@ -191,6 +191,11 @@ func (s *session) repair(ctx context.Context, intent Intent) error {
 	if _, pending := gatherIntent(s.topic, Pending{Batch: intent.Batch, Partitions: len(intent.Ranges)}, marks); !pending {
 		return errors.New("another member has moved on from it")
 	}
+	// A member that was replaced could be looking at a live owner's batch. If it used
+	// up a token in a crash of the sink, the owner would take its own dropped write for a success.
+	if err := s.generation.check(ctx); err != nil {
+		return fmt.Errorf("the assignment is out of date: %w", err)
+	}
 	if err := batch.Repair(ctx, intent, asOf); err != nil {
 		return err
 	}
