@@ -301,6 +301,7 @@ func (r *resumer) storeBatch(ctx context.Context, builder Builder, offsets Range
 	if err := batch.Store(ctx, Intent{r.topic, id, []Range{offsets}, batch.Terms()}, asOf); err != nil {
 		return err
 	}
+	r.log.Debug("batch stored", "batch", id)
 	r.done.Filled += offsets.End - offsets.Start
 	return nil
 }

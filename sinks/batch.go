@@ -90,13 +90,12 @@ type pieceWriter struct {
 
 func (w pieceWriter) store(ctx context.Context) error { return w.insert(ctx, 0) }
 
-// insert sends the piece under a token that is the same for everyone who makes
+// query sends the piece under a token that is the same for everyone who makes
 // this attempt, so that the server keeps one of them.
-func (w pieceWriter) insert(ctx context.Context, attempt int) error {
+func (w pieceWriter) query(attempt int) ch.Query {
 	input := w.columns(w.intent.Topic)
 	token := fmt.Sprintf("%s/%s/%s/%d", w.intent.Topic.ID, w.intent.Batch, w.name, attempt)
-	w.sink.log.Debug("inserting piece", "batch", w.intent.Batch, "shard", w.to.Addr, "piece", w.name, "attempt", attempt)
-	err := w.to.Insert(ctx, ch.Query{
+	return ch.Query{
 		Body:  fmt.Sprintf("INSERT INTO %s.%s %s VALUES", w.sink.options.Database, w.table, input.Columns()),
 		Input: input,
 		Settings: []ch.Setting{
@@ -108,7 +107,12 @@ func (w pieceWriter) insert(ctx context.Context, attempt int) error {
 			{Key: "log_comment", Value: schema.DeadlineComment(w.to.ServerTime(w.deadline)), Important: true},
 			{Key: "receive_timeout", Value: strconv.Itoa(int(stallTimeout.Seconds())), Important: true},
 		},
-	})
+	}
+}
+
+func (w pieceWriter) insert(ctx context.Context, attempt int) error {
+	w.sink.log.Debug("inserting piece", "batch", w.intent.Batch, "shard", w.to.Addr, "piece", w.name, "attempt", attempt)
+	err := w.to.Insert(ctx, w.query(attempt))
 	if err == nil {
 		w.sink.metrics.inserted(w.to, w.rows)
 		w.sink.log.Debug("piece inserted", "batch", w.intent.Batch, "shard", w.to.Addr, "piece", w.name, "attempt", attempt, "rows", w.rows)
