@@ -198,7 +198,7 @@ func (w *world) rebalance() {
 				alive = alive && yield(struct{}{})
 				return alive
 			}
-			for s.pause() && s.run() { //nolint:revive // The work is in the condition.
+			for s.pause() && s.run() {
 			}
 		})
 		w.members = append(w.members, simMember{step, kill})

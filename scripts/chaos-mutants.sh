@@ -24,5 +24,5 @@ mutant() {
 	fi
 }
 
-mutant "without recovery" consumers/session.go 's/s.repairAll(ctx, plan.repairs)/s.repairAll(ctx, nil)/'
+mutant "without recovery" sinks/batch.go 's/^func (w pieceWriter) repair(.*{$/& return nil;/'
 mutant "without tokens" sinks/batch.go 's/Value: token,/Value: token + time.Now().String(),/'

@@ -65,7 +65,7 @@ func (s Store) Replay(ctx context.Context, cfg config.Config, options ReplayOpti
 	if err != nil {
 		return Outcome{}, err
 	}
-	defer pub.Close(ctx) //nolint:errcheck // Nothing is sent through its own client.
+	defer pub.Close(ctx)
 	receipts := receiptsTopic(cfg.Kafka)
 	client, err := kafka.Connect(ctx, cfg.Kafka, append(pub.ProducerOptions(),
 		kgo.TransactionalID(receipts.Name), kgo.TransactionTimeout(transactionTimeout))...)
