@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"slices"
 	"time"
@@ -79,6 +80,7 @@ func (o Options) holdGroup(ctx context.Context) (*generation, error) {
 		kgo.Balancers(soleBalancer{kgo.RoundRobinBalancer(), "saltline-resume-" + rand.Text()}),
 		kgo.OnPartitionsAssigned(func(context.Context, *kgo.Client, map[string][]int32) { tell(nil) }),
 		kgo.WithHooks(onGroupError(tell)),
+		kgo.WithLogger(kgo.BasicLogger(io.Discard, kgo.LogLevelNone, nil)), // A refusal is returned.
 	)
 	if err != nil {
 		return nil, err

@@ -26,6 +26,8 @@ const termsLayout = "d%d now=%d ways=%d values=%d tags=%d name=%d depth=%d earli
 
 // newTerms keeps whole seconds only, which is all that the text holds.
 func newTerms(rules reading.Rules, now time.Time) terms {
+	// A batch stays open after now, and must not refuse what arrives meanwhile as being ahead.
+	rules.MaxAhead = max(rules.MaxAhead, 2*maxBuilderAge)
 	rules.Earliest = rules.Earliest.Truncate(time.Second)
 	rules.MaxAhead, rules.Retention = rules.MaxAhead.Truncate(time.Second), rules.Retention.Truncate(time.Second)
 	return terms{rules: rules, now: now.Truncate(time.Second)}
