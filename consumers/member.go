@@ -13,6 +13,8 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/saltline/saltline/internal/pause"
 )
 
 // Options configure a [Member].
@@ -63,7 +65,7 @@ func (m *Member) report(trouble error) { m.trouble.Store(&trouble) }
 // the group and returns nil. It outlasts any outage of Kafka or the sink, and
 // fails only for bad options or with a [*StopError].
 func (m *Member) Run(ctx context.Context) error {
-	var pause backoff
+	var pauses backoff
 	for {
 		err := m.join(ctx)
 		switch {
@@ -73,7 +75,7 @@ func (m *Member) Run(ctx context.Context) error {
 			m.report(err)
 			return err
 		}
-		m.retryAfter(ctx, err, &pause)
+		m.retryAfter(ctx, err, &pauses)
 	}
 }
 
@@ -118,28 +120,25 @@ func (m *Member) serve(ctx context.Context, held *generation, owned []int32) err
 		m.report(nil)
 		return nil
 	}
-	var pause backoff
+	var pauses backoff
 	for ctx.Err() == nil {
 		s := &session{Member: m, generation: held, owned: owned}
 		switch err := s.run(ctx); {
 		case isStop(err), errors.Is(err, errRejoin):
 			return err
 		case ctx.Err() == nil:
-			m.retryAfter(ctx, err, &pause)
+			m.retryAfter(ctx, err, &pauses)
 		}
 	}
 	return nil
 }
 
-func (m *Member) retryAfter(ctx context.Context, err error, pause *backoff) {
+func (m *Member) retryAfter(ctx context.Context, err error, pauses *backoff) {
 	m.report(err)
 	m.metrics.retries.Inc()
-	wait := pause.next(time.Now())
+	wait := pauses.next(time.Now())
 	m.log.Warn("cannot store; recovering after a pause", "error", err, "pause", wait)
-	select {
-	case <-ctx.Done():
-	case <-time.After(wait):
-	}
+	_ = pause.For(ctx, wait) // The caller looks at ctx.
 }
 
 func isStop(err error) bool {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/saltline/saltline/hotdetect"
 	"github.com/saltline/saltline/internal/control"
+	"github.com/saltline/saltline/internal/pause"
 	"github.com/saltline/saltline/partitioner"
 	"github.com/saltline/saltline/salting"
 )
@@ -65,7 +66,7 @@ func newBalancer(options Options) *balancer {
 
 func (b *balancer) run(ctx context.Context, client *kgo.Client) {
 	last := time.Now()
-	for sleep(ctx, time.Until(time.Now().Truncate(control.ReportInterval).Add(control.ReportInterval))) {
+	for pause.For(ctx, time.Until(time.Now().Truncate(control.ReportInterval).Add(control.ReportInterval))) == nil {
 		now := time.Now()
 		elapsed := now.Sub(last)
 		if elapsed < control.ReportInterval/2 {
@@ -80,7 +81,7 @@ func (b *balancer) run(ctx context.Context, client *kgo.Client) {
 		if err := b.peers.topics.Send(client, report); err != nil {
 			b.options.Logger.Error("cannot share this gateway's rates", "error", err)
 		}
-		if sleep(ctx, planDelay) {
+		if pause.For(ctx, planDelay) == nil {
 			b.step(time.Now(), elapsed)
 		}
 	}

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/saltline/saltline/internal/pause"
 )
 
 // delivery is the state of a batch on its way to Kafka.
@@ -100,7 +102,7 @@ func (b *Batch) SendAsync(done func(error)) error {
 func (b *Batch) Admit(ctx context.Context) error {
 	const retryEvery = 2 * time.Millisecond
 	p, size := b.publisher, int64(b.Size())
-	for deadline := time.Now().Add(p.options.Timeout); ; sleep(ctx, retryEvery) {
+	for deadline := time.Now().Add(p.options.Timeout); ; _ = pause.For(ctx, retryEvery) {
 		err := cmp.Or(ctx.Err(), p.Ready())
 		switch {
 		case ctx.Err() == nil && b.Len() == 0:

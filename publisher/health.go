@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/saltline/saltline/internal/pause"
 	"github.com/saltline/saltline/internal/topic"
 )
 
@@ -65,7 +66,7 @@ func (h *health) OnBrokerDisconnect(kgo.BrokerMetadata, net.Conn) {
 }
 
 func (h *health) run(ctx context.Context, client *kgo.Client) {
-	for sleep(ctx, probePause) {
+	for pause.For(ctx, probePause) == nil {
 		select {
 		case <-ctx.Done():
 			return
@@ -124,14 +125,4 @@ func (h *health) describe(ctx context.Context, client *kgo.Client) (topic.Info, 
 		return info, fmt.Errorf("ask %s about topic %s (is Kafka running there?): %w", strings.Join(h.options.Brokers, ","), h.options.Topic, err)
 	}
 	return info, nil
-}
-
-// sleep reports whether the time passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
 }

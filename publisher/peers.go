@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/saltline/saltline/internal/control"
+	"github.com/saltline/saltline/internal/pause"
 )
 
 // peers is what a publisher hears on the control topics.
@@ -78,7 +79,7 @@ func (p *peers) live(now time.Time) []control.Report {
 // progress after each update and each failure.
 func follow[M control.Message](ctx context.Context, follower control.Follower[M], log *slog.Logger, hearing *atomic.Bool, progress func(), apply func(control.Update[M])) {
 	var failing, skipping bool
-	for ok := true; ok; ok = sleep(ctx, control.ReportInterval) {
+	for ok := true; ok; ok = pause.For(ctx, control.ReportInterval) == nil {
 		err := follower.Run(ctx, func(update control.Update[M]) bool {
 			if update.Skipped != nil && !skipping {
 				log.Error("skipping control messages that cannot be read", "error", update.Skipped)

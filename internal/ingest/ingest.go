@@ -18,6 +18,7 @@ import (
 	"github.com/saltline/saltline/internal/chclient"
 	"github.com/saltline/saltline/internal/config"
 	"github.com/saltline/saltline/internal/kafka"
+	"github.com/saltline/saltline/internal/pause"
 	"github.com/saltline/saltline/internal/topic"
 	"github.com/saltline/saltline/sinks"
 )
@@ -100,10 +101,8 @@ func (s *Service) Run(ctx context.Context) error {
 		}
 		s.starting.Store(new(err))
 		s.log.Warn("waiting for Kafka and ClickHouse (check kafka.brokers and clickhouse.dsn)", "error", err)
-		select {
-		case <-ctx.Done():
+		if pause.For(ctx, startPause) != nil {
 			return nil
-		case <-time.After(startPause):
 		}
 	}
 	s.starting.Store(nil)

@@ -6,6 +6,7 @@ import (
 
 	"github.com/saltline/saltline/internal/cluster"
 	"github.com/saltline/saltline/internal/config"
+	"github.com/saltline/saltline/internal/pause"
 	"github.com/saltline/saltline/internal/schema"
 )
 
@@ -55,10 +56,8 @@ func (s *Service) expire(ctx context.Context) {
 		if err := s.expireOnce(ctx); err != nil && ctx.Err() == nil {
 			s.log.Warn("could not look for expired partitions", "error", err)
 		}
-		select {
-		case <-ctx.Done():
+		if pause.For(ctx, expiryInterval) != nil {
 			return
-		case <-time.After(expiryInterval):
 		}
 	}
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/saltline/saltline/internal/config"
 	"github.com/saltline/saltline/internal/intake"
 	"github.com/saltline/saltline/internal/listen"
+	"github.com/saltline/saltline/internal/pause"
 )
 
 const (
@@ -85,10 +86,8 @@ func (b *Bridge) Run(ctx context.Context) {
 			wait = firstReconnect
 		}
 		b.log.Warn("the MQTT bridge is disconnected", "broker", b.cfg.Broker, "reason", err, "retry_in", wait)
-		select {
-		case <-ctx.Done():
+		if pause.For(ctx, wait) != nil {
 			return
-		case <-time.After(wait):
 		}
 	}
 }
@@ -189,11 +188,9 @@ func (b *Bridge) subscription(w *wire) *packets.Packet {
 
 func keepPinging(ctx context.Context, w *wire, every time.Duration) {
 	for {
-		select {
-		case <-ctx.Done():
+		if pause.For(ctx, every) != nil {
 			return
-		case <-time.After(every):
-			_ = w.write([]byte{packets.Pingreq << 4, 0}) // The stream's next read meets the same failure.
 		}
+		_ = w.write([]byte{packets.Pingreq << 4, 0}) // The stream's next read meets the same failure.
 	}
 }

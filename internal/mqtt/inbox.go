@@ -15,6 +15,7 @@ import (
 	"github.com/saltline/saltline/internal/access"
 	"github.com/saltline/saltline/internal/intake"
 	"github.com/saltline/saltline/internal/mapping"
+	"github.com/saltline/saltline/internal/pause"
 	"github.com/saltline/saltline/publisher"
 )
 
@@ -97,12 +98,10 @@ func (s *side) deliver(ctx context.Context, box *inbox) (pending []message, err 
 			return pending, fault(packets.ErrServerBusy, err)
 		}
 		// Nothing was produced, so trying again cannot double anything.
-		select {
-		case <-ctx.Done():
+		if pause.For(ctx, wait) != nil {
 			return pending, context.Cause(ctx)
-		case <-time.After(wait):
-			wait = min(2*wait, lastRetry)
 		}
+		wait = min(2*wait, lastRetry)
 	}
 	return nil, nil
 }

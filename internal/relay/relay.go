@@ -27,6 +27,7 @@ import (
 
 	"github.com/saltline/saltline/internal/config"
 	"github.com/saltline/saltline/internal/kafka"
+	"github.com/saltline/saltline/internal/pause"
 	"github.com/saltline/saltline/publisher"
 )
 
@@ -133,10 +134,8 @@ func (r *Relay) Run(ctx context.Context) error {
 			return fmt.Errorf("relay.timeout: the brokers do not allow %s: %w", r.settings.Timeout, err)
 		}
 		r.log.Warn("the relay starts again from its last commit", "error", err)
-		select {
-		case <-ctx.Done():
+		if pause.For(ctx, retryPause) != nil {
 			return nil
-		case <-time.After(retryPause):
 		}
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
 
 	"github.com/saltline/saltline/internal/cluster"
+	"github.com/saltline/saltline/internal/pause"
 )
 
 // ErrRunning means that another process is working on a move.
@@ -67,7 +68,7 @@ func acquire(ctx context.Context, database string, server *cluster.Server) (driv
 		if !hasCode(err, proto.ErrQueryWithSameIDIsAlreadyRunning) {
 			return rows, server.Blame(err)
 		}
-		if err := pause(ctx, pollInterval); err != nil {
+		if err := pause.For(ctx, pollInterval); err != nil {
 			return nil, err
 		}
 	}

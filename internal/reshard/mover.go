@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/saltline/saltline/internal/cluster"
+	"github.com/saltline/saltline/internal/pause"
 	"github.com/saltline/saltline/internal/schema"
 )
 
@@ -151,7 +152,7 @@ func (m *Mover) drive(ctx context.Context, choose func(ctx context.Context, last
 		trouble := chosen.Move
 		trouble.Note = "trying again: " + err.Error()
 		m.Report(trouble)
-		if err := pause(ctx, retryPause); err != nil {
+		if err := pause.For(ctx, retryPause); err != nil {
 			return err
 		}
 	}
@@ -211,13 +212,4 @@ func (m *Mover) checkDefinitions(ctx context.Context) error {
 		}
 	}
 	return nil
-}
-
-func pause(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
-		return nil
-	}
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/ClickHouse/ch-go/proto"
 
 	"github.com/saltline/saltline/internal/cluster"
+	"github.com/saltline/saltline/internal/pause"
 	"github.com/saltline/saltline/internal/schema"
 	"github.com/saltline/saltline/internal/shardmap"
 )
@@ -121,7 +122,7 @@ func (m *Monitor) Sample(ctx context.Context, span time.Duration) (Status, error
 	if err != nil || span <= 0 {
 		return status, err
 	}
-	if err := pause(ctx, span); err != nil {
+	if err := pause.For(ctx, span); err != nil {
 		return Status{}, err
 	}
 	return m.Status(ctx)

@@ -9,6 +9,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/saltline/saltline/internal/cluster"
+	"github.com/saltline/saltline/internal/pause"
 	"github.com/saltline/saltline/internal/schema"
 	"github.com/saltline/saltline/internal/shardmap"
 )
@@ -125,7 +126,7 @@ func (r *run) await(ctx context.Context, waitingFor func() (string, error)) erro
 				return err
 			}
 		}
-		if err := pause(ctx, pollInterval); err != nil {
+		if err := pause.For(ctx, pollInterval); err != nil {
 			return err
 		}
 	}
@@ -198,7 +199,7 @@ func (r *run) settle(ctx context.Context) error {
 	if err := r.record(ctx, fmt.Sprintf("waiting %s, after which no stalled insert can land", r.Horizon)); err != nil {
 		return err
 	}
-	return pause(ctx, r.Horizon)
+	return pause.For(ctx, r.Horizon)
 }
 
 func (r *run) deleteMoved(ctx context.Context) error {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/saltline/saltline/internal/config"
 	"github.com/saltline/saltline/internal/kafka"
+	"github.com/saltline/saltline/internal/pause"
 )
 
 const sweepInterval = time.Minute
@@ -30,10 +31,8 @@ func (s *Stack) enforceRetention(ctx context.Context, cfg config.Kafka) error {
 	}
 	defer admin.Close()
 	for {
-		select {
-		case <-ctx.Done():
+		if pause.For(ctx, sweepInterval) != nil {
 			return nil
-		case <-time.After(sweepInterval):
 		}
 		if err := sweep(ctx, admin, cfg.Group, time.Now()); err != nil && ctx.Err() == nil {
 			s.log.Warn("could not delete expired records from the broker", "error", err)

@@ -18,6 +18,7 @@ import (
 	"github.com/saltline/saltline/internal/gateway"
 	"github.com/saltline/saltline/internal/ingest"
 	"github.com/saltline/saltline/internal/ops"
+	"github.com/saltline/saltline/internal/pause"
 )
 
 const readyPollInterval = 10 * time.Millisecond
@@ -148,10 +149,8 @@ func (s *Stack) launch(ctx context.Context, run func(context.Context) error) {
 // await waits for a service, which logs whatever holds it up.
 func await(ctx context.Context, ready func() error) error {
 	for ready() != nil {
-		select {
-		case <-ctx.Done():
+		if pause.For(ctx, readyPollInterval) != nil {
 			return ctx.Err()
-		case <-time.After(readyPollInterval):
 		}
 	}
 	return nil

@@ -12,6 +12,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/saltline/saltline/internal/pause"
 )
 
 const (
@@ -73,10 +75,8 @@ func Ensure(ctx context.Context, client *kgo.Client, topic Spec) (Info, error) {
 		case err != nil && !kerr.IsRetriable(err):
 			return Info{}, fmt.Errorf("look up topic %s: %w", topic.Name, err)
 		}
-		select {
-		case <-ctx.Done():
+		if pause.For(ctx, topicPollInterval) != nil {
 			return Info{}, fmt.Errorf("wait for topic %s to appear: %w", topic.Name, ctx.Err())
-		case <-time.After(topicPollInterval):
 		}
 	}
 }
