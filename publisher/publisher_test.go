@@ -18,6 +18,7 @@ import (
 	"github.com/saltline/saltline/internal/embedded"
 	"github.com/saltline/saltline/internal/kafka"
 	"github.com/saltline/saltline/internal/testenv"
+	"github.com/saltline/saltline/internal/topic"
 	"github.com/saltline/saltline/partitioner"
 	"github.com/saltline/saltline/publisher"
 	"github.com/saltline/saltline/reading"
@@ -35,7 +36,7 @@ func open(t testing.TB, cfg config.Kafka, options publisher.Options) *publisher.
 	t.Helper()
 	options.Brokers, options.Topic = cfg.Brokers, cfg.Topic
 	options.Prepare = func(ctx context.Context, client *kgo.Client) error {
-		_, err := kafka.EnsureTopic(ctx, client, kafka.ReadingsTopic(cfg))
+		_, err := topic.Ensure(ctx, client, kafka.ReadingsTopic(cfg))
 		return err
 	}
 	p, err := publisher.New(t.Context(), options)
@@ -232,7 +233,7 @@ func TestStartsOfflineAndNoticesWhenKafkaGoes(t *testing.T) {
 
 	early := p.NewBatch()
 	must(t, early.Add(new(sample("a", 1))))
-	_, err = kafka.EnsureTopic(t.Context(), testenv.KafkaClient(t, cfg), kafka.ReadingsTopic(cfg))
+	_, err = topic.Ensure(t.Context(), testenv.KafkaClient(t, cfg), kafka.ReadingsTopic(cfg))
 	must(t, err)
 	testenv.Eventually(t, p.Ready)
 	must(t, early.Send(t.Context()))

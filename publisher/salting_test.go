@@ -19,6 +19,7 @@ import (
 	"github.com/saltline/saltline/internal/control"
 	"github.com/saltline/saltline/internal/kafka"
 	"github.com/saltline/saltline/internal/testenv"
+	"github.com/saltline/saltline/internal/topic"
 	"github.com/saltline/saltline/partitioner"
 	"github.com/saltline/saltline/publisher"
 	"github.com/saltline/saltline/reading"
@@ -125,7 +126,7 @@ func TestADeviceThatCoolsLeavesTheSeries(t *testing.T) {
 func TestAnothersTopicIsOnlyRecommendedUntilAnOperatorSaysSo(t *testing.T) {
 	t.Parallel()
 	cfg := testenv.Kafka(t)
-	_, err := kafka.EnsureTopic(t.Context(), testenv.KafkaClient(t, cfg), kafka.Topic{Name: cfg.Topic, Partitions: 4})
+	_, err := topic.Ensure(t.Context(), testenv.KafkaClient(t, cfg), topic.Spec{Name: cfg.Topic, Partitions: 4})
 	must(t, err)
 	p := watch(t, cfg, publisher.Options{})
 	p.until("salting_devices{recommended}", 1, repeat("boiler", 100)...)
@@ -177,7 +178,7 @@ func TestATopicThatIsMadeAgainIsUsed(t *testing.T) {
 	_, err := kadm.NewClient(client).DeleteTopic(t.Context(), cfg.Topic)
 	must(t, err)
 	testenv.Eventually(t, func() error { return expect(p.Ready() != nil, "still ready") })
-	_, err = kafka.EnsureTopic(t.Context(), client, kafka.Topic{Name: cfg.Topic, Partitions: 2})
+	_, err = topic.Ensure(t.Context(), client, topic.Spec{Name: cfg.Topic, Partitions: 2})
 	must(t, err)
 	testenv.Eventually(t, p.Ready)
 	must(t, p.Publish(t.Context(), sample("boiler", 1)))

@@ -14,6 +14,7 @@ import (
 
 	"github.com/saltline/saltline/internal/config"
 	"github.com/saltline/saltline/internal/kafka"
+	"github.com/saltline/saltline/internal/topic"
 )
 
 const (
@@ -26,7 +27,7 @@ const (
 // Kafka is away it goes on with what it last read.
 type Store struct {
 	mode   string
-	topic  kafka.Topic
+	topic  topic.Spec
 	client *kgo.Client
 	log    *slog.Logger
 	index  *index
@@ -59,12 +60,12 @@ func Follow(ctx context.Context, cfg config.Config, log *slog.Logger) (*Store, e
 	}
 	// One partition keeps a revocation after the creation. The topic is never
 	// compacted or expired, so it is also the tokens' history.
-	topic := kafka.Topic{Name: cfg.Kafka.Topic + ".tokens", Partitions: 1, Replication: cfg.Kafka.Replication}
+	spec := topic.Spec{Name: cfg.Kafka.Topic + ".tokens", Partitions: 1, Replication: cfg.Kafka.Replication}
 	client, err := kgo.NewClient(append(options, kgo.RecordPartitioner(kgo.ManualPartitioner()))...)
 	if err != nil {
 		return nil, fmt.Errorf("kafka: %w", err)
 	}
-	s := &Store{mode: cfg.Access.Mode, topic: topic, client: client, log: log, index: newIndex(), stopped: make(chan struct{})}
+	s := &Store{mode: cfg.Access.Mode, topic: spec, client: client, log: log, index: newIndex(), stopped: make(chan struct{})}
 	s.setErr(s.load(ctx))
 	ctx, s.stop = context.WithCancel(context.WithoutCancel(ctx))
 	go s.follow(ctx)
@@ -100,7 +101,7 @@ func (s *Store) load(ctx context.Context) error {
 	if err := s.client.Ping(ctx); err != nil {
 		return fmt.Errorf("cannot reach Kafka (start 'saltline up', or check kafka.brokers): %w", err)
 	}
-	if _, err := kafka.EnsureTopic(ctx, s.client, s.topic); err != nil {
+	if _, err := topic.Ensure(ctx, s.client, s.topic); err != nil {
 		return err
 	}
 	admin, name := kadm.NewClient(s.client), s.topic.Name

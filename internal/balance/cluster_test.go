@@ -19,6 +19,7 @@ import (
 	"github.com/saltline/saltline/internal/kafka"
 	"github.com/saltline/saltline/internal/publish"
 	"github.com/saltline/saltline/internal/testenv"
+	"github.com/saltline/saltline/internal/topic"
 	"github.com/saltline/saltline/salting"
 )
 
@@ -35,7 +36,7 @@ func connect(t *testing.T) (*balance.Cluster, config.Config, *kgo.Client) {
 	cfg := config.Default()
 	cfg.Kafka, cfg.Salting.MinRate = testenv.Kafka(t), 0
 	client := testenv.KafkaClient(t, cfg.Kafka, kgo.RecordPartitioner(kgo.ManualPartitioner()))
-	_, err := kafka.EnsureTopic(t.Context(), client, kafka.Topic{Name: cfg.Kafka.Topic, Partitions: 4})
+	_, err := topic.Ensure(t.Context(), client, topic.Spec{Name: cfg.Kafka.Topic, Partitions: 4})
 	must(t, err)
 	cluster, err := balance.Connect(t.Context(), cfg)
 	must(t, err)

@@ -15,6 +15,7 @@ import (
 	"github.com/saltline/saltline/internal/config"
 	"github.com/saltline/saltline/internal/kafka"
 	"github.com/saltline/saltline/internal/testenv"
+	"github.com/saltline/saltline/internal/topic"
 )
 
 const widePartitions = 64
@@ -37,7 +38,7 @@ func newWide(t *testing.T) *wide {
 	w.configFile, w.conn = testenv.ConfigFile(t, w.cfg), testenv.ClickHouseConn(t, w.cfg.ClickHouse)
 	w.client = testenv.KafkaClient(t, w.cfg.Kafka, kgo.DefaultProduceTopic(w.cfg.Kafka.Topic), kgo.RecordPartitioner(kgo.ManualPartitioner()),
 		kgo.ProducerBatchCompression(kgo.ZstdCompression()), kgo.MaxBufferedRecords(100_000))
-	_, err := kafka.EnsureTopic(t.Context(), w.client, kafka.ReadingsTopic(w.cfg.Kafka))
+	_, err := topic.Ensure(t.Context(), w.client, kafka.ReadingsTopic(w.cfg.Kafka))
 	w.must(err)
 	return w
 }

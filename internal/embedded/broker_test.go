@@ -12,6 +12,7 @@ import (
 	"github.com/saltline/saltline/internal/embedded"
 	"github.com/saltline/saltline/internal/kafka"
 	"github.com/saltline/saltline/internal/testenv"
+	"github.com/saltline/saltline/internal/topic"
 )
 
 func TestARestartKeepsRecordsAndOffsets(t *testing.T) {
@@ -27,7 +28,7 @@ func TestARestartKeepsRecordsAndOffsets(t *testing.T) {
 	}
 
 	broker, client := start()
-	_, err := kafka.EnsureTopic(t.Context(), client, kafka.ReadingsTopic(cfg))
+	_, err := topic.Ensure(t.Context(), client, kafka.ReadingsTopic(cfg))
 	must(t, err)
 	for range 2 {
 		must(t, client.ProduceSync(t.Context(), kgo.StringRecord("x")).FirstErr())

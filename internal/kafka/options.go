@@ -1,4 +1,4 @@
-// Package kafka turns the settings into franz-go client options, and creates topics.
+// Package kafka turns the settings into franz-go clients and descriptions of topics.
 package kafka
 
 import (

@@ -12,12 +12,13 @@ import (
 	"github.com/saltline/saltline/internal/config"
 	"github.com/saltline/saltline/internal/kafka"
 	"github.com/saltline/saltline/internal/testenv"
+	"github.com/saltline/saltline/internal/topic"
 )
 
 func expectRoundTrip(t *testing.T, cfg config.Kafka) {
 	t.Helper()
 	client := testenv.KafkaClient(t, cfg, kgo.DefaultProduceTopic(cfg.Topic), kgo.ConsumeTopics(cfg.Topic))
-	_, err := kafka.EnsureTopic(t.Context(), client, kafka.ReadingsTopic(cfg))
+	_, err := topic.Ensure(t.Context(), client, kafka.ReadingsTopic(cfg))
 	must(t, err)
 	must(t, client.ProduceSync(t.Context(), kgo.StringRecord("hello")).FirstErr())
 	client.ForceMetadataRefresh()

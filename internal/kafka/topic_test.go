@@ -15,6 +15,7 @@ import (
 	"github.com/saltline/saltline/internal/config"
 	"github.com/saltline/saltline/internal/kafka"
 	"github.com/saltline/saltline/internal/testenv"
+	"github.com/saltline/saltline/internal/topic"
 )
 
 func must(t *testing.T, err error) {
@@ -35,7 +36,7 @@ func TestConcurrentStartsCreateOneTopic(t *testing.T) {
 	for i := range ids {
 		client := testenv.KafkaClient(t, cfg)
 		starts.Go(func() {
-			info, err := kafka.EnsureTopic(t.Context(), client, kafka.ReadingsTopic(cfg))
+			info, err := topic.Ensure(t.Context(), client, kafka.ReadingsTopic(cfg))
 			if err != nil || info.Partitions != 16 {
 				t.Errorf("got %+v, %v", info, err)
 			}
@@ -51,10 +52,10 @@ func TestConcurrentStartsCreateOneTopic(t *testing.T) {
 	}
 
 	cfg.Partitions = 4
-	later, err := kafka.EnsureTopic(t.Context(), testenv.KafkaClient(t, cfg), kafka.ReadingsTopic(cfg))
+	later, err := topic.Ensure(t.Context(), testenv.KafkaClient(t, cfg), kafka.ReadingsTopic(cfg))
 	must(t, err)
 	for _, id := range ids {
-		if want := (kafka.TopicInfo{ID: id, Partitions: 16}); later != want || id == [16]byte{} {
+		if want := (topic.Info{ID: id, Partitions: 16}); later != want || id == [16]byte{} {
 			t.Errorf("a later start got %+v, want %+v", later, want)
 		}
 	}
@@ -64,7 +65,7 @@ func TestConcurrentStartsCreateOneTopic(t *testing.T) {
 // leader of partition 0.
 func ensureAndDescribe(t *testing.T, client *kgo.Client, cfg config.Kafka) (safety string, leader int) {
 	t.Helper()
-	_, err := kafka.EnsureTopic(t.Context(), client, kafka.ReadingsTopic(cfg))
+	_, err := topic.Ensure(t.Context(), client, kafka.ReadingsTopic(cfg))
 	must(t, err)
 	admin := kadm.NewClient(client)
 	testenv.Eventually(t, func() error {
@@ -109,7 +110,7 @@ func TestTooMuchReplicationIsRefused(t *testing.T) {
 	t.Parallel()
 	cfg := testenv.Kafka(t)
 	cfg.Replication = 99
-	_, err := kafka.EnsureTopic(t.Context(), testenv.KafkaClient(t, cfg), kafka.ReadingsTopic(cfg))
+	_, err := topic.Ensure(t.Context(), testenv.KafkaClient(t, cfg), kafka.ReadingsTopic(cfg))
 	if err == nil || !strings.Contains(err.Error(), "INVALID_REPLICATION_FACTOR") {
 		t.Errorf("got %v", err)
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/saltline/saltline/internal/config"
 	"github.com/saltline/saltline/internal/kafka"
+	"github.com/saltline/saltline/internal/topic"
 	"github.com/saltline/saltline/publisher"
 	"github.com/saltline/saltline/salting"
 )
@@ -39,7 +40,7 @@ func Open(ctx context.Context, cfg config.Config, registerer prometheus.Register
 		Mode:               salting.Mode(cfg.Salting.Mode),
 		ControlReplication: cfg.Kafka.Replication,
 		Prepare: func(ctx context.Context, client *kgo.Client) error {
-			_, err := kafka.EnsureTopic(ctx, client, kafka.ReadingsTopic(cfg.Kafka))
+			_, err := topic.Ensure(ctx, client, kafka.ReadingsTopic(cfg.Kafka))
 			return err
 		},
 		StartOffline: true,

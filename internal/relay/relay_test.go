@@ -21,9 +21,9 @@ import (
 	"github.com/saltline/saltline/internal/cli"
 	"github.com/saltline/saltline/internal/config"
 	"github.com/saltline/saltline/internal/embedded"
-	"github.com/saltline/saltline/internal/kafka"
 	"github.com/saltline/saltline/internal/mapping"
 	"github.com/saltline/saltline/internal/testenv"
+	"github.com/saltline/saltline/internal/topic"
 	"github.com/saltline/saltline/reading"
 )
 
@@ -51,7 +51,7 @@ func newBench(t *testing.T, cluster config.Kafka) *bench {
 	b.client = testenv.KafkaClient(t, cluster, kgo.DefaultProduceTopic(b.cfg.Relay.Topics[0]), kgo.RecordPartitioner(kgo.RoundRobinPartitioner()),
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.FetchMaxWait(100*time.Millisecond))
 	for _, name := range []string{cluster.Topic, b.cfg.Relay.Topics[0]} {
-		_, err := kafka.EnsureTopic(t.Context(), b.client, kafka.Topic{Name: name, Partitions: cluster.Partitions})
+		_, err := topic.Ensure(t.Context(), b.client, topic.Spec{Name: name, Partitions: cluster.Partitions})
 		must(t, err)
 	}
 	b.client.AddConsumeTopics(cluster.Topic)

@@ -14,8 +14,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/saltline/saltline/internal/config"
-	"github.com/saltline/saltline/internal/kafka"
 	"github.com/saltline/saltline/internal/testenv"
+	"github.com/saltline/saltline/internal/topic"
 )
 
 const month = 30 * 24 * time.Hour
@@ -44,21 +44,21 @@ func TestSweep(t *testing.T) {
 		"not-yet-stored": {retention: time.Hour, commit: 1, want: 1},
 		"kept-forever":   {commit: 4},
 	}
-	for topic, test := range cases {
-		_, err := kafka.EnsureTopic(t.Context(), client, kafka.Topic{Name: topic, Partitions: 1, Retention: test.retention})
+	for name, test := range cases {
+		_, err := topic.Ensure(t.Context(), client, topic.Spec{Name: name, Partitions: 1, Retention: test.retention})
 		must(t, err)
 		for _, age := range []time.Duration{3 * month, 2 * month, month, month} {
-			must(t, client.ProduceSync(t.Context(), &kgo.Record{Topic: topic, Timestamp: now.Add(-age)}).FirstErr())
+			must(t, client.ProduceSync(t.Context(), &kgo.Record{Topic: name, Timestamp: now.Add(-age)}).FirstErr())
 		}
 		if test.commit > 0 {
-			must(t, admin.CommitAllOffsets(t.Context(), cfg.Group, kadm.OffsetsList{{Topic: topic, At: test.commit, LeaderEpoch: -1}}.Offsets()))
+			must(t, admin.CommitAllOffsets(t.Context(), cfg.Group, kadm.OffsetsList{{Topic: name, At: test.commit, LeaderEpoch: -1}}.Offsets()))
 		}
 	}
 	for range 2 {
 		must(t, sweep(t.Context(), admin, cfg.Group, now))
-		for topic, test := range cases {
-			if got := logStart(t, admin, topic); got != test.want {
-				t.Errorf("%s starts at %d, want %d", topic, got, test.want)
+		for name, test := range cases {
+			if got := logStart(t, admin, name); got != test.want {
+				t.Errorf("%s starts at %d, want %d", name, got, test.want)
 			}
 		}
 	}

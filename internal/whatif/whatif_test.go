@@ -12,6 +12,7 @@ import (
 	"github.com/saltline/saltline/internal/fleet"
 	"github.com/saltline/saltline/internal/kafka"
 	"github.com/saltline/saltline/internal/testenv"
+	"github.com/saltline/saltline/internal/topic"
 	"github.com/saltline/saltline/internal/whatif"
 	"github.com/saltline/saltline/salting"
 )
@@ -55,7 +56,7 @@ func TestTheTopicIsSampledByTime(t *testing.T) {
 	cfg := testenv.Kafka(t)
 	cfg.Partitions = 3
 	client := testenv.KafkaClient(t, cfg, kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.DefaultProduceTopic(cfg.Topic))
-	if _, err := kafka.EnsureTopic(t.Context(), client, kafka.ReadingsTopic(cfg)); err != nil {
+	if _, err := topic.Ensure(t.Context(), client, kafka.ReadingsTopic(cfg)); err != nil {
 		t.Fatal(err)
 	}
 	if _, _, err := whatif.FromTopic(t.Context(), cfg, 100); err == nil || !strings.Contains(err.Error(), "no readings") {
