@@ -239,8 +239,8 @@ func TestBadRequests(t *testing.T) {
 	must(t, err)
 	for want, request := range map[string]query.Request{
 		"name a device":      {},
-		"from: \"1h\"":       {Device: "d", From: "1h"},
-		"to: \"soon\"":       {Device: "d", To: "-soon"},
+		"from: \"1y\"":       {Device: "d", From: "1y"},
+		"to: \"-soon\"":      {Device: "d", To: "-soon"},
 		"must be before":     {Device: "d", From: "-1h", To: "now-2h"},
 		"step: \"0s\"":       {Device: "d", Step: "0s"},
 		"limit must be":      {Device: "d", Limit: query.MaxRows + 1},

@@ -7,11 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"strings"
 	"time"
 
 	"github.com/saltline/saltline/internal/config"
-	"github.com/saltline/saltline/reading"
 )
 
 // Kind is what a [Request] asks for.
@@ -97,13 +95,13 @@ func (r Request) plan(now time.Time) (p plan, err error) {
 
 // span returns the request's bounds in Unix nanoseconds.
 func (r Request) span(now time.Time) (from, to int64, err error) {
-	end, err := parseTime(cmp.Or(r.To, "now"), now)
+	end, err := config.ParseMoment(cmp.Or(r.To, "now"), now)
 	if err != nil {
 		return 0, 0, badRequest("to: %v", err)
 	}
 	start := end.Add(-defaultSpan)
 	if r.From != "" {
-		if start, err = parseTime(r.From, now); err != nil {
+		if start, err = config.ParseMoment(r.From, now); err != nil {
 			return 0, 0, badRequest("from: %v", err)
 		}
 	}
@@ -115,21 +113,6 @@ func (r Request) span(now time.Time) (from, to int64, err error) {
 		return 0, 0, badRequest("from (%s) must be before to (%s)", formatTime(start), formatTime(end))
 	}
 	return nanoseconds(start), nanoseconds(end), nil
-}
-
-func parseTime(text string, now time.Time) (time.Time, error) {
-	if text == "now" {
-		return now, nil
-	}
-	if back, relative := strings.CutPrefix(strings.TrimPrefix(text, "now"), "-"); relative {
-		span, err := config.ParseDuration(back)
-		return now.Add(-span), err
-	}
-	t, err := reading.ParseTime(text, time.UTC)
-	if err != nil {
-		return t, fmt.Errorf("%.40q is not a time such as -1h, -7d, now, 2026-03-01, 2026-03-01T08:00:00Z or a Unix epoch", text)
-	}
-	return t, nil
 }
 
 // nanoseconds is UnixNano, but stops at the ends of its range rather than wrapping around.
