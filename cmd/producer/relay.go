@@ -20,12 +20,12 @@ func newRelayCommand(app *cli.App) *cobra.Command {
 		Long: `relay reads topics that already hold your devices' JSON, through the same mappings as
 HTTP and MQTT, and writes the readings keyed and salted, in Kafka transactions. The source
 topics and their other consumers are left as they are. Run several to share the partitions.`,
-		Example: `  producer relay --from telemetry
-  producer relay --from uplinks --mapping chirpstack --start 2026-12-30T00:00:00Z`,
+		Example: `  producer relay --topics telemetry
+  producer relay --topics uplinks --mapping chirpstack --start 2026-12-30T00:00:00Z`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error { return runRelay(command.Context(), app) },
 	}
-	app.Bind(command, "from", "relay.topics")
+	app.Bind(command, "topics", "relay.topics")
 	app.Bind(command, "mapping", "relay.mapping")
 	app.Bind(command, "key", "relay.key")
 	app.Bind(command, "start", "relay.start")

@@ -11,9 +11,9 @@ import (
 )
 
 func newRelayResumeCommand(app *cli.App) *cobra.Command {
-	var at string
+	var choice string
 	command := &cobra.Command{
-		Use:   "resume --at stored|earliest|latest|TIME",
+		Use:   "resume --from stored|earliest|latest|TIME",
 		Short: "Choose where the relays go on, after their offsets were lost or reset",
 		Long: `Set the offsets of the relays' group. Stop every relay first, and start them afterwards.
 
@@ -21,26 +21,26 @@ func newRelayResumeCommand(app *cli.App) *cobra.Command {
   earliest  the oldest record; whatever was relayed before is stored again
   latest    now; whatever was not relayed is skipped
   TIME      the first record from then on, as a time or a duration such as 2h`,
-		Example: "  producer relay resume --at stored\n  producer relay resume --from telemetry --at 2026-12-30T10:00:00Z",
+		Example: "  producer relay resume --from stored\n  producer relay resume --topics telemetry --from 2026-12-30T10:00:00Z",
 		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			from, isNamed := map[string]time.Time{"stored": {}, "earliest": time.Unix(0, 0), "latest": time.Now()}[at]
-			if !isNamed && (*cli.Moment)(&from).Set(at) != nil {
-				return cli.Usagef("--at is %q, and must be stored, earliest, latest, a time such as 2026-12-30T10:00:00Z or a duration such as 2h", at)
+			from, isNamed := map[string]time.Time{"stored": {}, "earliest": time.Unix(0, 0), "latest": time.Now()}[choice]
+			if !isNamed && (*cli.Moment)(&from).Set(choice) != nil {
+				return cli.Usagef("--from is %q, and must be stored, earliest, latest, a time such as 2026-12-30T10:00:00Z or a duration such as 2h", choice)
 			}
 			offsets, err := relay.Resume(command.Context(), app.Config, from)
 			if err != nil {
 				return err
 			}
-			table := cli.NewTable("topic", "partition", "next offset")
+			table := cli.NewTable("TOPIC", "PARTITION", "NEXT OFFSET")
 			for _, offset := range offsets.Sorted() {
 				table.Row(offset.Topic, strconv.Itoa(int(offset.Partition)), strconv.FormatInt(offset.At, 10))
 			}
 			return table.Print(command.OutOrStdout())
 		},
 	}
-	command.Flags().StringVar(&at, "at", "", "stored, earliest, latest or a time")
-	_ = command.MarkFlagRequired("at") // It was just defined.
-	app.Bind(command, "from", "relay.topics")
+	command.Flags().StringVar(&choice, "from", "", "stored, earliest, latest or a time")
+	_ = command.MarkFlagRequired("from") // It was just defined.
+	app.Bind(command, "topics", "relay.topics")
 	return command
 }

@@ -122,7 +122,7 @@ func (p *positions) check(ctx context.Context, client *kgo.Client) error {
 			continue
 		}
 		return fatalError{fmt.Errorf("partition %d of %s was relayed up to offset %d, but the offset of group %s %s, so going on would store readings twice: "+
-			"choose a position with 'producer relay resume --at stored', or see its --help", want.Partition, want.Topic, want.At, p.group, state)}
+			"choose a position with 'producer relay resume --from stored', or see its --help", want.Partition, want.Topic, want.At, p.group, state)}
 	}
 	return nil
 }

@@ -216,8 +216,8 @@ func TestWrongSettingsEndTheRelay(t *testing.T) {
 	t.Parallel()
 	b := newBench(t, testenv.Kafka(t))
 	for want, flags := range map[string][]string{
-		"there is no topic absent":     {"--from", "absent"},
-		"is where the relay writes":    {"--from", b.cfg.Kafka.Topic},
+		"there is no topic absent":     {"--topics", "absent"},
+		"is where the relay writes":    {"--topics", b.cfg.Kafka.Topic},
 		`no mapping is called "other"`: {"--mapping", "other"},
 		"give the current time":        {"--start", "latest"},
 	} {
@@ -350,7 +350,7 @@ func TestLostOrResetOffsetsWaitForTheOperator(t *testing.T) {
 	relay := b.start()
 	b.feed(100)
 	b.await(b.fed)
-	run(cli.ExitFailure, "stop every relay", "resume", "--at", "earliest")
+	run(cli.ExitFailure, "stop every relay", "resume", "--from", "earliest")
 	relay.Stop()
 
 	b.feed(100)
@@ -360,12 +360,12 @@ func TestLostOrResetOffsetsWaitForTheOperator(t *testing.T) {
 	_, err = admin.DeleteGroup(t.Context(), group)
 	must(t, err)
 	run(cli.ExitConfig, "has expired or was deleted")
-	run(cli.ExitOK, "", "resume", "--at", "stored")
+	run(cli.ExitOK, "", "resume", "--from", "stored")
 	relay = b.start()
 	b.expectEachOnce()
 	relay.Stop()
 
-	run(cli.ExitOK, "", "resume", "--at", "earliest")
+	run(cli.ExitOK, "", "resume", "--from", "earliest")
 	b.start()
 	b.await(2 * b.fed)
 }
