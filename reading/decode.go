@@ -7,9 +7,10 @@ import (
 	"slices"
 	"strconv"
 	"time"
-	"unsafe"
 
 	"github.com/go-faster/jx"
+
+	"github.com/saltline/saltline/internal/borrow"
 )
 
 // Decoder reads JSON readings without allocating. The zero value is ready, and
@@ -37,7 +38,7 @@ type Decoder struct {
 // "ts", a top-level "timestamp" or "time" is the time; without "device", a
 // "device_id" or "deviceId" is the device. A null, or a bare NaN, is skipped.
 func (d *Decoder) Decode(data []byte, r *Reading) error {
-	end, known := d.match(borrow(data), r)
+	end, known := d.match(borrow.String(data), r)
 	if !known {
 		var err error
 		if end, err = d.parse(data, r); err == nil {
@@ -90,7 +91,7 @@ func (d *Decoder) parse(data []byte, r *Reading) (end ending, err error) {
 		return end, notJSON(err)
 	}
 	for members.Next() {
-		key, before := borrow(members.Key()), len(r.Values)
+		key, before := borrow.String(members.Key()), len(r.Values)
 		switch key {
 		case "device":
 			err = d.device(r)
@@ -197,7 +198,7 @@ func (d *Decoder) scalar(next jx.Type, as role, name string) (text string, kind 
 		kind = KindBool
 	}
 	d.scalars = append(d.scalars, scalar{role: as, kind: kind, name: name, text: raw})
-	return borrow(raw), kind, notJSON(err)
+	return borrow.String(raw), kind, notJSON(err)
 }
 
 func (d *Decoder) tags(r *Reading) error {
@@ -209,7 +210,7 @@ func (d *Decoder) tags(r *Reading) error {
 		return errors.New(`"tags" must be an object, such as {"site":"north"}`)
 	}
 	for members.Next() {
-		name := borrow(members.Key())
+		name := borrow.String(members.Key())
 		value, given, err := d.label(roleTag, name)
 		switch {
 		case err != nil:
@@ -254,7 +255,7 @@ func (d *Decoder) nested(r *Reading, prefix string, depth int) error {
 		return notJSON(err)
 	}
 	for members.Next() {
-		if err := d.member(r, prefix, borrow(members.Key()), depth); err != nil {
+		if err := d.member(r, prefix, borrow.String(members.Key()), depth); err != nil {
 			return err
 		}
 	}
@@ -281,7 +282,7 @@ func (d *Decoder) member(r *Reading, prefix, key string, depth int) error {
 	}
 	start, values := len(d.names), len(r.Values)
 	d.names = append(append(append(d.names, prefix...), '.'), key...)
-	err := d.value(r, borrow(d.names[start:]), depth)
+	err := d.value(r, borrow.String(d.names[start:]), depth)
 	if len(r.Values) == values {
 		d.names = d.names[:start] // Nulls do not count as values, so they must not use up memory.
 	}
@@ -293,9 +294,4 @@ func notJSON(err error) error {
 		return nil
 	}
 	return fmt.Errorf("invalid JSON: %w", err)
-}
-
-// borrow views b as a string without copying it.
-func borrow(b []byte) string {
-	return unsafe.String(unsafe.SliceData(b), len(b)) //nolint:gosec // See the Decoder's contract.
 }

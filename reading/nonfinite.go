@@ -1,6 +1,10 @@
 package reading
 
-import "strings"
+import (
+	"strings"
+
+	"github.com/saltline/saltline/internal/borrow"
+)
 
 // NullNonFinite gives a copy of data with null for each bare NaN or Infinity.
 // JSON forbids them, but Python and many a firmware write them for a failed sensor.
@@ -17,7 +21,7 @@ func NullNonFinite(data []byte) (mended []byte, changed bool) {
 			for end < len(data) && data[end]|0x20-'a' < 26 {
 				end++
 			}
-			if isNonFinite(borrow(data[i:end])) {
+			if isNonFinite(borrow.String(data[i:end])) {
 				mended, copied = append(append(mended, data[copied:i]...), "null"...), end
 			}
 			i = end - 1

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/go-faster/jx"
+
+	"github.com/saltline/saltline/internal/borrow"
 )
 
 // Headers that a record may carry.
@@ -37,7 +39,7 @@ func ParseKey(key []byte) (device []byte, salt int, ok bool) {
 	if timeAt < 0 {
 		return nil, 0, false
 	}
-	salt, err := strconv.Atoi(borrow(key[saltAt+1:]))
+	salt, err := strconv.Atoi(borrow.String(key[saltAt+1:]))
 	if err != nil || salt < 0 {
 		return nil, 0, false
 	}

@@ -3,6 +3,8 @@ package reading
 import (
 	"slices"
 	"strings"
+
+	"github.com/saltline/saltline/internal/borrow"
 )
 
 // A fleet sends few shapes of JSON: the text between the scalars repeats, and
@@ -140,13 +142,13 @@ func (s *shapes) learn(data []byte, scalars []scalar, end ending) {
 		if len(next.text) == 0 || at < from || at >= len(data) || &data[at] != &next.text[0] {
 			return
 		}
-		taken := s.add(steps, step{text: borrow(data[from:at]), role: next.role, kind: next.kind, name: next.name})
+		taken := s.add(steps, step{text: borrow.String(data[from:at]), role: next.role, kind: next.kind, name: next.name})
 		if taken == nil {
 			return
 		}
 		steps, from = &taken.next, at+len(next.text)
 	}
-	s.add(steps, step{text: borrow(data[from:]), role: roleEnd, ending: end})
+	s.add(steps, step{text: borrow.String(data[from:]), role: roleEnd, ending: end})
 }
 
 // add returns the one of steps that is like wanted, adding it if there is room.

@@ -11,8 +11,8 @@ import (
 	"strings"
 	"sync/atomic"
 	"time"
-	"unsafe"
 
+	"github.com/saltline/saltline/internal/borrow"
 	"github.com/saltline/saltline/partitioner"
 	"github.com/saltline/saltline/reading"
 )
@@ -111,7 +111,7 @@ func (f *Fleet) Next(r *reading.Reading, at time.Time) {
 	for i := range f.sensors[kind] {
 		sensor, start := &f.sensors[kind][i], len(f.text)
 		f.text = sensor.appendValue(f.text, mix(identity+uint64(i)), millis)
-		r.Values = append(r.Values, reading.Value{Name: sensor.name, Text: borrow(f.text[start:])})
+		r.Values = append(r.Values, reading.Value{Name: sensor.name, Text: borrow.String(f.text[start:])})
 	}
 	if f.options.Text {
 		r.Values[len(r.Values)-1] = reading.Text("mode", mode(identity, millis))
@@ -130,7 +130,7 @@ func (f *Fleet) draw() (device string, kind int) {
 	}
 	rank := f.nextRank()
 	f.text = appendDevice(f.text, rank)
-	return borrow(f.text), rank % len(kinds)
+	return borrow.String(f.text), rank % len(kinds)
 }
 
 func (f *Fleet) hotTurn(share float64) bool {
@@ -161,5 +161,3 @@ func (f *Fleet) nextRank() int {
 		return int(f.turn % uint64(f.options.Devices))
 	}
 }
-
-func borrow(text []byte) string { return unsafe.String(unsafe.SliceData(text), len(text)) }

@@ -111,7 +111,7 @@ func (b *bodies) grow(old *body, size int) (*body, error) {
 
 // buffer returns an empty buffer of at least size bytes.
 func (b *bodies) buffer(size int) *body {
-	class := bits.Len(uint(size - 1)) //nolint:gosec // The size is positive.
+	class := bits.Len(uint(size - 1)) // The size is positive.
 	if pooled, ok := b.buffers[class].Get().(*body); ok && cap(pooled.data) >= size {
 		return pooled
 	}
@@ -123,7 +123,7 @@ func (b *bodies) release(done *body) {
 		b.memory.Give(done.paid)
 	}
 	done.data, done.paid = done.data[:0], 0
-	b.buffers[bits.Len(uint(cap(done.data)-1))].Put(done) //nolint:gosec // The capacity is positive.
+	b.buffers[bits.Len(uint(cap(done.data)-1))].Put(done) // The capacity is positive.
 }
 
 func (b *bodies) tooLarge() error {

@@ -18,6 +18,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/saltline/saltline/internal/borrow"
 	"github.com/saltline/saltline/reading"
 )
 
@@ -77,7 +78,7 @@ func (rd *Reader) read(body []byte, yield func(*reading.Reading, error) bool) {
 	if rd.Rules == nil {
 		rd.Rules = new(reading.DefaultRules())
 	}
-	rd.text, rd.rules = borrow(bytes.TrimPrefix(body, []byte("\ufeff"))), rd.Rules
+	rd.text, rd.rules = borrow.String(bytes.TrimPrefix(body, []byte("\ufeff"))), rd.Rules
 	rd.pos, rd.start, rd.suspect, rd.line, rd.lineFrom = 0, 0, 0, 0, 0
 	for rd.skipToLine() {
 		rd.start = rd.pos

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"math"
 	"strings"
-	"unsafe"
 
+	"github.com/saltline/saltline/internal/borrow"
 	"github.com/saltline/saltline/reading"
 )
 
@@ -118,7 +118,7 @@ func (p *parser) field(measurement string) error {
 	if r := &p.reading; len(r.Values) <= p.rules.MaxValues {
 		start := len(p.names)
 		p.names = append(append(append(p.names, measurement...), '.'), key...)
-		value.Name = borrow(p.names[start:])
+		value.Name = borrow.String(p.names[start:])
 		r.Values = append(r.Values, value)
 	}
 	return nil
@@ -223,7 +223,7 @@ func (p *parser) unescape(text, escapable string) string {
 		}
 		p.names = append(p.names, text[i])
 	}
-	return borrow(p.names[start:])
+	return borrow.String(p.names[start:])
 }
 
 func isInteger(text string) bool {
@@ -234,9 +234,4 @@ func isInteger(text string) bool {
 		}
 	}
 	return text != ""
-}
-
-// borrow views b as a string without copying it.
-func borrow(b []byte) string {
-	return unsafe.String(unsafe.SliceData(b), len(b)) //nolint:gosec // See Reader.Read for how long it holds.
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/saltline/saltline/internal/borrow"
 	"github.com/saltline/saltline/reading"
 )
 
@@ -113,7 +114,7 @@ func (rd *Reader) bare(body []byte) error {
 	if len(body) == 0 || withinAny(metric, rd.route.mapping.exclude) {
 		return errNoReading
 	}
-	if number, ok := reading.ParseNumber(metric, borrow(body)); ok {
+	if number, ok := reading.ParseNumber(metric, borrow.String(body)); ok {
 		r.Values = append(r.Values, number)
 		return nil
 	}
@@ -125,7 +126,7 @@ func (rd *Reader) bare(body []byte) error {
 	case isObject(body):
 		return errors.New("invalid JSON: the value starts like an object but is not one")
 	default:
-		r.Values = append(r.Values, reading.Text(metric, borrow(body)))
+		r.Values = append(r.Values, reading.Text(metric, borrow.String(body)))
 	}
 	return nil
 }

@@ -4,9 +4,10 @@ import (
 	"bytes"
 	"strconv"
 	"strings"
-	"unsafe"
 
 	"github.com/go-faster/jx"
+
+	"github.com/saltline/saltline/internal/borrow"
 )
 
 // field returns the JSON of a field of message or, failing that, of the envelope
@@ -37,7 +38,7 @@ func (rd *Reader) label(message []byte, path string) string {
 		rd.json.ResetBytes(raw)
 		raw, _ = rd.json.StrBytes() // The message has been validated.
 	}
-	return borrow(raw)
+	return borrow.String(raw)
 }
 
 // find returns the JSON at a dotted path, or nil. A key may hold dots itself.
@@ -67,7 +68,7 @@ func (rd *Reader) descend(path string) (rest string, found bool) {
 	} else if d.Next() == jx.Object {
 		members, err := d.ObjIter()
 		for err == nil && members.Next() {
-			if rest, found = within(path, borrow(members.Key())); found && rest != path {
+			if rest, found = within(path, borrow.String(members.Key())); found && rest != path {
 				return rest, true
 			}
 			err = d.Skip()
@@ -83,9 +84,4 @@ func within(path, parent string) (rest string, ok bool) {
 		return strings.CutPrefix(rest, ".")
 	}
 	return rest, ok
-}
-
-// borrow views b as a string without copying it.
-func borrow(b []byte) string {
-	return unsafe.String(unsafe.SliceData(b), len(b)) //nolint:gosec // See the Reader's contract.
 }

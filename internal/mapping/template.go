@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/saltline/saltline/internal/borrow"
 )
 
 // template builds a name from text, captures and fields.
@@ -62,5 +64,5 @@ func (rd *Reader) expand(t template, message []byte) (text, missing string) {
 			rd.names = append(append(rd.names, p.text...), value...)
 		}
 	}
-	return borrow(rd.names[start:]), ""
+	return borrow.String(rd.names[start:]), ""
 }

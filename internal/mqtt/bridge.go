@@ -141,7 +141,7 @@ func (b *Bridge) greet(ctx context.Context, w *broker) (time.Duration, error) {
 	}
 	connect.Properties = packets.Properties{
 		SessionExpiryInterval: uint32(sessionLife / time.Second), SessionExpiryIntervalFlag: true,
-		ReceiveMaximum: uint16(b.cfg.InFlight), //nolint:gosec // The setting is checked to fit.
+		ReceiveMaximum: uint16(b.cfg.InFlight), // The setting is checked to fit.
 	}
 	if err := w.send(connect.ConnectEncode); err != nil {
 		return 0, err
@@ -181,7 +181,7 @@ func (b *Bridge) subscription(w *wire) *packets.Packet {
 		if b.cfg.Share != "" {
 			filter = "$share/" + b.cfg.Share + "/" + filter
 		}
-		subscribe.Filters = append(subscribe.Filters, packets.Subscription{Filter: filter, Qos: byte(b.cfg.QoS)}) //nolint:gosec // It is at most 2.
+		subscribe.Filters = append(subscribe.Filters, packets.Subscription{Filter: filter, Qos: byte(b.cfg.QoS)}) // It is at most 2.
 	}
 	return subscribe
 }

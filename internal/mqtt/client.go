@@ -54,7 +54,7 @@ func (c *client) serve(ctx context.Context) error {
 	c.peer, c.received, c.maxPacket = c, &session.received, c.listener.maxPacket
 	c.idle = time.Duration(connect.Connect.Keepalive) * time.Second * 3 / 2
 	accept.SessionPresent = resumed && c.version > 3
-	accept.Properties.MaximumPacketSize = uint32(c.maxPacket) //nolint:gosec // The setting is at most 256 MiB.
+	accept.Properties.MaximumPacketSize = uint32(c.maxPacket) // The setting is at most 256 MiB.
 	if err := c.send(accept.ConnackEncode); err != nil {
 		return err
 	}

@@ -83,7 +83,7 @@ func (w *wire) next() (f frame, ok bool, err error) {
 		}
 		return f, false, err
 	}
-	f.header.Remaining = int(length) //nolint:gosec // Four bytes hold 28 bits.
+	f.header.Remaining = int(length) // Four bytes hold 28 bits.
 	size := 1 + n + f.header.Remaining
 	if size > w.maxPacket && !w.clip {
 		return f, false, fault(packets.ErrPacketTooLarge, errTooLarge(size, w.maxPacket))

@@ -43,7 +43,7 @@ type origin struct {
 func Open(ctx context.Context, path string, options Options) (*Stream, error) {
 	raw, regular, closeFile := options.Stdin, false, func() {}
 	if path != Stdin {
-		file, err := os.Open(path) //nolint:gosec // Reading the file that the user names is the job.
+		file, err := os.Open(path)
 		if err != nil {
 			return nil, err
 		}

@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/text/width"
 
+	"github.com/saltline/saltline/internal/borrow"
 	"github.com/saltline/saltline/internal/files/notation"
 	"github.com/saltline/saltline/internal/files/table"
 	"github.com/saltline/saltline/reading"
@@ -99,7 +100,7 @@ func (cr *cellReader) read(col *valueColumn, cell string) (value reading.Value, 
 		}
 		start := len(cr.digits)
 		cr.digits, _ = notation.AppendNumber(cr.digits, cell, mark)
-		number = borrow(cr.digits[start:])
+		number = borrow.String(cr.digits[start:])
 	}
 	return reading.Value{Text: number}, !isSentinel(number, cr.options.Missing), nil
 }

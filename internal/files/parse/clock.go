@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/saltline/saltline/internal/borrow"
 	"github.com/saltline/saltline/internal/files/notation"
 	"github.com/saltline/saltline/internal/files/table"
 	"github.com/saltline/saltline/reading"
@@ -111,7 +112,7 @@ func (c *clock) text(row table.Row) string {
 		}
 		c.joined = append(c.joined, cell...)
 	}
-	return borrow(c.joined)
+	return borrow.String(c.joined)
 }
 
 // read returns the row's time, which is zero only with Options.ArrivalTime.

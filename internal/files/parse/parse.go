@@ -11,7 +11,6 @@ import (
 	"fmt"
 	"regexp"
 	"time"
-	"unsafe"
 
 	"github.com/saltline/saltline/internal/files/input"
 	"github.com/saltline/saltline/internal/files/notation"
@@ -137,9 +136,4 @@ func New(text *input.Stream, options Options) (Reader, error) {
 		return newLineReader(text, head, options)
 	}
 	return newCSVReader(text, options)
-}
-
-// borrow views b as a string without copying it.
-func borrow(b []byte) string {
-	return unsafe.String(unsafe.SliceData(b), len(b)) //nolint:gosec // See Row for how long it holds.
 }

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/saltline/saltline/internal/borrow"
 	"github.com/saltline/saltline/internal/files/table"
 	"github.com/saltline/saltline/reading"
 )
@@ -205,7 +206,7 @@ func (p *plan) join(row table.Row, columns []int, separator byte) string {
 			p.scratch = append(p.scratch, cell...)
 		}
 	}
-	return borrow(p.scratch[start:])
+	return borrow.String(p.scratch[start:])
 }
 
 // identify sets the reading's device and tags, and returns the row's part of the metric's name.
@@ -237,7 +238,7 @@ func (p *plan) metricOf(column int, metric string) string {
 	}
 	start := len(p.scratch)
 	p.scratch = append(append(append(p.scratch, metric...), '.'), p.columns[column].name...)
-	return borrow(p.scratch[start:])
+	return borrow.String(p.scratch[start:])
 }
 
 func (p *plan) with(such func(*column) bool) (columns []int) {

@@ -9,8 +9,8 @@ import (
 	"io"
 	"strings"
 	"unicode/utf8"
-	"unsafe"
 
+	"github.com/saltline/saltline/internal/borrow"
 	"github.com/saltline/saltline/internal/files/input"
 )
 
@@ -185,7 +185,7 @@ func trim(cell []byte) string {
 	if n := len(cell); n > 0 && (!visibleASCII(cell[0]) || !visibleASCII(cell[n-1])) {
 		cell = bytes.TrimSpace(bytes.Trim(cell, "\x00 "))
 	}
-	return unsafe.String(unsafe.SliceData(cell), len(cell)) //nolint:gosec // Row documents the loan.
+	return borrow.String(cell)
 }
 
 func visibleASCII(c byte) bool { return c > ' ' && c < utf8.RuneSelf }
