@@ -15,17 +15,10 @@ import (
 	"github.com/saltline/saltline/internal/testenv"
 )
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func read(t *testing.T, path string) []byte {
 	t.Helper()
 	content, err := os.ReadFile(path)
-	must(t, err)
+	testenv.Must(t, err)
 	return content
 }
 
@@ -48,7 +41,7 @@ func TestComposeServices(t *testing.T) {
 			Environment    map[string]string
 		}
 	}
-	must(t, yaml.Unmarshal(read(t, "redpanda.yaml"), &compose))
+	testenv.Must(t, yaml.Unmarshal(read(t, "redpanda.yaml"), &compose))
 	for name, service := range compose.Services {
 		for _, port := range service.Ports {
 			if !strings.HasPrefix(port, "127.0.0.1:") {
@@ -78,9 +71,9 @@ func TestComposeIsValidAndNeedsPasswords(t *testing.T) {
 
 func TestKubernetesSettings(t *testing.T) {
 	var configMap struct{ Data map[string]string }
-	must(t, yaml.Unmarshal(read(t, "kubernetes/settings.yaml"), &configMap))
+	testenv.Must(t, yaml.Unmarshal(read(t, "kubernetes/settings.yaml"), &configMap))
 	settings := filepath.Join(t.TempDir(), "saltline.yaml")
-	must(t, os.WriteFile(settings, []byte(configMap.Data["saltline.yaml"]), 0o600))
+	testenv.Must(t, os.WriteFile(settings, []byte(configMap.Data["saltline.yaml"]), 0o600))
 	for _, name := range []string{"gateway", "ingest"} {
 		command := regexp.MustCompile(`command: \[(\w+), (\w+), --config`).FindStringSubmatch(string(read(t, "kubernetes/"+name+".yaml")))
 		expectAccepted(t, []string{command[1], command[2], "--config", settings}, nil)
@@ -93,7 +86,7 @@ func TestSystemdUnits(t *testing.T) {
 	testenv.Binary(t, "ingest")
 	for _, name := range []string{"saltline-gateway.service", "saltline-ingest.service"} {
 		unit := filepath.Join(t.TempDir(), name)
-		must(t, os.WriteFile(unit, []byte(strings.ReplaceAll(string(read(t, "systemd/"+name)), "/usr/local/bin", binaries)), 0o644))
+		testenv.Must(t, os.WriteFile(unit, []byte(strings.ReplaceAll(string(read(t, "systemd/"+name)), "/usr/local/bin", binaries)), 0o644))
 		if output, err := exec.Command(analyze, "verify", unit).CombinedOutput(); err != nil || strings.Contains(string(output), name) {
 			t.Errorf("%s: %v\n%s", name, err, output)
 		}

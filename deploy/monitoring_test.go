@@ -57,18 +57,18 @@ func services(t *testing.T) []service {
 	ingestMetrics, consoleMetrics := prometheus.NewRegistry(), prometheus.NewRegistry()
 
 	g, err := gateway.Open(t.Context(), cfg, gatewayMetrics, log)
-	must(t, err)
-	defer func() { must(t, g.Close(t.Context())) }()
+	testenv.Must(t, err)
+	defer func() { testenv.Must(t, g.Close(t.Context())) }()
 	_, err = relay.New(cfg, g.Publisher(), relayMetrics, log)
-	must(t, err)
+	testenv.Must(t, err)
 	member, err := ingest.New(cfg, ingestMetrics, log)
-	must(t, err)
+	testenv.Must(t, err)
 	defer member.Close()
 	c, err := console.Open(t.Context(), cfg, consoleMetrics, log)
-	must(t, err)
+	testenv.Must(t, err)
 	ended, end := context.WithCancel(t.Context())
 	end()
-	defer func() { must(t, c.Run(ended)) }()
+	defer func() { testenv.Must(t, c.Run(ended)) }()
 
 	return []service{
 		{"producer serve", describe(t, gatewayMetrics)},
@@ -81,7 +81,7 @@ func services(t *testing.T) []service {
 // describe reads the descriptions, since a metric that has no series yet is not gathered.
 func describe(t *testing.T, registry *prometheus.Registry) map[string]metric {
 	families, err := registry.Gather()
-	must(t, err)
+	testenv.Must(t, err)
 	kinds := make(map[string]string)
 	for _, family := range families {
 		kinds[family.GetName()] = strings.ToLower(family.GetType().String())
@@ -102,7 +102,7 @@ func describe(t *testing.T, registry *prometheus.Registry) map[string]metric {
 			kind = "gauge"
 		}
 		help, err := strconv.Unquote(match[2])
-		must(t, err)
+		testenv.Must(t, err)
 		labels := regexp.MustCompile(`="[^"]*"`).ReplaceAllString(match[3]+","+match[4], "")
 		metrics[name] = metric{kind, help, strings.FieldsFunc(labels, func(r rune) bool { return r == ',' })}
 	}
@@ -123,7 +123,7 @@ func TestMetrics(t *testing.T) {
 			}
 		}
 		if *update {
-			must(t, os.WriteFile(file, []byte(page), 0o644))
+			testenv.Must(t, os.WriteFile(file, []byte(page), 0o644))
 		}
 		if string(read(t, file)) != page {
 			t.Error("docs/metrics.md is out of date: run go generate ./deploy")
@@ -176,7 +176,7 @@ type rule struct {
 
 func alerts(t *testing.T) []rule {
 	var file struct{ Groups []struct{ Rules []rule } }
-	must(t, yaml.Unmarshal(read(t, "prometheus/alerts.yml"), &file))
+	testenv.Must(t, yaml.Unmarshal(read(t, "prometheus/alerts.yml"), &file))
 	return file.Groups[0].Rules
 }
 
@@ -184,7 +184,7 @@ func dashboardExpressions(t *testing.T) (expressions []string) {
 	var dashboard struct {
 		Panels []struct{ Targets []struct{ Expr string } }
 	}
-	must(t, json.Unmarshal(read(t, "grafana/dashboards/saltline.json"), &dashboard))
+	testenv.Must(t, json.Unmarshal(read(t, "grafana/dashboards/saltline.json"), &dashboard))
 	for _, panel := range dashboard.Panels {
 		for _, target := range panel.Targets {
 			expressions = append(expressions, target.Expr)
@@ -216,7 +216,7 @@ func TestPromtoolAcceptsEverything(t *testing.T) {
 		rules += fmt.Sprintf("  - {record: q%d, expr: %q}\n", i, strings.ReplaceAll(expression, "$__rate_interval", "2m"))
 	}
 	queries := filepath.Join(t.TempDir(), "dashboard.yml")
-	must(t, os.WriteFile(queries, []byte(rules), 0o600))
+	testenv.Must(t, os.WriteFile(queries, []byte(rules), 0o600))
 	for _, args := range [][]string{
 		{"check", "config", "prometheus/prometheus.yml"}, {"test", "rules", "prometheus/alerts_test.yml"}, {"check", "rules", queries},
 	} {
@@ -243,8 +243,8 @@ func TestComposeServesWhatIsScraped(t *testing.T) {
 			} `yaml:"scrape_configs"`
 		}
 	)
-	must(t, yaml.Unmarshal(read(t, "redpanda.yaml"), &compose))
-	must(t, yaml.Unmarshal(read(t, "prometheus/prometheus.yml"), &scrapes))
+	testenv.Must(t, yaml.Unmarshal(read(t, "redpanda.yaml"), &compose))
+	testenv.Must(t, yaml.Unmarshal(read(t, "prometheus/prometheus.yml"), &scrapes))
 	for _, job := range scrapes.Jobs {
 		name, port := job.Targets[0].Names[0], job.Targets[0].Port
 		if listen := compose.Services[name].Environment["SALTLINE_"+strings.ToUpper(name)+"_LISTEN"]; listen != "0.0.0.0:"+port {
@@ -254,7 +254,7 @@ func TestComposeServesWhatIsScraped(t *testing.T) {
 	for _, volume := range slices.Concat(compose.Services["prometheus"].Volumes, compose.Services["grafana"].Volumes) {
 		if source, _, _ := strings.Cut(volume, ":"); strings.HasPrefix(source, "./") {
 			_, err := os.Stat(source)
-			must(t, err)
+			testenv.Must(t, err)
 		}
 	}
 }

@@ -16,7 +16,7 @@ func TestAddingDoesNotAllocate(t *testing.T) {
 	p := open(t, testenv.Kafka(t), publisher.Options{})
 	r, batch := sample("pump-7", 1), p.NewBatch()
 	// The average is rounded down, so the few times that the batch grows do not count.
-	if allocations := testing.AllocsPerRun(10_000, func() { must(t, batch.Add(&r)) }); allocations > 0 {
+	if allocations := testing.AllocsPerRun(10_000, func() { testenv.Must(t, batch.Add(&r)) }); allocations > 0 {
 		t.Errorf("%g allocations a reading", allocations)
 	}
 }
@@ -31,7 +31,7 @@ func BenchmarkBatches(b *testing.B) {
 			sender := fleet.Sender{Fleet: fleet.New(fleet.Options{Devices: 50_000, Values: 4}), Publisher: p, Count: int64(b.N)}
 			b.ReportAllocs()
 			b.ResetTimer()
-			must(b, sender.Run(b.Context()))
+			testenv.Must(b, sender.Run(b.Context()))
 			if totals := sender.Totals(); totals.Acknowledged != int64(b.N) {
 				b.Fatalf("of %d readings: %+v", b.N, totals)
 			}

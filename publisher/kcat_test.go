@@ -23,13 +23,13 @@ func TestKcatReadsOurRecordsAndPlacesAsMurmur2Does(t *testing.T) {
 		command := exec.CommandContext(t.Context(), program, append([]string{"-b", strings.Join(cfg.Brokers, ","), "-t", cfg.Topic, "-q"}, args...)...)
 		command.Stdin = strings.NewReader(input)
 		output, err := command.Output()
-		must(t, err)
+		testenv.Must(t, err)
 		return string(output)
 	}
 	strategy := partitioner.Strategy{Kind: partitioner.Murmur2}
 	p := open(t, cfg, publisher.Options{Strategy: strategy})
 	r := reading.Reading{Device: "pump-7", Time: time.Unix(1_700_000_000, 0), Values: []reading.Value{reading.Float("bar", 2.5), reading.Bool("on", true)}}
-	must(t, p.Publish(t.Context(), r, r, r)) // enough to be compressed
+	testenv.Must(t, p.Publish(t.Context(), r, r, r)) // enough to be compressed
 	kcat("pump-7=theirs\n", "-P", "-K=", "-X", "partitioner=murmur2")
 
 	home := strategy.Place(cfg.Partitions).Home("pump-7")

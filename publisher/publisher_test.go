@@ -24,13 +24,6 @@ import (
 	"github.com/saltline/saltline/reading"
 )
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // open returns a publisher to a topic that saltline creates if it is missing.
 func open(t testing.TB, cfg config.Kafka, options publisher.Options) *publisher.Publisher {
 	t.Helper()
@@ -40,7 +33,7 @@ func open(t testing.TB, cfg config.Kafka, options publisher.Options) *publisher.
 		return err
 	}
 	p, err := publisher.New(t.Context(), options)
-	must(t, err)
+	testenv.Must(t, err)
 	t.Cleanup(func() { _ = p.Close(t.Context()) }) // With that context ended, it waits for nothing.
 	return p
 }
@@ -60,7 +53,7 @@ func repeat(device string, count int) []reading.Reading {
 func endOffsets(t testing.TB, client *kgo.Client, topic string) (ends []int64, total int64) {
 	t.Helper()
 	listed, err := kadm.NewClient(client).ListEndOffsets(t.Context(), topic)
-	must(t, errors.Join(err, listed.Error()))
+	testenv.Must(t, errors.Join(err, listed.Error()))
 	ends = make([]int64, len(listed[topic]))
 	for partition, end := range listed[topic] {
 		ends[partition] = end.Offset
@@ -75,7 +68,7 @@ func stored(t testing.TB, cfg config.Kafka) (records []*kgo.Record) {
 	client := testenv.KafkaClient(t, cfg, kgo.ConsumeTopics(cfg.Topic))
 	for _, total := endOffsets(t, client, cfg.Topic); int64(len(records)) < total; {
 		fetches := client.PollFetches(t.Context())
-		must(t, fetches.Err())
+		testenv.Must(t, fetches.Err())
 		records = append(records, fetches.Records()...)
 	}
 	return records
@@ -104,7 +97,7 @@ func TestRecordFormat(t *testing.T) {
 		Tags:   []reading.Tag{{Name: "site", Value: "north"}, {Name: "hall", Value: "2"}},
 	}
 	before := time.Now().Truncate(time.Millisecond)
-	must(t, p.Publish(t.Context(), r))
+	testenv.Must(t, p.Publish(t.Context(), r))
 
 	record := stored(t, cfg)[0]
 	want := []string{
@@ -171,12 +164,12 @@ func TestRefusedReadings(t *testing.T) {
 	}
 
 	batch := p.NewBatch()
-	must(t, batch.Add(new(sample("b", 1))))
+	testenv.Must(t, batch.Add(new(sample("b", 1))))
 	if err := batch.Add(&huge); err == nil || !strings.Contains(err.Error(), "publisher.max_record_bytes") {
 		t.Errorf("Add returned %v", err)
 	}
-	must(t, batch.Add(new(sample("b", 2))))
-	must(t, batch.Send(t.Context()))
+	testenv.Must(t, batch.Add(new(sample("b", 2))))
+	testenv.Must(t, batch.Send(t.Context()))
 	records := stored(t, cfg)
 	if len(records) != 2 || !strings.HasPrefix(string(records[1].Key), "b|") || !strings.HasSuffix(string(records[1].Value), `{"n":2}}`) {
 		t.Errorf("want just the two small readings of the batch, got %v", records)
@@ -190,8 +183,8 @@ func TestUnreadablePayloads(t *testing.T) {
 	batch := p.NewBatch()
 	batch.AddUnreadable("plant/7", []byte("\xff{"), "not JSON")
 	batch.AddUnreadable("plant/7", make([]byte, 2<<20), "too large")
-	must(t, batch.Send(t.Context()))
-	must(t, p.Publish(t.Context(), sample("plant/7", 1)))
+	testenv.Must(t, batch.Send(t.Context()))
+	testenv.Must(t, p.Publish(t.Context(), sample("plant/7", 1)))
 
 	records := stored(t, cfg)
 	want := []kgo.RecordHeader{{Key: reading.HeaderError, Value: []byte("not JSON")}, {Key: reading.HeaderSource, Value: []byte("plant/7")}}
@@ -225,19 +218,19 @@ func TestStartsOfflineAndNoticesWhenKafkaGoes(t *testing.T) {
 	t.Parallel()
 	broker, cfg := testenv.PrivateKafka(t)
 	p, err := publisher.New(t.Context(), publisher.Options{Brokers: cfg.Brokers, Topic: cfg.Topic, StartOffline: true})
-	must(t, err)
+	testenv.Must(t, err)
 	defer p.Close(t.Context())
 	if err := p.Publish(t.Context(), sample("a", 0)); !errors.Is(err, publisher.ErrUnavailable) {
 		t.Fatalf("with no topic: %v", err)
 	}
 
 	early := p.NewBatch()
-	must(t, early.Add(new(sample("a", 1))))
+	testenv.Must(t, early.Add(new(sample("a", 1))))
 	_, err = topic.Ensure(t.Context(), testenv.KafkaClient(t, cfg), kafka.ReadingsTopic(cfg))
-	must(t, err)
+	testenv.Must(t, err)
 	testenv.Eventually(t, p.Ready)
-	must(t, early.Send(t.Context()))
-	must(t, p.Publish(t.Context(), sample("a", 2)))
+	testenv.Must(t, early.Send(t.Context()))
+	testenv.Must(t, p.Publish(t.Context(), sample("a", 2)))
 	if records := stored(t, cfg); len(records) != 2 || records[0].Partition != records[1].Partition {
 		t.Errorf("want two records on one partition, got %v", records)
 	}
@@ -278,7 +271,7 @@ func TestOneCallerGivingUpFailsNoOther(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 	resume()
-	must(t, p.Publish(t.Context(), sample("a", 2)))
+	testenv.Must(t, p.Publish(t.Context(), sample("a", 2)))
 	if records := stored(t, cfg); len(records) != 2 {
 		t.Errorf("%d records were stored", len(records))
 	}
@@ -295,10 +288,10 @@ func TestFullBufferRefusesWholeBatches(t *testing.T) {
 		if errors.Is(err, publisher.ErrOverloaded) {
 			break
 		}
-		must(t, err)
+		testenv.Must(t, err)
 	}
 	resume()
-	must(t, p.Close(t.Context()))
+	testenv.Must(t, p.Close(t.Context()))
 	if records := stored(t, cfg); admitted < 2 || len(records) != 30*admitted {
 		t.Errorf("%d batches of 30 were admitted and %d records stored", admitted, len(records))
 	}
@@ -312,11 +305,11 @@ func TestAdmitWaitsForRoom(t *testing.T) {
 	p := open(t, testenv.Kafka(t), publisher.Options{MaxBufferedBytes: 1, Timeout: time.Minute})
 	batchOfOne := func() *publisher.Batch {
 		batch := p.NewBatch()
-		must(t, batch.Add(new(sample("a", 1))))
+		testenv.Must(t, batch.Add(new(sample("a", 1))))
 		return batch
 	}
 	first := batchOfOne()
-	must(t, first.Admit(t.Context()))
+	testenv.Must(t, first.Admit(t.Context()))
 	impatient, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
 	defer cancel()
 	if err := batchOfOne().Admit(impatient); !errors.Is(err, context.DeadlineExceeded) {
@@ -325,8 +318,8 @@ func TestAdmitWaitsForRoom(t *testing.T) {
 	go first.Discard()
 	for range 2 {
 		batch := batchOfOne()
-		must(t, batch.Admit(t.Context()))
-		must(t, batch.Send(t.Context()))
+		testenv.Must(t, batch.Admit(t.Context()))
+		testenv.Must(t, batch.Send(t.Context()))
 	}
 }
 
@@ -334,7 +327,7 @@ func sendAsync(t testing.TB, p *publisher.Publisher, readings []reading.Reading)
 	t.Helper()
 	batch := p.NewBatch()
 	for _, r := range readings {
-		must(t, batch.Add(&r))
+		testenv.Must(t, batch.Add(&r))
 	}
 	return batch.SendAsync(func(error) {})
 }
@@ -345,11 +338,11 @@ func TestSendOnJoinsTheCallersTransaction(t *testing.T) {
 	p := open(t, cfg, publisher.Options{})
 	client := testenv.KafkaClient(t, cfg, append(p.ProducerOptions(), kgo.TransactionalID(cfg.Topic))...)
 	for value, end := range []kgo.TransactionEndTry{kgo.TryAbort, kgo.TryCommit} {
-		must(t, client.BeginTransaction())
+		testenv.Must(t, client.BeginTransaction())
 		batch := p.NewBatch()
-		must(t, batch.Add(new(sample("a", value))))
-		must(t, batch.SendOn(t.Context(), client))
-		must(t, client.EndTransaction(t.Context(), end))
+		testenv.Must(t, batch.Add(new(sample("a", value))))
+		testenv.Must(t, batch.SendOn(t.Context(), client))
+		testenv.Must(t, client.EndTransaction(t.Context(), end))
 	}
 	reader := testenv.KafkaClient(t, cfg, kgo.ConsumeTopics(cfg.Topic), kgo.FetchIsolationLevel(kgo.ReadCommitted()))
 	if first := reader.PollRecords(t.Context(), 1).Records()[0]; !strings.HasSuffix(string(first.Value), `{"n":1}}`) {

@@ -46,7 +46,7 @@ func watch(t *testing.T, cfg config.Kafka, options publisher.Options) watched {
 // metrics returns the series by name, as in "salting_devices{auto}".
 func (w watched) metrics() map[string]float64 {
 	families, err := w.registry.Gather()
-	must(w.t, err)
+	testenv.Must(w.t, err)
 	series := make(map[string]float64)
 	for _, family := range families {
 		for _, metric := range family.GetMetric() {
@@ -77,7 +77,7 @@ func (w watched) reach(device string) (partitions int) {
 	w.t.Helper()
 	client := testenv.KafkaClient(w.t, w.cfg)
 	before, _ := endOffsets(w.t, client, w.cfg.Topic)
-	must(w.t, w.Publish(w.t.Context(), repeat(device, 200)...))
+	testenv.Must(w.t, w.Publish(w.t.Context(), repeat(device, 200)...))
 	after, _ := endOffsets(w.t, client, w.cfg.Topic)
 	for partition := range before {
 		if after[partition] > before[partition] {
@@ -89,7 +89,7 @@ func (w watched) reach(device string) (partitions int) {
 
 func change(t *testing.T, cfg config.Kafka, c control.Change) {
 	t.Helper()
-	must(t, kafka.ControlTopics(cfg).Append(t.Context(), testenv.KafkaClient(t, cfg), c))
+	testenv.Must(t, kafka.ControlTopics(cfg).Append(t.Context(), testenv.KafkaClient(t, cfg), c))
 }
 
 func TestADeviceThatIsHotOnOneGatewayIsSaltedOnAll(t *testing.T) {
@@ -127,7 +127,7 @@ func TestAnothersTopicIsOnlyRecommendedUntilAnOperatorSaysSo(t *testing.T) {
 	t.Parallel()
 	cfg := testenv.Kafka(t)
 	_, err := topic.Ensure(t.Context(), testenv.KafkaClient(t, cfg), topic.Spec{Name: cfg.Topic, Partitions: 4})
-	must(t, err)
+	testenv.Must(t, err)
 	p := watch(t, cfg, publisher.Options{})
 	p.until("salting_devices{recommended}", 1, repeat("boiler", 100)...)
 	if got := p.reach("boiler"); got != 1 {
@@ -161,9 +161,9 @@ func TestAddedPartitionsAreUsed(t *testing.T) {
 	cfg := testenv.Kafka(t)
 	cfg.Partitions = 4
 	p := watch(t, cfg, publisher.Options{})
-	must(t, p.Publish(t.Context(), sample("boiler", 0)))
+	testenv.Must(t, p.Publish(t.Context(), sample("boiler", 0)))
 	_, err := kadm.NewClient(testenv.KafkaClient(t, cfg)).UpdatePartitions(t.Context(), 8, cfg.Topic)
-	must(t, err)
+	testenv.Must(t, err)
 	p.until("salting_device_buckets{boiler}", 8, repeat("boiler", 100)...)
 	if got := p.reach("boiler"); got != 8 {
 		t.Errorf("it reaches %d partitions", got)
@@ -174,14 +174,14 @@ func TestATopicThatIsMadeAgainIsUsed(t *testing.T) {
 	t.Parallel()
 	cfg := testenv.Kafka(t)
 	p, client := watch(t, cfg, publisher.Options{}), testenv.KafkaClient(t, cfg)
-	must(t, p.Publish(t.Context(), sample("boiler", 0)))
+	testenv.Must(t, p.Publish(t.Context(), sample("boiler", 0)))
 	_, err := kadm.NewClient(client).DeleteTopic(t.Context(), cfg.Topic)
-	must(t, err)
+	testenv.Must(t, err)
 	testenv.Eventually(t, func() error { return expect(p.Ready() != nil, "still ready") })
 	_, err = topic.Ensure(t.Context(), client, topic.Spec{Name: cfg.Topic, Partitions: 2})
-	must(t, err)
+	testenv.Must(t, err)
 	testenv.Eventually(t, p.Ready)
-	must(t, p.Publish(t.Context(), sample("boiler", 1)))
+	testenv.Must(t, p.Publish(t.Context(), sample("boiler", 1)))
 	if records := stored(t, cfg); len(records) != 1 {
 		t.Errorf("it holds %d records", len(records))
 	}
@@ -224,7 +224,7 @@ func TestTheHeaviestDeviceIsShedWhileOthersAreServed(t *testing.T) {
 		t.Errorf("a batch that also carries the flood got %v", err)
 	}
 	for i := range 5 {
-		must(t, sendAsync(t, p.Publisher, repeat(fmt.Sprint("fan-", i), 100)))
+		testenv.Must(t, sendAsync(t, p.Publisher, repeat(fmt.Sprint("fan-", i), 100)))
 	}
 	if m := p.metrics(); m["publisher_readings_total{shed}"] != 301 || m["publisher_readings_total{overloaded}"] != 0 {
 		t.Errorf("got %v", m)

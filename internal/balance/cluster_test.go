@@ -23,13 +23,6 @@ import (
 	"github.com/saltline/saltline/salting"
 )
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // connect makes a topic of 4 partitions that is not saltline's own.
 func connect(t *testing.T) (*balance.Cluster, config.Config, *kgo.Client) {
 	t.Helper()
@@ -37,9 +30,9 @@ func connect(t *testing.T) (*balance.Cluster, config.Config, *kgo.Client) {
 	cfg.Kafka, cfg.Salting.MinRate = testenv.Kafka(t), 0
 	client := testenv.KafkaClient(t, cfg.Kafka, kgo.RecordPartitioner(kgo.ManualPartitioner()))
 	_, err := topic.Ensure(t.Context(), client, topic.Spec{Name: cfg.Kafka.Topic, Partitions: 4})
-	must(t, err)
+	testenv.Must(t, err)
 	cluster, err := balance.Connect(t.Context(), cfg)
-	must(t, err)
+	testenv.Must(t, err)
 	t.Cleanup(cluster.Close)
 	return cluster, cfg, client
 }
@@ -47,8 +40,8 @@ func connect(t *testing.T) (*balance.Cluster, config.Config, *kgo.Client) {
 func TestRulesAndHistory(t *testing.T) {
 	t.Parallel()
 	cluster, _, _ := connect(t)
-	must(t, cluster.Apply(t.Context(), "night shift", pin("b", 2), never("a"), never("c")))
-	must(t, cluster.Apply(t.Context(), "day shift", control.Change{Action: control.ActionAuto, Device: "c"}))
+	testenv.Must(t, cluster.Apply(t.Context(), "night shift", pin("b", 2), never("a"), never("c")))
+	testenv.Must(t, cluster.Apply(t.Context(), "day shift", control.Change{Action: control.ActionAuto, Device: "c"}))
 	expired := never("d")
 	expired.Expires = noon.AddDate(-10, 0, 0)
 	for _, bad := range []control.Change{pin("d", 5), pin("d", 1), never(""), never("a\nb"), expired, {Action: control.ActionCreated}} {
@@ -70,12 +63,12 @@ func TestRulesAndHistory(t *testing.T) {
 func TestJunkIsPassedOverAndANewerVersionIsRefused(t *testing.T) {
 	t.Parallel()
 	cluster, cfg, client := connect(t)
-	must(t, cluster.Apply(t.Context(), "ops", never("a")))
+	testenv.Must(t, cluster.Apply(t.Context(), "ops", never("a")))
 	for _, c := range []struct {
 		value string
 		want  error
 	}{{"junk", nil}, {`{"version":2}`, control.ErrNewerVersion}} {
-		must(t, client.ProduceSync(t.Context(), &kgo.Record{Topic: kafka.ControlTopics(cfg.Kafka).Rules().Name, Value: []byte(c.value)}).FirstErr())
+		testenv.Must(t, client.ProduceSync(t.Context(), &kgo.Record{Topic: kafka.ControlTopics(cfg.Kafka).Rules().Name, Value: []byte(c.value)}).FirstErr())
 		if _, err := cluster.Rules(t.Context()); !errors.Is(err, c.want) {
 			t.Errorf("after %s: got %v", c.value, err)
 		}
@@ -86,7 +79,7 @@ func TestLag(t *testing.T) {
 	t.Parallel()
 	cluster, cfg, client := connect(t)
 	for _, partition := range []int32{0, 0, 0, 1} {
-		must(t, client.ProduceSync(t.Context(), &kgo.Record{Topic: cfg.Kafka.Topic, Partition: partition}).FirstErr())
+		testenv.Must(t, client.ProduceSync(t.Context(), &kgo.Record{Topic: cfg.Kafka.Topic, Partition: partition}).FirstErr())
 	}
 	view, err := cluster.View(t.Context())
 	if err != nil || view.Partitions[0].Lag != nil || len(view.Warnings) > 0 {
@@ -94,9 +87,9 @@ func TestLag(t *testing.T) {
 	}
 	var offsets kadm.Offsets
 	offsets.AddOffset(cfg.Kafka.Topic, 0, 1, -1)
-	must(t, kadm.NewClient(client).CommitAllOffsets(t.Context(), cfg.Kafka.Group, offsets))
+	testenv.Must(t, kadm.NewClient(client).CommitAllOffsets(t.Context(), cfg.Kafka.Group, offsets))
 	view, err = cluster.View(t.Context())
-	must(t, err)
+	testenv.Must(t, err)
 	for partition, want := range []int64{2, 1, 0, 0} {
 		if got := view.Partitions[partition].Lag; got == nil || *got != want {
 			t.Errorf("partition %d: got %v, want %d", partition, got, want)
@@ -108,14 +101,14 @@ func TestViewAndPredictions(t *testing.T) {
 	t.Parallel()
 	cluster, cfg, _ := connect(t)
 	p, err := publish.Open(t.Context(), cfg, nil, slog.New(slog.DiscardHandler))
-	must(t, err)
+	testenv.Must(t, err)
 	const hot = "boiler\u202e"
 	sender := &fleet.Sender{Fleet: fleet.New(fleet.Options{Devices: 2000, Values: 1}), Publisher: p, Rate: 8000}
 	sender.Fleet.SetHot(hot, 0.5)
 	ctx, stop := context.WithCancel(t.Context())
 	ended := make(chan error)
 	go func() { ended <- sender.Run(ctx) }()
-	defer func() { stop(); must(t, errors.Join(<-ended, p.Close(t.Context()))) }()
+	defer func() { stop(); testenv.Must(t, errors.Join(<-ended, p.Close(t.Context()))) }()
 
 	var view balance.View
 	testenv.Eventually(t, func() (err error) {
@@ -137,7 +130,7 @@ func TestViewAndPredictions(t *testing.T) {
 	near("in auto mode with a never", view.Predict(auto, never(hot)).After, 2.5)
 
 	var text strings.Builder
-	must(t, view.Print(&text, 10, 3))
+	testenv.Must(t, view.Print(&text, 10, 3))
 	for _, want := range []string{"1 gateway,", `boiler\u202e`, "'saltline salt mode auto' would make it 1.0", "and 1 less busy"} {
 		if !strings.Contains(text.String(), want) {
 			t.Errorf("%q is not in\n%s", want, text.String())

@@ -11,6 +11,7 @@ import (
 
 	"github.com/saltline/saltline/internal/balance"
 	"github.com/saltline/saltline/internal/control"
+	"github.com/saltline/saltline/internal/testenv"
 )
 
 //go:embed testdata/list.v1.yaml
@@ -43,7 +44,7 @@ func TestListFixture(t *testing.T) {
 
 func TestAnEmptyListCanBeReadBack(t *testing.T) {
 	var written strings.Builder
-	must(t, balance.WriteList(&written, nil))
+	testenv.Must(t, balance.WriteList(&written, nil))
 	if rules, err := balance.ReadList(strings.NewReader(written.String())); err != nil || len(rules) > 0 {
 		t.Error(err, rules)
 	}

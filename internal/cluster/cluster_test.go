@@ -12,33 +12,26 @@ import (
 	"github.com/saltline/saltline/internal/testenv"
 )
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // The embedded engine cannot replicate, so the two replicas here hold plain tables.
 func TestAShardFailsOverToItsNextReplica(t *testing.T) {
 	t.Parallel()
 	servers, ctx := testenv.PrivateClickHouse(t, 2), t.Context()
 	for _, server := range servers.Servers {
 		alone, err := cluster.Open(server.Config())
-		must(t, err)
+		testenv.Must(t, err)
 		defer alone.Close()
 		_, err = schema.Migrate(ctx, alone, schema.ByDay)
-		must(t, err)
+		testenv.Must(t, err)
 	}
 	testenv.Redefine(t, servers.Servers[0], testenv.Shard{Weight: 1, Replicas: servers.Servers})
 	c, err := cluster.Open(servers.Config())
-	must(t, err)
+	testenv.Must(t, err)
 	defer c.Close()
 	if _, err := schema.Migrate(ctx, c, schema.ByDay); err == nil || !strings.Contains(err.Error(), "no other replica") {
 		t.Errorf("plain tables on a shard with replicas: got %v", err)
 	}
 	members, err := c.Members(ctx)
-	must(t, err)
+	testenv.Must(t, err)
 	shard := members[0]
 	if _, err := shard.Synced(ctx, "batches"); err == nil || !strings.Contains(err.Error(), shard.Replicas[1].Addr) {
 		t.Errorf("no replica can sync, but got %v", err)
@@ -47,16 +40,16 @@ func TestAShardFailsOverToItsNextReplica(t *testing.T) {
 		t.Error("no replica can sync, but a quorum was reported")
 	}
 
-	must(t, shard.Replicas[1].Exec(ctx, "CREATE TABLE saltline.probe (n UInt8, quorum String DEFAULT toString(getSetting('insert_quorum'))) ENGINE = Memory"))
+	testenv.Must(t, shard.Replicas[1].Exec(ctx, "CREATE TABLE saltline.probe (n UInt8, quorum String DEFAULT toString(getSetting('insert_quorum'))) ENGINE = Memory"))
 	servers.Servers[0].Kill()
 	insert := ch.Query{Body: "INSERT INTO saltline.probe (n) VALUES", Input: proto.Input{{Name: "n", Data: proto.ColUInt8{1}}}}
 	if err := shard.Insert(ctx, insert); err == nil || !strings.Contains(err.Error(), shard.Replicas[0].Addr) {
 		t.Errorf("an insert into the replica that is down: got %v", err)
 	}
-	must(t, shard.Insert(ctx, insert))
-	must(t, shard.Write(ctx, "INSERT INTO saltline.probe (n) SELECT 2"))
+	testenv.Must(t, shard.Insert(ctx, insert))
+	testenv.Must(t, shard.Write(ctx, "INSERT INTO saltline.probe (n) SELECT 2"))
 	quorums, err := shard.Replicas[1].Strings(ctx, "SELECT quorum FROM saltline.probe")
-	if must(t, err); strings.Join(quorums, " ") != "auto auto" {
+	if testenv.Must(t, err); strings.Join(quorums, " ") != "auto auto" {
 		t.Errorf("the second replica got inserts with the quorums %q", quorums)
 	}
 }
@@ -66,11 +59,11 @@ func TestACopyOfAShardIsRefused(t *testing.T) {
 	servers, ctx := testenv.PrivateClickHouse(t, 2), t.Context()
 	for _, server := range servers.Servers {
 		conn := testenv.ClickHouseConn(t, server.Config())
-		must(t, conn.Exec(ctx, "CREATE DATABASE saltline"))
-		must(t, conn.Exec(ctx, "CREATE VIEW saltline.shard_identity AS SELECT toUInt32(7) AS id"))
+		testenv.Must(t, conn.Exec(ctx, "CREATE DATABASE saltline"))
+		testenv.Must(t, conn.Exec(ctx, "CREATE VIEW saltline.shard_identity AS SELECT toUInt32(7) AS id"))
 	}
 	c, err := cluster.Open(servers.Config())
-	must(t, err)
+	testenv.Must(t, err)
 	defer c.Close()
 	if _, err := schema.Migrate(ctx, c, schema.ByDay); err == nil || !strings.Contains(err.Error(), "a copy of the other") {
 		t.Errorf("got %v", err)

@@ -61,7 +61,7 @@ func openTab(t *testing.T, url string) tab {
 
 func (p tab) do(steps ...chromedp.Action[chromedp.Void]) {
 	p.t.Helper()
-	must(p.t, chromedp.Do(p.ctx, steps...))
+	testenv.Must(p.t, chromedp.Do(p.ctx, steps...))
 }
 
 func (p tab) click(selector string) {
@@ -95,14 +95,14 @@ func produce(t *testing.T, cfg config.Config, values ...string) {
 	t.Helper()
 	client := testenv.KafkaClient(t, cfg.Kafka, kgo.DefaultProduceTopic(cfg.Kafka.Topic))
 	for _, value := range values {
-		must(t, client.ProduceSync(t.Context(), kgo.StringRecord(value)).FirstErr())
+		testenv.Must(t, client.ProduceSync(t.Context(), kgo.StringRecord(value)).FirstErr())
 	}
 }
 
 // heat sends readings until the test ends, half of them from the hot device, in two series.
 func heat(t *testing.T, cfg config.Config, hot string) {
 	p, err := publish.Open(t.Context(), cfg, prometheus.NewRegistry(), quiet())
-	must(t, err)
+	testenv.Must(t, err)
 	background(t, func(ctx context.Context) error {
 		for ticks := time.Tick(100 * time.Millisecond); ctx.Err() == nil; <-ticks {
 			var readings []reading.Reading

@@ -22,13 +22,6 @@ import (
 
 const pin = `{"action":"pin","device":"pump","buckets":2}`
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func quiet() *slog.Logger { return slog.New(slog.DiscardHandler) }
 
 // background runs a service until the test ends or stop is called.
@@ -55,16 +48,16 @@ func prepared(t *testing.T) (config.Config, *ingest.Service) {
 	cfg := testenv.Config(t)
 	cfg.Console.Listen, cfg.Kafka.Partitions = "127.0.0.1:0", 8
 	member, err := ingest.New(cfg, prometheus.NewRegistry(), quiet())
-	must(t, err)
+	testenv.Must(t, err)
 	t.Cleanup(func() { _ = member.Close() })
-	must(t, member.Prepare(t.Context()))
+	testenv.Must(t, member.Prepare(t.Context()))
 	return cfg, member
 }
 
 // serve returns the address of a running console, on loopback whatever it listens on.
 func serve(t *testing.T, cfg config.Config) (url string, stop func()) {
 	c, err := console.Open(t.Context(), cfg, prometheus.NewRegistry(), quiet())
-	must(t, err)
+	testenv.Must(t, err)
 	return "http://127.0.0.1" + c.URL()[strings.LastIndex(c.URL(), ":"):], background(t, c.Run)
 }
 
@@ -76,16 +69,16 @@ func call(t *testing.T, url, body string, headers ...string) (*http.Response, st
 		method = http.MethodPost
 	}
 	request, err := http.NewRequestWithContext(t.Context(), method, url, strings.NewReader(body))
-	must(t, err)
+	testenv.Must(t, err)
 	for i := 0; i < len(headers); i += 2 {
 		request.Header.Set(headers[i], headers[i+1])
 	}
 	request.Host = request.Header.Get("Host")
 	response, err := http.DefaultClient.Do(request)
-	must(t, err)
+	testenv.Must(t, err)
 	defer response.Body.Close()
 	text, err := io.ReadAll(response.Body)
-	must(t, err)
+	testenv.Must(t, err)
 	return response, string(text)
 }
 
@@ -101,20 +94,20 @@ func guardedRoutes() map[string]string {
 func issue(t *testing.T, cfg config.Config, scope access.Scope) (secret string) {
 	t.Helper()
 	tokens, err := access.Open(t.Context(), cfg, quiet())
-	must(t, err)
+	testenv.Must(t, err)
 	defer tokens.Close()
 	issued, err := tokens.Create(t.Context(), access.Token{Scope: scope, Name: "night " + string(scope)})
-	must(t, err)
+	testenv.Must(t, err)
 	return issued[0].Secret.Reveal()
 }
 
 func rules(t *testing.T, cfg config.Config) []control.Change {
 	t.Helper()
 	cluster, err := balance.Connect(t.Context(), cfg)
-	must(t, err)
+	testenv.Must(t, err)
 	defer cluster.Close()
 	rules, err := cluster.Rules(t.Context())
-	must(t, err)
+	testenv.Must(t, err)
 	return rules
 }
 

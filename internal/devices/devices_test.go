@@ -14,13 +14,6 @@ import (
 	"github.com/saltline/saltline/reading"
 )
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func read(text, idColumn string) ([]devices.Device, error) {
 	return devices.Read(input.FromBytes([]byte(text)), idColumn, reading.DefaultRules())
 }
@@ -63,14 +56,14 @@ func TestBadFilesGiveNoDevices(t *testing.T) {
 func TestEveryShardGetsTheLastImport(t *testing.T) {
 	servers := testenv.PrivateClickHouse(t, 2)
 	c, err := cluster.Open(servers.Config())
-	must(t, err)
+	testenv.Must(t, err)
 	defer c.Close()
 	_, err = schema.Migrate(t.Context(), c, schema.ByDay)
-	must(t, err)
+	testenv.Must(t, err)
 	members, err := c.Members(t.Context())
-	must(t, err)
+	testenv.Must(t, err)
 	// An earlier import, from a machine whose clock was ahead.
-	must(t, members[1].Write(t.Context(), "INSERT INTO "+c.Database+".devices_local (device, site, updated) VALUES ('a', 'stale', now() + 86400)"))
+	testenv.Must(t, members[1].Write(t.Context(), "INSERT INTO "+c.Database+".devices_local (device, site, updated) VALUES ('a', 'stale', now() + 86400)"))
 
 	for _, step := range []struct {
 		file string
@@ -84,12 +77,12 @@ func TestEveryShardGetsTheLastImport(t *testing.T) {
 		{"device,site\na,back\n", false, "a back {}; c west {}"},
 	} {
 		list, err := read(step.file, "")
-		must(t, err)
+		testenv.Must(t, err)
 		shards, err := devices.Store(t.Context(), c, list, step.only)
-		must(t, err)
+		testenv.Must(t, err)
 		for _, member := range members {
 			rows, err := member.Replicas[0].Strings(t.Context(), "SELECT concat(device, ' ', site, ' ', toString(attributes)) FROM "+c.Database+".devices ORDER BY device")
-			must(t, err)
+			testenv.Must(t, err)
 			if got := strings.Join(rows, "; "); got != step.want || shards != 2 {
 				t.Errorf("after %q to %d shards, %s has %q, want %q", step.file, shards, member.Addr, got, step.want)
 			}

@@ -21,7 +21,7 @@ func TestARestartKeepsRecordsAndOffsets(t *testing.T) {
 	cfg.Partitions = 1
 	start := func() (*embedded.Broker, *kgo.Client) {
 		broker, err := embedded.StartBroker(t.Context(), options)
-		must(t, err)
+		testenv.Must(t, err)
 		t.Cleanup(broker.Close)
 		cfg.Brokers = broker.ListenAddrs()
 		return broker, testenv.KafkaClient(t, cfg, kgo.DefaultProduceTopic(cfg.Topic))
@@ -29,30 +29,30 @@ func TestARestartKeepsRecordsAndOffsets(t *testing.T) {
 
 	broker, client := start()
 	_, err := topic.Ensure(t.Context(), client, kafka.ReadingsTopic(cfg))
-	must(t, err)
+	testenv.Must(t, err)
 	for range 2 {
-		must(t, client.ProduceSync(t.Context(), kgo.StringRecord("x")).FirstErr())
+		testenv.Must(t, client.ProduceSync(t.Context(), kgo.StringRecord("x")).FirstErr())
 	}
 	var commit kadm.Offsets
 	commit.AddOffset(cfg.Topic, 0, 2, -1)
-	must(t, kadm.NewClient(client).CommitAllOffsets(t.Context(), cfg.Group, commit))
+	testenv.Must(t, kadm.NewClient(client).CommitAllOffsets(t.Context(), cfg.Group, commit))
 	broker.Close()
 
 	_, client = start()
 	admin := kadm.NewClient(client)
 	committed, err := admin.FetchOffsets(t.Context(), cfg.Group)
-	must(t, err)
+	testenv.Must(t, err)
 	if at := committed[cfg.Topic][0].At; at != 2 {
 		t.Errorf("the committed offset is %d", at)
 	}
 	ends, err := admin.ListEndOffsets(t.Context(), cfg.Topic)
-	must(t, err)
+	testenv.Must(t, err)
 	if end := ends[cfg.Topic][0].Offset; end != 2 {
 		t.Errorf("the log ends at %d", end)
 	}
 
 	described, err := admin.DescribeBrokerConfigs(t.Context(), 0)
-	must(t, err)
+	testenv.Must(t, err)
 	var minutes int
 	for _, entry := range described[0].Configs {
 		if entry.Key == "offsets.retention.minutes" {

@@ -16,17 +16,10 @@ import (
 	"github.com/saltline/saltline/internal/testenv"
 )
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func expectNumber(t *testing.T, conn driver.Conn, query string, want uint64) {
 	t.Helper()
 	var got uint64
-	must(t, conn.QueryRow(t.Context(), query).Scan(&got))
+	testenv.Must(t, conn.QueryRow(t.Context(), query).Scan(&got))
 	if got != want {
 		t.Errorf("%s = %d, want %d", query, got, want)
 	}
@@ -35,31 +28,31 @@ func expectNumber(t *testing.T, conn driver.Conn, query string, want uint64) {
 func TestRowsSurviveAKillAndMoreShards(t *testing.T) {
 	t.Parallel()
 	engine, err := embedded.Engine(t.Context(), io.Discard)
-	must(t, err)
+	testenv.Must(t, err)
 	options := embedded.ClickHouseOptions{Engine: engine, Dir: t.TempDir() + "/a & <b>", Shards: 1, Passwords: embedded.NewPasswords()}
 	single, err := embedded.StartClickHouse(t.Context(), options)
-	must(t, err)
+	testenv.Must(t, err)
 	defer single.Close()
 	conn := testenv.ClickHouseConn(t, single.Config())
-	must(t, conn.Exec(t.Context(), "CREATE DATABASE d"))
-	must(t, conn.Exec(t.Context(), "CREATE TABLE d.t ENGINE = MergeTree ORDER BY number AS SELECT number FROM numbers(100)"))
+	testenv.Must(t, conn.Exec(t.Context(), "CREATE DATABASE d"))
+	testenv.Must(t, conn.Exec(t.Context(), "CREATE TABLE d.t ENGINE = MergeTree ORDER BY number AS SELECT number FROM numbers(100)"))
 
 	single.Servers[0].Kill()
 	if conn.Ping(t.Context()) == nil {
 		t.Fatal("a killed server answered")
 	}
-	must(t, single.Servers[0].Start(t.Context()))
+	testenv.Must(t, single.Servers[0].Start(t.Context()))
 	expectNumber(t, conn, "SELECT count() FROM d.t", 100)
 	single.Close()
 
 	options.Shards = 2
 	grown, err := embedded.StartClickHouse(t.Context(), options)
-	must(t, err)
+	testenv.Must(t, err)
 	defer grown.Close()
 	second := testenv.ClickHouseConn(t, grown.Servers[1].Config())
-	must(t, second.Exec(t.Context(), "CREATE DATABASE d"))
-	must(t, second.Exec(t.Context(), "CREATE TABLE d.t ENGINE = MergeTree ORDER BY number AS SELECT number FROM numbers(11)"))
-	must(t, second.Exec(t.Context(), "CREATE TABLE d.everything AS d.t ENGINE = Distributed(saltline, d, t)"))
+	testenv.Must(t, second.Exec(t.Context(), "CREATE DATABASE d"))
+	testenv.Must(t, second.Exec(t.Context(), "CREATE TABLE d.t ENGINE = MergeTree ORDER BY number AS SELECT number FROM numbers(11)"))
+	testenv.Must(t, second.Exec(t.Context(), "CREATE TABLE d.everything AS d.t ENGINE = Distributed(saltline, d, t)"))
 	expectNumber(t, second, "SELECT count() FROM d.everything", 111)
 
 	analyst := grown.AnalystConfig()
@@ -71,7 +64,7 @@ func TestUsers(t *testing.T) {
 	t.Parallel()
 	cluster := testenv.PrivateClickHouse(t, 1)
 	writer := testenv.ClickHouseConn(t, cluster.Config())
-	must(t, writer.Exec(t.Context(), "CREATE TABLE t ENGINE = MergeTree ORDER BY number AS SELECT number FROM numbers(3)"))
+	testenv.Must(t, writer.Exec(t.Context(), "CREATE TABLE t ENGINE = MergeTree ORDER BY number AS SELECT number FROM numbers(3)"))
 
 	analyst := testenv.ClickHouseConn(t, cluster.AnalystConfig())
 	expectNumber(t, analyst, "SELECT count() FROM t SETTINGS max_execution_time = 5", 3)
@@ -126,9 +119,9 @@ func TestBadClientsDoNotStopTheServer(t *testing.T) {
 			t.Fatalf("got %v", err)
 		}
 		browser, err := net.Dial("tcp", cluster.Servers[0].Addr())
-		must(t, err)
+		testenv.Must(t, err)
 		_, err = io.WriteString(browser, "GET / HTTP/1.1\r\n\r\n")
-		must(t, errors.Join(err, browser.(*net.TCPConn).SetLinger(0), browser.Close()))
+		testenv.Must(t, errors.Join(err, browser.(*net.TCPConn).SetLinger(0), browser.Close()))
 		expectNumber(t, testenv.ClickHouseConn(t, cluster.Config()), "SELECT count() FROM numbers(3) WHERE NOT sleep(0.02)", 3)
 	}
 }

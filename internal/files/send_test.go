@@ -25,17 +25,10 @@ import (
 	"github.com/saltline/saltline/reading"
 )
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func write(t *testing.T, name, text string) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), name)
-	must(t, os.WriteFile(path, []byte(text), 0o600))
+	testenv.Must(t, os.WriteFile(path, []byte(text), 0o600))
 	return path
 }
 
@@ -76,7 +69,7 @@ func stored(t *testing.T, cluster config.Kafka) (values []string) {
 	client := testenv.KafkaClient(t, cluster, kgo.ConsumeTopics(cluster.Topic))
 	for total := countStored(t, client, cluster.Topic); len(values) < total; {
 		fetches := client.PollFetches(t.Context())
-		must(t, fetches.Err())
+		testenv.Must(t, fetches.Err())
 		fetches.EachRecord(func(record *kgo.Record) { values = append(values, string(record.Value)) })
 	}
 	slices.Sort(values)
@@ -92,9 +85,9 @@ func expectEachOnce(t *testing.T, cluster config.Kafka, count int) {
 		r       reading.Reading
 	)
 	for _, value := range stored(t, cluster) {
-		must(t, decoder.Decode([]byte(value), &r))
+		testenv.Must(t, decoder.Decode([]byte(value), &r))
 		n, err := strconv.Atoi(r.Values[0].Text)
-		must(t, err)
+		testenv.Must(t, err)
 		times[n]++
 	}
 	if n := slices.IndexFunc(times, func(count int) bool { return count != 1 }); n >= 0 {
@@ -244,11 +237,11 @@ func TestRowsFromASlowPipeAreNotHeldBack(t *testing.T) {
 	cluster := testenv.Kafka(t)
 	command := testenv.Command(t, "producer", "send", settings(t, cluster))
 	stdin, err := command.StdinPipe()
-	must(t, err)
+	testenv.Must(t, err)
 	send, client := testenv.StartCommand(t, command), testenv.KafkaClient(t, cluster)
 	for n := range 2 {
 		_, err := io.WriteString(stdin, numbered("m,device=d%d n=%d 1710410400\n", n, n+1))
-		must(t, err)
+		testenv.Must(t, err)
 		testenv.Eventually(t, func() error {
 			if countStored(t, client, cluster.Topic) <= n {
 				return errors.New("the row has not been sent")

@@ -30,7 +30,7 @@ func eachBridge(t *testing.T, test func(t *testing.T, cfg config.Config, plain s
 		_, securePort, _ := net.SplitHostPort(bridge.Broker)
 		// Started as root, Mosquitto would become a user that cannot read the key.
 		file := filepath.Join(t.TempDir(), "mosquitto.conf")
-		must(t, os.WriteFile(file, fmt.Appendf(nil, "user root\nallow_anonymous true\nlistener %s 127.0.0.1\nlistener %s 127.0.0.1\ncertfile %s\nkeyfile %s\n",
+		testenv.Must(t, os.WriteFile(file, fmt.Appendf(nil, "user root\nallow_anonymous true\nlistener %s 127.0.0.1\nlistener %s 127.0.0.1\ncertfile %s\nkeyfile %s\n",
 			plainPort, securePort, files.CertFile, files.KeyFile), 0o600))
 		testenv.StartCommand(t, exec.CommandContext(t.Context(), program, "-c", file)).WaitFor("running")
 		test(t, cfg, plain)

@@ -58,7 +58,7 @@ func startWith(t testing.TB, cfg config.Config) *running {
 	g := &running{t: t, registry: prometheus.NewRegistry(), client: &http.Client{Transport: &http.Transport{}}}
 	var err error
 	g.Gateway, err = Open(t.Context(), cfg, g.registry, slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelError})))
-	must(t, err)
+	testenv.Must(t, err)
 	g.url = g.URL()
 	ctx, cancel := context.WithCancel(t.Context())
 	done := make(chan error)
@@ -72,13 +72,6 @@ func startWith(t testing.TB, cfg config.Config) *running {
 	})
 	t.Cleanup(g.stop)
 	return g
-}
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 type answer struct {
@@ -96,15 +89,15 @@ func (g *running) post(path, body string, headers ...string) answer {
 func (g *running) request(method, path string, body io.Reader, headers ...string) answer {
 	g.t.Helper()
 	request, err := http.NewRequestWithContext(g.t.Context(), method, g.url+path, body)
-	must(g.t, err)
+	testenv.Must(g.t, err)
 	for pair := range slices.Chunk(headers, 2) {
 		request.Header.Set(pair[0], pair[1])
 	}
 	response, err := g.client.Do(request)
-	must(g.t, err)
+	testenv.Must(g.t, err)
 	defer response.Body.Close()
 	text, err := io.ReadAll(response.Body)
-	must(g.t, err)
+	testenv.Must(g.t, err)
 	return answer{response.StatusCode, response.Header, string(text)}
 }
 
@@ -128,7 +121,7 @@ func (g *running) records() []*kgo.Record {
 	client := testenv.KafkaClient(g.t, g.cfg.Kafka, kgo.ConsumeTopics(g.cfg.Kafka.Topic))
 	defer client.Close()
 	ends, err := kadm.NewClient(client).ListEndOffsets(g.t.Context(), g.cfg.Kafka.Topic)
-	must(g.t, err)
+	testenv.Must(g.t, err)
 	total := 0
 	ends.Each(func(end kadm.ListedOffset) { total += int(end.Offset) })
 	var records []*kgo.Record
@@ -146,7 +139,7 @@ func (g *running) stored() []string {
 		line := "dead: " + string(record.Value)
 		if len(record.Headers) == 0 {
 			var r reading.Reading
-			must(g.t, new(reading.Decoder).Decode(record.Value, &r))
+			testenv.Must(g.t, new(reading.Decoder).Decode(record.Value, &r))
 			line = r.Device
 			for _, v := range r.Values {
 				line += " " + v.Name + "=" + v.Text
@@ -179,7 +172,7 @@ func (g *running) awaitMetric(series string, value int) {
 func (g *running) token(token access.Token) string {
 	g.t.Helper()
 	issued, err := g.tokens.Create(g.t.Context(), token)
-	must(g.t, err)
+	testenv.Must(g.t, err)
 	return issued[0].Secret.Reveal()
 }
 
@@ -198,7 +191,7 @@ func absentKafka(t *testing.T) config.Kafka {
 
 func startKafka(t *testing.T, kafka config.Kafka) *embedded.Broker {
 	broker, err := embedded.StartBroker(t.Context(), embedded.BrokerOptions{Port: int(netip.MustParseAddrPort(kafka.Brokers[0]).Port())})
-	must(t, err)
+	testenv.Must(t, err)
 	t.Cleanup(broker.Close)
 	return broker
 }

@@ -62,7 +62,7 @@ func TestBadReadingsAreListedAndTheRestStored(t *testing.T) {
 	var got struct {
 		Errors []struct{ Position, Line int }
 	}
-	must(t, json.Unmarshal([]byte(a.body), &got))
+	testenv.Must(t, json.Unmarshal([]byte(a.body), &got))
 	if diff := cmp.Diff([]struct{ Position, Line int }{{2, 3}, {3, 4}, {4, 5}, {5, 6}}, got.Errors); diff != "" {
 		t.Error(diff)
 	}
@@ -143,10 +143,10 @@ func TestLimitsNameTheirSetting(t *testing.T) {
 // stall sends the start of a request, and then nothing.
 func stall(t *testing.T, g *running, length, sent int) net.Conn {
 	conn, err := new(net.Dialer).DialContext(t.Context(), "tcp", g.listener.Addr().String())
-	must(t, err)
+	testenv.Must(t, err)
 	t.Cleanup(func() { _ = conn.Close() })
 	_, err = fmt.Fprintf(conn, "POST %s HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n%s", readings, length, strings.Repeat(" ", sent))
-	must(t, err)
+	testenv.Must(t, err)
 	return conn
 }
 
@@ -159,7 +159,7 @@ func TestStalledUploadsHoldOnlyTheirShare(t *testing.T) {
 	g.awaitMetric("saltline_gateway_body_bytes", 100_000)
 	g.expect(g.post(readings, large), 503, "gateway.body_memory")
 	g.expect(g.post(readings, one), 200)
-	must(t, hog.Close())
+	testenv.Must(t, hog.Close())
 	g.awaitMetric("saltline_gateway_body_bytes", 0)
 }
 
@@ -183,7 +183,7 @@ func TestConnectionLimit(t *testing.T) {
 	first := stall(t, g, 100, 0)
 	g.awaitMetric("saltline_gateway_connections", 1)
 	g.expect(g.post(readings, one), 503, "gateway.max_connections")
-	must(t, first.Close())
+	testenv.Must(t, first.Close())
 	g.awaitMetric("saltline_gateway_connections", 0)
 	g.expect(g.post(readings, one), 200)
 }
@@ -200,7 +200,7 @@ func TestWebPagesCannotWrite(t *testing.T) {
 func TestTokensOverTLS(t *testing.T) {
 	files, trust := certificate(t)
 	clientTLS, err := trust.Client()
-	must(t, err)
+	testenv.Must(t, err)
 	g := start(t, func(cfg *config.Config) { cfg.Access.Mode, cfg.Gateway.TLS = config.AccessToken, files })
 	g.client.Transport = &http.Transport{TLSClientConfig: clientTLS}
 	device, reader := g.token(access.Token{Scope: access.Write, Device: "a"}), g.token(access.Token{Scope: access.Read})
@@ -217,7 +217,7 @@ func TestTokensOverTLS(t *testing.T) {
 	g.expect(g.request("GET", "/metrics", nil, as(device)...), 403)
 	g.expect(g.request("GET", "/metrics", nil, as(reader)...), 200)
 	g.expect(g.request("GET", "/healthz", nil), 200)
-	must(t, g.tokens.Revoke(t.Context(), access.IDOf(device)))
+	testenv.Must(t, g.tokens.Revoke(t.Context(), access.IDOf(device)))
 	g.expect(g.post(readings, one, as(device)...), 401, "revoked")
 	g.expectStored("a m.v=4", "a v=5")
 }

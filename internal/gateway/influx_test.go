@@ -14,6 +14,7 @@ import (
 
 	"github.com/saltline/saltline/internal/access"
 	"github.com/saltline/saltline/internal/config"
+	"github.com/saltline/saltline/internal/testenv"
 )
 
 func TestInfluxClient(t *testing.T) {
@@ -23,7 +24,7 @@ func TestInfluxClient(t *testing.T) {
 		map[string]any{"c": 71.5, "starts": 12, "mode": `"eco"`, "on": true}, time.Unix(1790000000, 0))
 	for _, precision := range []time.Duration{time.Nanosecond, time.Microsecond, time.Millisecond, time.Second} {
 		client := influxdb.NewClientWithOptions(g.URL(), secret, influxdb.DefaultOptions().SetPrecision(precision).SetUseGZip(precision == time.Second))
-		must(t, client.WriteAPIBlocking("org", "bucket").WritePoint(t.Context(), point))
+		testenv.Must(t, client.WriteAPIBlocking("org", "bucket").WritePoint(t.Context(), point))
 		client.Close()
 	}
 	const want = `{"device":"edge 3","ts":1790000000000000000,"values":{"hot water.c":71.5,"hot water.mode":"\"eco\"","hot water.on":true,"hot water.starts":12},"tags":{"loop":"a,b"}}`
@@ -40,7 +41,7 @@ func TestInfluxClient(t *testing.T) {
 	_, pingErr := client.Ping(t.Context())
 	_, healthErr := client.Health(t.Context())
 	_, readyErr := client.Ready(t.Context())
-	must(t, errors.Join(pingErr, healthErr, readyErr))
+	testenv.Must(t, errors.Join(pingErr, healthErr, readyErr))
 	err := client.WriteAPIBlocking("org", "bucket").WritePoint(t.Context(), point)
 	if refusal, ok := errors.AsType[*influxhttp.Error](err); !ok || refusal.StatusCode != http.StatusUnauthorized || refusal.Code != "unauthorized" {
 		t.Errorf("with a wrong token: %v", err)

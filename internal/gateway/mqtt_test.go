@@ -47,7 +47,7 @@ func packet(first byte, parts ...[]byte) []byte {
 func dial(t *testing.T, g *running, version byte, id, password string) (*device, []byte) {
 	t.Helper()
 	conn, err := new(net.Dialer).DialContext(t.Context(), "tcp", g.MQTTAddr())
-	must(t, err)
+	testenv.Must(t, err)
 	t.Cleanup(func() { _ = conn.Close() })
 	d := &device{conn, t, version, bufio.NewReader(conn)}
 	const userAndPassword, sessionExpiry = 0xc0, 0x11
@@ -72,21 +72,21 @@ const qos1, qos2, dup = 0x02, 0x04, 0x08
 func (d *device) send(packets ...[]byte) {
 	d.t.Helper()
 	_, err := d.Write(slices.Concat(packets...))
-	must(d.t, err)
+	testenv.Must(d.t, err)
 }
 
 // read returns the next packet, or 0 once the connection is closed.
 func (d *device) read() (first byte, body []byte) {
-	must(d.t, d.SetReadDeadline(time.Now().Add(time.Minute)))
+	testenv.Must(d.t, d.SetReadDeadline(time.Now().Add(time.Minute)))
 	first, err := d.in.ReadByte()
 	if err != nil {
 		return 0, nil
 	}
 	length, err := binary.ReadUvarint(d.in)
-	must(d.t, err)
+	testenv.Must(d.t, err)
 	body = make([]byte, length)
 	_, err = io.ReadFull(d.in, body)
-	must(d.t, err)
+	testenv.Must(d.t, err)
 	return first, body
 }
 
@@ -220,7 +220,7 @@ func TestADeviceIsKeptToItself(t *testing.T) {
 		d.send(d.publish(qos1, 2, "fleet", `{"v":2}`), packet(0xc0))
 		d.expect(0x40, 0, 2)
 		d.expect(0xd0)
-		must(t, g.tokens.Revoke(t.Context(), access.IDOf(secret)))
+		testenv.Must(t, g.tokens.Revoke(t.Context(), access.IDOf(secret)))
 		d.expectClosed("revoked")
 		g.expectStored("a v=2")
 	})
@@ -312,8 +312,8 @@ func TestMessagesWithoutATimeKeepTheirOrder(t *testing.T) {
 	d.expect(0x40, 0, 2)
 	var on, off reading.Reading
 	records := g.records()
-	must(t, new(reading.Decoder).Decode(records[0].Value, &on))
-	must(t, new(reading.Decoder).Decode(records[1].Value, &off))
+	testenv.Must(t, new(reading.Decoder).Decode(records[0].Value, &on))
+	testenv.Must(t, new(reading.Decoder).Decode(records[1].Value, &off))
 	if !off.Time.After(on.Time) {
 		t.Errorf("%s is not later than %s", records[1].Value, records[0].Value)
 	}

@@ -51,7 +51,7 @@ func TestArrivalTimeStampsTheRecordAndAReadingWithoutTime(t *testing.T) {
 	arrived := func(t time.Time) bool { return !t.Before(before) && !t.After(after) }
 	for i, record := range g.records() {
 		var r reading.Reading
-		must(t, new(reading.Decoder).Decode(record.Value, &r))
+		testenv.Must(t, new(reading.Decoder).Decode(record.Value, &r))
 		// Kafka's retention follows the record's timestamp, so a backfill must not carry its own.
 		if !arrived(record.Timestamp) || i == 0 && !arrived(r.Time) || i == 1 && !r.Time.Equal(backfill) {
 			t.Errorf("record %d is stamped %s and reads %s", i, record.Timestamp, r.Time)

@@ -19,8 +19,8 @@ func expectRoundTrip(t *testing.T, cfg config.Kafka) {
 	t.Helper()
 	client := testenv.KafkaClient(t, cfg, kgo.DefaultProduceTopic(cfg.Topic), kgo.ConsumeTopics(cfg.Topic))
 	_, err := topic.Ensure(t.Context(), client, kafka.ReadingsTopic(cfg))
-	must(t, err)
-	must(t, client.ProduceSync(t.Context(), kgo.StringRecord("hello")).FirstErr())
+	testenv.Must(t, err)
+	testenv.Must(t, client.ProduceSync(t.Context(), kgo.StringRecord("hello")).FirstErr())
 	client.ForceMetadataRefresh()
 	if records := client.PollFetches(t.Context()).Records(); len(records) != 1 || string(records[0].Value) != "hello" {
 		t.Errorf("read back %v", records)

@@ -18,13 +18,6 @@ import (
 	"github.com/saltline/saltline/internal/topic"
 )
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func TestConcurrentStartsCreateOneTopic(t *testing.T) {
 	t.Parallel()
 	cfg := testenv.Kafka(t)
@@ -53,7 +46,7 @@ func TestConcurrentStartsCreateOneTopic(t *testing.T) {
 
 	cfg.Partitions = 4
 	later, err := topic.Ensure(t.Context(), testenv.KafkaClient(t, cfg), kafka.ReadingsTopic(cfg))
-	must(t, err)
+	testenv.Must(t, err)
 	for _, id := range ids {
 		if want := (topic.Info{ID: id, Partitions: 16}); later != want || id == [16]byte{} {
 			t.Errorf("a later start got %+v, want %+v", later, want)
@@ -66,13 +59,13 @@ func TestConcurrentStartsCreateOneTopic(t *testing.T) {
 func ensureAndDescribe(t *testing.T, client *kgo.Client, cfg config.Kafka) (safety string, leader int) {
 	t.Helper()
 	_, err := topic.Ensure(t.Context(), client, kafka.ReadingsTopic(cfg))
-	must(t, err)
+	testenv.Must(t, err)
 	admin := kadm.NewClient(client)
 	testenv.Eventually(t, func() error {
 		topics, err := admin.ListTopics(t.Context(), cfg.Topic)
-		must(t, err)
+		testenv.Must(t, err)
 		described, err := admin.DescribeTopicConfigs(t.Context(), cfg.Topic)
-		must(t, err)
+		testenv.Must(t, err)
 		values := map[string]string{}
 		for _, entry := range described[0].Configs {
 			values[entry.Key] = entry.MaybeValue()
@@ -127,7 +120,7 @@ func TestApacheTopicOutlivesItsLeader(t *testing.T) {
 	for want, fault := range []func(int){func(int) {}, cluster.Kill, cluster.Restart} {
 		fault(leader)
 		record, err := client.ProduceSync(t.Context(), kgo.StringRecord("x")).First()
-		must(t, err)
+		testenv.Must(t, err)
 		if record.Offset != int64(want) {
 			t.Errorf("record %d has offset %d", want, record.Offset)
 		}

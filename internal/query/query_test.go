@@ -21,13 +21,6 @@ import (
 	"github.com/saltline/saltline/internal/testenv"
 )
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // store is a migrated database and a reader of it.
 type store struct {
 	*query.Reader
@@ -41,12 +34,12 @@ func limits() config.Query { return config.Query{Timeout: time.Minute, Memory: 1
 func newStore(t *testing.T, cfg config.ClickHouse) store {
 	t.Helper()
 	c, err := cluster.Open(cfg)
-	must(t, err)
+	testenv.Must(t, err)
 	t.Cleanup(func() { _ = c.Close() })
 	_, err = schema.Migrate(t.Context(), c, schema.ByDay)
-	must(t, err)
+	testenv.Must(t, err)
 	layout, err := c.Current(t.Context())
-	must(t, err)
+	testenv.Must(t, err)
 	return store{query.NewReader(c, limits()), t, c, layout}
 }
 
@@ -58,7 +51,7 @@ func (s store) insertAt(slot shardmap.Slot, device, rows string) {
 	if !strings.HasPrefix(rows, "SELECT") {
 		rows = "SELECT * FROM values('m String, ts String, v Nullable(Float64), text String, tags String', " + rows + ")"
 	}
-	must(s.t, s.layout.Shard(s.layout.Owners[slot]).Write(s.t.Context(),
+	testenv.Must(s.t, s.layout.Shard(s.layout.Owners[slot]).Write(s.t.Context(),
 		"INSERT INTO "+s.cluster.Database+".readings_local (device, slot, metric, ts, value, text, tags) SELECT ?, ?, * FROM ("+rows+")", device, uint16(slot)))
 }
 
@@ -67,7 +60,7 @@ func (s store) lines(request query.Request) []string {
 	s.t.Helper()
 	var out strings.Builder
 	_, err := query.Print(&out, query.CSV, s.Pages(s.t.Context(), request))
-	must(s.t, err)
+	testenv.Must(s.t, err)
 	return strings.Split(strings.TrimSuffix(out.String(), "\n"), "\n")[1:]
 }
 
@@ -82,8 +75,8 @@ func checkAnswers(s store) {
 	s.insertAt(0, "Meter", `('volts', '2026-03-01 10:10:00', 230, '', '{"phase":"a"}'), ('volts', '2026-03-01 10:30:00', 110, '', '{"phase":"b"}')`)
 	s.insertAt(1023, "Meter", `('volts', '2026-03-01 10:20:00', 232, '', '{"phase":"a"}'), ('volts', '2026-03-01 10:05:00', 112, '', '{"phase":"b"}')`)
 	for _, shard := range s.layout.Shards {
-		must(s.t, shard.Write(s.t.Context(), "INSERT INTO "+s.cluster.Database+".salted_devices VALUES ('Meter')"))
-		must(s.t, shard.Write(s.t.Context(), "INSERT INTO "+s.cluster.Database+".devices_local (device, name, site, attributes) VALUES "+
+		testenv.Must(s.t, shard.Write(s.t.Context(), "INSERT INTO "+s.cluster.Database+".salted_devices VALUES ('Meter')"))
+		testenv.Must(s.t, shard.Write(s.t.Context(), "INSERT INTO "+s.cluster.Database+".devices_local (device, name, site, attributes) VALUES "+
 			"('pump', 'Well pump', 'Östra', {'model':'p2'}), ('spare', '', 'depot', {})"))
 	}
 	const a, b = `"{""phase"":""a""}"`, `"{""phase"":""b""}"`
@@ -141,7 +134,7 @@ func TestPagesNeitherDropNorRepeatRowsOfEqualTimes(t *testing.T) {
 	var got []string
 	request.Limit = 7
 	for page, err := range s.Pages(t.Context(), request) {
-		must(t, err)
+		testenv.Must(t, err)
 		if len(got) == 21 {
 			// Late arrivals with the same times, which sort both before and after the cursor.
 			s.insert("d", fmt.Sprintf(rows, 100))
@@ -159,7 +152,7 @@ func TestLongTextsEndAPageEarly(t *testing.T) {
 	s.insert("d", `SELECT 'log', now64(9), NULL, repeat(toString(number), 500000), '' FROM numbers(8)`)
 	var sizes []int
 	for page, err := range s.Pages(t.Context(), query.Request{Kind: query.Series, Device: "d"}) {
-		must(t, err)
+		testenv.Must(t, err)
 		sizes = append(sizes, len(page.Rows))
 	}
 	if !slices.Equal(sizes, []int{5, 3}) {
@@ -171,14 +164,14 @@ func TestNamesAreOnlyEverText(t *testing.T) {
 	s := newStore(t, testenv.ClickHouse(t))
 	names := []string{`' OR 1=1 --`, `back\`, `\N`, "tab\tand\nline", `{device:String}`, `?$1@a`, `%s`, "NULL", "<script>", "设备"}
 	batch, err := s.layout.Shards[0].Conn.PrepareBatch(t.Context(), "INSERT INTO "+s.cluster.Database+".readings_local (device, metric, ts, value)")
-	must(t, err)
+	testenv.Must(t, err)
 	for _, name := range names {
-		must(t, errors.Join(batch.Append(name, name, time.Now(), 1.0), batch.Append(name, "other", time.Now(), 2.0)))
+		testenv.Must(t, errors.Join(batch.Append(name, name, time.Now(), 1.0), batch.Append(name, "other", time.Now(), 2.0)))
 	}
-	must(t, batch.Send())
+	testenv.Must(t, batch.Send())
 	for _, name := range names {
 		page, err := s.Page(t.Context(), query.Request{Kind: query.Series, Device: name, Metric: name})
-		must(t, err)
+		testenv.Must(t, err)
 		if len(page.Rows) != 1 || page.Rows[0].(*query.Value).Metric != name {
 			t.Errorf("device %q has the rows %s", name, page.CSV(false))
 		}
@@ -186,9 +179,9 @@ func TestNamesAreOnlyEverText(t *testing.T) {
 	// Each name is a cursor in turn.
 	var out strings.Builder
 	_, err = query.Print(&out, query.JSON, s.Pages(t.Context(), query.Request{Kind: query.Devices, Limit: 1}))
-	must(t, err)
+	testenv.Must(t, err)
 	var listed []query.Device
-	must(t, json.Unmarshal([]byte(out.String()), &listed))
+	testenv.Must(t, json.Unmarshal([]byte(out.String()), &listed))
 	if !slices.EqualFunc(listed, slices.Sorted(slices.Values(names)), func(d query.Device, name string) bool { return d.Device == name }) {
 		t.Errorf("listed %s", &out)
 	}
@@ -208,7 +201,7 @@ func TestCSVKeepsTextFromBeingAFormula(t *testing.T) {
 func TestABusyDevice(t *testing.T) {
 	s := newStore(t, testenv.ClickHouse(t))
 	s.insert("d", `SELECT 'm', addMilliseconds(toDateTime64('2026-03-01', 9, 'UTC'), number), number, '', '' FROM numbers(500000)`)
-	must(t, s.cluster.Conn().Exec(t.Context(), "OPTIMIZE TABLE "+s.cluster.Database+".readings_local FINAL"))
+	testenv.Must(t, s.cluster.Conn().Exec(t.Context(), "OPTIMIZE TABLE "+s.cluster.Database+".readings_local FINAL"))
 	for name, request := range map[string]query.Request{
 		"a page of values": {Kind: query.Series, From: "2026-01-01", Limit: 10},
 		"hourly steps":     {Kind: query.Series, From: "2026-01-01", Step: "1h"},
@@ -236,7 +229,7 @@ func TestBadRequests(t *testing.T) {
 	s := newStore(t, testenv.ClickHouse(t))
 	s.insert("d", `SELECT 'm', now64(9), number, '', '' FROM numbers(2)`)
 	first, err := s.Page(t.Context(), query.Request{Kind: query.Series, Device: "d", Limit: 1})
-	must(t, err)
+	testenv.Must(t, err)
 	for want, request := range map[string]query.Request{
 		"name a device":      {},
 		"from: \"1y\"":       {Device: "d", From: "1y"},

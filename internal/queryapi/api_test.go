@@ -28,13 +28,6 @@ import (
 
 const storedRows = 2*query.MaxRows + 500
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 type fixture struct {
 	*API
 	*httptest.Server
@@ -47,13 +40,13 @@ func newFixture(t *testing.T) fixture {
 	t.Helper()
 	cfg, log, mux := testenv.Config(t), slog.New(slog.DiscardHandler), http.NewServeMux()
 	c, err := cluster.Open(cfg.ClickHouse)
-	must(t, err)
+	testenv.Must(t, err)
 	t.Cleanup(func() { _ = c.Close() })
 	_, err = schema.Migrate(t.Context(), c, schema.ByDay)
-	must(t, err)
-	must(t, c.Conn().Exec(t.Context(), "INSERT INTO "+c.Database+".readings_local (device, metric, ts, value) SELECT 'd', 'm', now64(9), number FROM numbers(?)", storedRows))
+	testenv.Must(t, err)
+	testenv.Must(t, c.Conn().Exec(t.Context(), "INSERT INTO "+c.Database+".readings_local (device, metric, ts, value) SELECT 'd', 'm', now64(9), number FROM numbers(?)", storedRows))
 	tokens, err := access.Follow(t.Context(), cfg, log)
-	must(t, err)
+	testenv.Must(t, err)
 	t.Cleanup(tokens.Close)
 	server := httptest.NewServer(mux)
 	t.Cleanup(server.Close)
@@ -65,10 +58,10 @@ func newFixture(t *testing.T) fixture {
 func (f fixture) get(target string) (*http.Response, string) {
 	f.t.Helper()
 	response, err := f.Client().Get(f.URL + target)
-	must(f.t, err)
+	testenv.Must(f.t, err)
 	defer response.Body.Close()
 	body, err := io.ReadAll(response.Body)
-	must(f.t, err)
+	testenv.Must(f.t, err)
 	return response, string(body)
 }
 
@@ -81,7 +74,7 @@ func TestLinksLeadThroughEveryRowOnce(t *testing.T) {
 			Rows []query.Value
 			Next string
 		}
-		must(t, json.Unmarshal([]byte(body), &page))
+		testenv.Must(t, json.Unmarshal([]byte(body), &page))
 		for _, row := range page.Rows {
 			seen[*row.Value]++
 		}
@@ -143,7 +136,7 @@ func TestThousandsOfReadersOfARelativeTimeShareQueries(t *testing.T) {
 	}
 	readers.Wait()
 	var sample dto.Metric
-	must(t, f.metrics.seconds.Write(&sample))
+	testenv.Must(t, f.metrics.seconds.Write(&sample))
 	if queries, seconds := sample.GetHistogram().GetSampleCount(), time.Since(start).Seconds(); float64(queries) > seconds+1 {
 		t.Errorf("%d queries in %.1f s", queries, seconds)
 	}
@@ -178,7 +171,7 @@ func TestRefusals(t *testing.T) {
 	}
 	expect("/v1/metrics", http.StatusTooManyRequests, "query.concurrency")
 	<-f.running
-	must(t, f.cluster.Conn().Exec(t.Context(), "DROP DATABASE "+f.cluster.Database))
+	testenv.Must(t, f.cluster.Conn().Exec(t.Context(), "DROP DATABASE "+f.cluster.Database))
 	expect("/v1/devices", http.StatusServiceUnavailable, "ingest migrate")
 }
 
@@ -197,7 +190,7 @@ func TestSpecificationIsInStep(t *testing.T) {
 			}
 		}
 	}
-	must(t, yaml.Unmarshal(specification, &spec))
+	testenv.Must(t, yaml.Unmarshal(specification, &spec))
 	if len(spec.Paths) != len(routes()) {
 		t.Errorf("%d paths are described, and %d served", len(spec.Paths), len(routes()))
 	}
@@ -215,9 +208,9 @@ func TestSpecificationIsInStep(t *testing.T) {
 	}
 	for name, row := range map[string]query.Row{"Value": &query.Value{}, "Step": &query.Step{}, "Metric": &query.Metric{}, "Device": &query.Device{}} {
 		encoded, err := json.Marshal(row)
-		must(t, err)
+		testenv.Must(t, err)
 		var members map[string]json.RawMessage
-		must(t, json.Unmarshal(encoded, &members))
+		testenv.Must(t, json.Unmarshal(encoded, &members))
 		sent, described := slices.Sorted(maps.Keys(members)), spec.Components.Schemas[name]
 		if !slices.Equal(sent, slices.Sorted(maps.Keys(described.Properties))) || !slices.Equal(sent, slices.Sorted(slices.Values(described.Required))) {
 			t.Errorf("a %s has %q, and is described with %q", name, sent, described.Required)

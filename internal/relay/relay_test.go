@@ -27,13 +27,6 @@ import (
 	"github.com/saltline/saltline/reading"
 )
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // bench is a source topic, and a reader of what relays have committed from it.
 type bench struct {
 	t        *testing.T
@@ -52,7 +45,7 @@ func newBench(t *testing.T, cluster config.Kafka) *bench {
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.FetchMaxWait(100*time.Millisecond))
 	for _, name := range []string{cluster.Topic, b.cfg.Relay.Topics[0]} {
 		_, err := topic.Ensure(t.Context(), b.client, topic.Spec{Name: name, Partitions: cluster.Partitions})
-		must(t, err)
+		testenv.Must(t, err)
 	}
 	b.client.AddConsumeTopics(cluster.Topic)
 	return b
@@ -74,7 +67,7 @@ func (b *bench) start() *testenv.Process {
 
 func (b *bench) produce(records ...*kgo.Record) {
 	b.t.Helper()
-	must(b.t, b.client.ProduceSync(b.t.Context(), records...).FirstErr())
+	testenv.Must(b.t, b.client.ProduceSync(b.t.Context(), records...).FirstErr())
 }
 
 // feed adds messages that are numbered on from the last.
@@ -113,9 +106,9 @@ func (b *bench) expectEachOnce() {
 	times := make([]int, b.fed)
 	for _, record := range b.received {
 		var r reading.Reading
-		must(b.t, new(reading.Decoder).Decode(record.Value, &r))
+		testenv.Must(b.t, new(reading.Decoder).Decode(record.Value, &r))
 		n, err := strconv.Atoi(r.Values[0].Text)
-		must(b.t, err)
+		testenv.Must(b.t, err)
 		times[n]++
 	}
 	if n := slices.IndexFunc(times, func(count int) bool { return count != 1 }); n >= 0 {
@@ -128,7 +121,7 @@ func (b *bench) inTransaction() bool {
 	admin := kadm.NewClient(b.client)
 	ends, err := admin.ListEndOffsets(b.t.Context(), b.cfg.Kafka.Topic)
 	stable, stableErr := admin.ListCommittedOffsets(b.t.Context(), b.cfg.Kafka.Topic)
-	must(b.t, errors.Join(err, stableErr))
+	testenv.Must(b.t, errors.Join(err, stableErr))
 	open := false
 	ends.Each(func(end kadm.ListedOffset) {
 		decided, _ := stable.Lookup(end.Topic, end.Partition)
@@ -183,9 +176,9 @@ func TestRecordsBecomeReadingsOrDeadLetters(t *testing.T) {
 	}
 	b.produce(&kgo.Record{Value: []byte(`{"device":"too-early","n":0}`), Timestamp: start.Add(-time.Minute)})
 	aborter := testenv.KafkaClient(t, b.cfg.Kafka, kgo.TransactionalID(b.cfg.Kafka.Topic), kgo.DefaultProduceTopic(b.cfg.Relay.Topics[0]))
-	must(t, aborter.BeginTransaction())
-	must(t, aborter.ProduceSync(t.Context(), record("aborted", `{"n":0}`, "")).FirstErr())
-	must(t, aborter.EndTransaction(t.Context(), kgo.TryAbort))
+	testenv.Must(t, aborter.BeginTransaction())
+	testenv.Must(t, aborter.ProduceSync(t.Context(), record("aborted", `{"n":0}`, "")).FirstErr())
+	testenv.Must(t, aborter.EndTransaction(t.Context(), kgo.TryAbort))
 	b.produce(
 		record("", "", ""),
 		record("a", `{"n":null}`, ""),
@@ -355,10 +348,10 @@ func TestLostOrResetOffsetsWaitForTheOperator(t *testing.T) {
 
 	b.feed(100)
 	starts, err := admin.ListStartOffsets(t.Context(), b.cfg.Relay.Topics...)
-	must(t, errors.Join(err, admin.CommitAllOffsets(t.Context(), group, starts.Offsets())))
+	testenv.Must(t, errors.Join(err, admin.CommitAllOffsets(t.Context(), group, starts.Offsets())))
 	run(cli.ExitConfig, "was set back to 0")
 	_, err = admin.DeleteGroup(t.Context(), group)
-	must(t, err)
+	testenv.Must(t, err)
 	run(cli.ExitConfig, "has expired or was deleted")
 	run(cli.ExitOK, "", "resume", "--from", "stored")
 	relay = b.start()

@@ -22,11 +22,11 @@ func TestAHotDeviceLeavesNoShardHot(t *testing.T) {
 	testenv.Long(t)
 	s, ctx := spreadSite(t, 4), t.Context()
 	sink, err := ingest.Sink(s.cfg, nil, slog.New(slog.DiscardHandler))
-	must(t, err)
+	testenv.Must(t, err)
 	defer sink.Close()
-	must(t, sink.Migrate(ctx))
+	testenv.Must(t, sink.Migrate(ctx))
 	epoch, err := sink.Epoch(ctx)
-	must(t, err)
+	testenv.Must(t, err)
 
 	const batches, perBatch = 100, 1000
 	var id consumers.BatchID
@@ -47,8 +47,8 @@ func TestAHotDeviceLeavesNoShardHot(t *testing.T) {
 			builder.Add(records)
 			id = consumers.NewBatchID(time.Time{}, id, consumers.Topic{}, 0, epoch)
 			sealed, err := builder.Seal(ctx, id)
-			must(t, err)
-			must(t, sealed.Store(ctx, consumers.Intent{Batch: id, Terms: sealed.Terms()}, time.Now()))
+			testenv.Must(t, err)
+			testenv.Must(t, sealed.Store(ctx, consumers.Intent{Batch: id, Terms: sealed.Terms()}, time.Now()))
 		}
 		var rows []uint64
 		for i, shard := range s.status().Shards {
@@ -65,7 +65,7 @@ func TestRebalancingFollowsTheWeights(t *testing.T) {
 	testenv.Long(t)
 	t.Parallel()
 	s := spreadSite(t, 2)
-	must(t, s.send(2000))
+	testenv.Must(t, s.send(2000))
 	stopIngest := s.startIngest(s.cfg)
 	s.awaitStored()
 	stopIngest()
@@ -77,8 +77,8 @@ func TestRebalancingFollowsTheWeights(t *testing.T) {
 
 	// The order of the shards does not matter.
 	testenv.Redefine(t, s.servers[1], weighted[1], weighted[0])
-	must(t, s.mover(nil).Start(t.Context(), rebalance))
+	testenv.Must(t, s.mover(nil).Start(t.Context(), rebalance))
 	s.expectSlots(256, 768)
 	s.expectExact()
-	must(t, checkFirst(s.open(s.servers[1].Config()), 2000))
+	testenv.Must(t, checkFirst(s.open(s.servers[1].Config()), 2000))
 }

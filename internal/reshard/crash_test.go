@@ -69,7 +69,7 @@ func momentOf(move reshard.Move) string {
 // underLoad runs a move from one shard to two while readings come in and queries are repeated.
 func (s *site) underLoad(queriesMayFail bool, move func()) {
 	s.t.Helper()
-	must(s.t, s.send(5000))
+	testenv.Must(s.t, s.send(5000))
 	stopWatching, stopLoad := s.watch(queriesMayFail), s.startLoad()
 	move()
 	stopLoad()
@@ -81,7 +81,7 @@ func (s *site) underLoad(queriesMayFail bool, move func()) {
 // strikeAtEachMoment carries out the move, and calls strike the first time that it reaches each moment.
 func (s *site) strikeAtEachMoment(strike func()) {
 	struck := map[string]bool{}
-	must(s.t, s.mover(func(move reshard.Move) {
+	testenv.Must(s.t, s.mover(func(move reshard.Move) {
 		if moment := momentOf(move); !struck[moment] && move.Step != reshard.Done {
 			struck[moment] = true
 			strike()
@@ -104,7 +104,7 @@ func TestKillingTheMoverAtEachStep(t *testing.T) {
 	s.startIngest(s.cfg)
 	file := testenv.ConfigFile(t, s.cfg)
 	self, err := os.Executable()
-	must(t, err)
+	testenv.Must(t, err)
 	s.underLoad(false, func() {
 		for _, moment := range moments() {
 			command := exec.Command(self, moment)
@@ -113,7 +113,7 @@ func TestKillingTheMoverAtEachStep(t *testing.T) {
 				t.Fatalf("at %q: %s", moment, mover.Output())
 			}
 		}
-		must(t, s.mover(nil).Resume(t.Context()))
+		testenv.Must(t, s.mover(nil).Resume(t.Context()))
 	})
 }
 
@@ -126,7 +126,7 @@ func TestKillingAShardAtEachStep(t *testing.T) {
 			s.underLoad(true, func() {
 				s.strikeAtEachMoment(func() {
 					s.servers[victim].Kill()
-					must(t, s.servers[victim].Start(t.Context()))
+					testenv.Must(t, s.servers[victim].Start(t.Context()))
 				})
 			})
 		})
@@ -152,16 +152,16 @@ func TestAMoveOutlastsAShardThatIsAway(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, 2)
 	stopIngest := s.startIngest(s.cfg)
-	must(t, s.send(2000))
+	testenv.Must(t, s.send(2000))
 	s.awaitStored()
 	stopIngest()
 	target, killed := s.servers[1], false
-	must(t, s.mover(func(move reshard.Move) {
+	testenv.Must(t, s.mover(func(move reshard.Move) {
 		if !killed && momentOf(move) == "within copy" {
 			killed = true
 			target.Kill()
 		} else if strings.HasPrefix(move.Note, "trying again") && strings.Contains(move.Note, target.Addr()) {
-			must(t, target.Start(t.Context()))
+			testenv.Must(t, target.Start(t.Context()))
 		}
 	}).Start(t.Context(), reshard.Request{Kind: reshard.Add}))
 	s.expectSlots(512, 512)
@@ -180,9 +180,9 @@ func TestCancellingAMoveWhoseTargetIsLostForGood(t *testing.T) {
 	})
 	s.servers[1].Kill()
 	stopLoad()
-	must(t, s.send(100))
+	testenv.Must(t, s.send(100))
 	testenv.Redefine(t, s.servers[0], testenv.Shard{Weight: 1, Replicas: s.servers[:1]})
-	must(t, s.mover(nil).Cancel(t.Context()))
+	testenv.Must(t, s.mover(nil).Cancel(t.Context()))
 	s.expectSlots(1024)
 	s.expectExact()
 	stopIngest()
@@ -197,7 +197,7 @@ func TestIngestOutlastsAShardThatIsDown(t *testing.T) {
 	s := spreadSite(t, 2)
 	member := s.startMember(testenv.ConfigFile(t, s.cfg))
 	stopLoad := s.repeat(50*time.Millisecond, func() error { return s.send(perTick) })
-	must(t, s.send(1000))
+	testenv.Must(t, s.send(1000))
 	s.awaitStored()
 
 	s.servers[1].Kill()
@@ -211,7 +211,7 @@ func TestIngestOutlastsAShardThatIsDown(t *testing.T) {
 	if t.Logf("ingest held %d MB early in the outage, and %d MB at its end", early, late); late > early+32 {
 		t.Error("its memory grew")
 	}
-	must(t, s.servers[1].Start(t.Context()))
+	testenv.Must(t, s.servers[1].Start(t.Context()))
 	stopLoad()
 	s.expectExact()
 	t.Logf("%d readings are stored once each", s.sent.Load())
@@ -220,8 +220,8 @@ func TestIngestOutlastsAShardThatIsDown(t *testing.T) {
 func residentMegabytes(t *testing.T, process *testenv.Process) int {
 	t.Helper()
 	out, err := exec.Command(testenv.Program(t, "ps"), "-o", "rss=", "-p", strconv.Itoa(process.Pid())).Output()
-	must(t, err)
+	testenv.Must(t, err)
 	kilobytes, err := strconv.Atoi(strings.TrimSpace(string(out)))
-	must(t, err)
+	testenv.Must(t, err)
 	return kilobytes / 1000
 }

@@ -21,7 +21,7 @@ func expectError(t *testing.T, err error, want string) {
 
 func (s *site) number(server int, query string) (n uint64) {
 	s.t.Helper()
-	must(s.t, s.open(s.servers[server].Config()).Conn().QueryRow(s.t.Context(), query).Scan(&n))
+	testenv.Must(s.t, s.open(s.servers[server].Config()).Conn().QueryRow(s.t.Context(), query).Scan(&n))
 	return n
 }
 
@@ -31,18 +31,18 @@ func TestOneServerGrowsToFive(t *testing.T) {
 	alone := s.cfg
 	alone.ClickHouse = s.servers[0].Config()
 	stopIngest := s.startIngest(alone)
-	must(t, s.send(2*devices))
+	testenv.Must(t, s.send(2*devices))
 	s.awaitStored()
 	stopIngest()
-	must(t, s.cluster.Conn().Exec(ctx, "INSERT INTO saltline.devices_local (device, site) VALUES ('hot', 'north')"))
+	testenv.Must(t, s.cluster.Conn().Exec(ctx, "INSERT INTO saltline.devices_local (device, site) VALUES ('hot', 'north')"))
 
 	toFour := reshard.Request{Kind: reshard.Add, Shards: []string{"2", s.servers[2].Addr(), "4"}}
 	plan, err := s.mover(nil).Plan(ctx, toFour)
-	must(t, err)
+	testenv.Must(t, err)
 	if tables := s.number(1, "SELECT count() FROM system.tables WHERE database = 'saltline'"); plan.Slots != 768 || plan.AllRows != 2*devices || tables > 0 {
 		t.Errorf("the dry run would move %d slots of %d rows, and made %d tables", plan.Slots, plan.AllRows, tables)
 	}
-	must(t, s.mover(nil).Start(ctx, toFour)) // With no ingest running.
+	testenv.Must(t, s.mover(nil).Start(ctx, toFour)) // With no ingest running.
 	s.expectSlots(256, 256, 256, 256, 0)
 	s.expectExact()
 
@@ -52,10 +52,10 @@ func TestOneServerGrowsToFive(t *testing.T) {
 	mover := s.mover(func(move reshard.Move) {
 		copied = move.RowsCopied
 		if move.Step == reshard.Switch { // A member that starts now must leave the views alone.
-			must(t, s.service(s.cfg).Prepare(ctx))
+			testenv.Must(t, s.service(s.cfg).Prepare(ctx))
 		}
 	})
-	must(t, mover.Start(ctx, reshard.Request{Kind: reshard.Add}))
+	testenv.Must(t, mover.Start(ctx, reshard.Request{Kind: reshard.Add}))
 	stopLoad()
 	stopWatching()
 	s.expectSlots(204, 204, 204, 204, 204)
@@ -80,23 +80,23 @@ func TestDrainingTheServerOfTheDSN(t *testing.T) {
 	t.Parallel()
 	s, ctx := spreadSite(t, 2), t.Context()
 	s.startIngest(s.cfg)
-	must(t, s.send(2000))
+	testenv.Must(t, s.send(2000))
 	s.awaitStored()
 
 	// A reader that keeps its route past the move must get an error, and not what is left on the old owner.
 	router := schema.NewRouter(s.cluster)
 	before, err := router.Device(ctx, "d1")
-	must(t, err)
+	testenv.Must(t, err)
 	slow := make(chan error, 1)
 	mover := s.mover(func(move reshard.Move) {
 		switch {
 		case move.Step == reshard.Switch:
 			s.startSlowQuery(slow)
 		case strings.Contains(move.Note, "1 query"):
-			must(t, s.cluster.Conn().Exec(ctx, "KILL QUERY WHERE query_id = 'slow' ASYNC"))
+			testenv.Must(t, s.cluster.Conn().Exec(ctx, "KILL QUERY WHERE query_id = 'slow' ASYNC"))
 		}
 	})
-	must(t, mover.Start(ctx, reshard.Request{Kind: reshard.Drain, Shards: []string{"1"}}))
+	testenv.Must(t, mover.Start(ctx, reshard.Request{Kind: reshard.Drain, Shards: []string{"1"}}))
 	select {
 	case err := <-slow:
 		expectError(t, err, "cancelled")
@@ -107,11 +107,11 @@ func TestDrainingTheServerOfTheDSN(t *testing.T) {
 	s.expectSlots(0, 1024)
 	s.expectExact()
 	expectError(t, s.mover(nil).Start(ctx, reshard.Request{Kind: reshard.Drain, Shards: []string{"2"}}), "no shard would be left")
-	must(t, s.mover(nil).Start(ctx, reshard.Request{Kind: reshard.Rebalance}))
+	testenv.Must(t, s.mover(nil).Start(ctx, reshard.Request{Kind: reshard.Rebalance}))
 	s.expectSlots(0, 1024)
 
 	s.servers[0].Kill()
-	must(t, s.send(1000))
+	testenv.Must(t, s.send(1000))
 	testenv.Eventually(t, func() error {
 		if rows := s.number(1, "SELECT count() FROM saltline.readings_local"); rows != 3000 {
 			return fmt.Errorf("with the drained server gone, %d rows are stored", rows)
@@ -138,14 +138,14 @@ func TestAQueryThatOutlastsTheDeleteKeepsItsRows(t *testing.T) {
 	s, ctx := newSite(t, 2), t.Context()
 	add := reshard.Request{Kind: reshard.Add}
 	const rows = 3_000_000
-	must(t, s.cluster.Conn().Exec(ctx, `INSERT INTO saltline.readings_local (device, ts, value, slot, batch)
+	testenv.Must(t, s.cluster.Conn().Exec(ctx, `INSERT INTO saltline.readings_local (device, ts, value, slot, batch)
 		SELECT toString(intDiv(number, 3000)), '2026-01-01', number, intDiv(number, 3000), 1 FROM numbers(?)`, rows))
 	// The mover cannot see that this view reads readings. Until the test reads on, the server holds most rows back.
-	must(t, s.cluster.Conn().Exec(ctx, "CREATE VIEW saltline.mine AS SELECT value, repeat('x', 30) FROM saltline.readings"))
+	testenv.Must(t, s.cluster.Conn().Exec(ctx, "CREATE VIEW saltline.mine AS SELECT value, repeat('x', 30) FROM saltline.readings"))
 	result, err := s.cluster.Conn().Query(withQueryID(ctx, "mine"), "SELECT value FROM saltline.mine SETTINGS max_threads = 1, max_block_size = 8192")
-	must(t, err)
+	testenv.Must(t, err)
 	defer result.Close()
-	must(t, s.mover(nil).Start(ctx, add))
+	testenv.Must(t, s.mover(nil).Start(ctx, add))
 	if read := s.number(0, "SELECT max(read_rows) FROM system.processes WHERE query_id = 'mine'"); read == 0 || read >= rows {
 		t.Fatalf("the query had read %d rows when the move ended, so it shows nothing", read)
 	}
@@ -153,7 +153,7 @@ func TestAQueryThatOutlastsTheDeleteKeepsItsRows(t *testing.T) {
 	for result.Next() {
 		got++
 	}
-	if must(t, result.Err()); got != rows {
+	if testenv.Must(t, result.Err()); got != rows {
 		t.Errorf("got %d rows, want %d", got, rows)
 	}
 }
@@ -162,7 +162,7 @@ func TestCancelAndRefusals(t *testing.T) {
 	t.Parallel()
 	s, ctx := newSite(t, 2), t.Context()
 	stopIngest := s.startIngest(s.cfg)
-	must(t, s.send(2000))
+	testenv.Must(t, s.send(2000))
 	s.awaitStored()
 	stopIngest()
 	add, idle := reshard.Request{Kind: reshard.Add}, s.mover(nil)
@@ -190,17 +190,17 @@ func TestCancelAndRefusals(t *testing.T) {
 		return true
 	})
 	expectError(t, idle.Start(ctx, reshard.Request{Kind: reshard.Rebalance}), "saltline shards cancel")
-	must(t, idle.Cancel(ctx))
+	testenv.Must(t, idle.Cancel(ctx))
 	s.expectSlots(1024, 0)
 	s.expectExact()
 
 	s.interrupted(add, func(move reshard.Move) bool { return move.Step == reshard.Switch })
 	expectError(t, idle.Cancel(ctx), "too late")
 	target := s.open(s.servers[1].Config()).Conn()
-	must(t, target.Exec(ctx, "ALTER TABLE saltline.readings_local DETACH PARTITION ID '20260101'"))
+	testenv.Must(t, target.Exec(ctx, "ALTER TABLE saltline.readings_local DETACH PARTITION ID '20260101'"))
 	expectError(t, idle.Resume(ctx), "so nothing is deleted")
-	must(t, target.Exec(ctx, "ALTER TABLE saltline.readings_local ATTACH PARTITION ID '20260101'"))
-	must(t, idle.Resume(ctx))
+	testenv.Must(t, target.Exec(ctx, "ALTER TABLE saltline.readings_local ATTACH PARTITION ID '20260101'"))
+	testenv.Must(t, idle.Resume(ctx))
 	s.expectSlots(512, 512)
 	s.expectExact()
 }
@@ -210,15 +210,15 @@ func TestACopyMendsWhatAnEarlierTryLeft(t *testing.T) {
 	t.Parallel()
 	s, ctx := newSite(t, 2), t.Context()
 	s.startIngest(s.cfg)
-	must(t, s.send(2000))
+	testenv.Must(t, s.send(2000))
 	s.awaitStored()
 	target := s.open(s.servers[1].Config()).Conn()
 	strays := "INSERT INTO saltline.readings_local (device, ts, value, slot, batch) SELECT 'stray', ?, 1, number, 1 FROM numbers(512)"
-	must(t, target.Exec(ctx, strays, "2026-03-01"))
+	testenv.Must(t, target.Exec(ctx, strays, "2026-03-01"))
 	s.interrupted(reshard.Request{Kind: reshard.Add}, func(move reshard.Move) bool { return move.RowsCopied > 0 })
-	must(t, target.Exec(ctx, strays, "2026-01-01"))
-	must(t, target.Exec(ctx, "CREATE TABLE saltline.shard_staging_left AS saltline.readings_local"))
-	must(t, s.mover(nil).Resume(ctx))
+	testenv.Must(t, target.Exec(ctx, strays, "2026-01-01"))
+	testenv.Must(t, target.Exec(ctx, "CREATE TABLE saltline.shard_staging_left AS saltline.readings_local"))
+	testenv.Must(t, s.mover(nil).Resume(ctx))
 	s.expectExact()
 }
 
@@ -226,7 +226,7 @@ func TestTheCopyKeepsToItsBandwidth(t *testing.T) {
 	testenv.Long(t)
 	t.Parallel()
 	s := newSite(t, 2)
-	must(t, s.cluster.Conn().Exec(t.Context(), `INSERT INTO saltline.readings_local (ts, value, batch) SELECT '2026-01-01', rand64(), 1 FROM numbers(200000)`))
+	testenv.Must(t, s.cluster.Conn().Exec(t.Context(), `INSERT INTO saltline.readings_local (ts, value, batch) SELECT '2026-01-01', rand64(), 1 FROM numbers(200000)`))
 	var began time.Time
 	var took time.Duration
 	mover := s.mover(func(move reshard.Move) {
@@ -237,7 +237,7 @@ func TestTheCopyKeepsToItsBandwidth(t *testing.T) {
 		}
 	})
 	mover.Bandwidth = 400_000 // A quarter of the values' random bytes.
-	must(t, mover.Start(t.Context(), reshard.Request{Kind: reshard.Add}))
+	testenv.Must(t, mover.Start(t.Context(), reshard.Request{Kind: reshard.Add}))
 	if took < 2*time.Second {
 		t.Errorf("the copy took only %s", took)
 	}

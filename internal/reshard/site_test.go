@@ -23,13 +23,6 @@ import (
 	"github.com/saltline/saltline/reading"
 )
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // site is a cluster and a topic, with numbered readings: the nth has the value n.
 type site struct {
 	t       *testing.T
@@ -51,7 +44,7 @@ func newSite(t *testing.T, shards int) *site {
 	s.cfg.Kafka.Partitions, s.cfg.Ingest.Listen, s.cfg.Ingest.SessionTimeout = 4, "127.0.0.1:0", time.Second
 	s.kafka = testenv.KafkaClient(t, s.cfg.Kafka, kgo.DefaultProduceTopic(s.cfg.Kafka.Topic))
 	service := s.service(s.cfg)
-	must(t, service.Prepare(t.Context()))
+	testenv.Must(t, service.Prepare(t.Context()))
 	s.cfg.ClickHouse = servers.Config()
 	s.cluster = s.open(s.cfg.ClickHouse)
 	return s
@@ -61,20 +54,20 @@ func newSite(t *testing.T, shards int) *site {
 func spreadSite(t *testing.T, shards int) *site {
 	t.Helper()
 	s := newSite(t, shards)
-	must(t, s.mover(nil).Start(t.Context(), reshard.Request{Kind: reshard.Add}))
+	testenv.Must(t, s.mover(nil).Start(t.Context(), reshard.Request{Kind: reshard.Add}))
 	return s
 }
 
 func (s *site) open(cfg config.ClickHouse) *cluster.Cluster {
 	c, err := cluster.Open(cfg)
-	must(s.t, err)
+	testenv.Must(s.t, err)
 	s.t.Cleanup(func() { _ = c.Close() })
 	return c
 }
 
 func (s *site) service(cfg config.Config) *ingest.Service {
 	service, err := ingest.New(cfg, nil, slog.New(slog.NewTextHandler(s.t.Output(), &slog.HandlerOptions{Level: slog.LevelError})))
-	must(s.t, err)
+	testenv.Must(s.t, err)
 	s.t.Cleanup(func() { _ = service.Close() })
 	return service
 }
@@ -169,7 +162,7 @@ func (s *site) interrupted(request reshard.Request, stop func(reshard.Move) bool
 func (s *site) status() reshard.Status {
 	s.t.Helper()
 	status, err := reshard.NewMonitor(s.cluster).Status(s.t.Context())
-	must(s.t, err)
+	testenv.Must(s.t, err)
 	return status
 }
 

@@ -31,25 +31,25 @@ func TestSavedSchemasStillOpen(t *testing.T) {
 	fresh, _ := migrated(t, testenv.ClickHouse(t))
 	want, _ := ask(t, fresh.Conn(), fresh.Database, columnsQuery)
 	var version uint8
-	must(t, fresh.Conn().QueryRow(t.Context(), "SELECT max(version) FROM "+fresh.Database+".schema_versions").Scan(&version))
+	testenv.Must(t, fresh.Conn().QueryRow(t.Context(), "SELECT max(version) FROM "+fresh.Database+".schema_versions").Scan(&version))
 	if *update {
 		var dump string
-		must(t, fresh.Conn().QueryRow(t.Context(), `SELECT arrayStringConcat(groupArray(create_table_query || ';\n')) FROM (SELECT create_table_query FROM system.tables
+		testenv.Must(t, fresh.Conn().QueryRow(t.Context(), `SELECT arrayStringConcat(groupArray(create_table_query || ';\n')) FROM (SELECT create_table_query FROM system.tables
 			WHERE database = ? AND name != 'shard_identity' ORDER BY engine = 'View', name)`, fresh.Database).Scan(&dump))
 		dump = strings.ReplaceAll(dump, fresh.Database+".", "db.") + "CREATE VIEW db.shard_identity AS SELECT toUInt32(7) AS id;\n" + fmt.Sprintf(fixtureRows, version)
-		must(t, os.WriteFile(fmt.Sprintf("testdata/schema-v%d.sql", version), []byte(dump), 0o600))
+		testenv.Must(t, os.WriteFile(fmt.Sprintf("testdata/schema-v%d.sql", version), []byte(dump), 0o600))
 	}
 	files, err := filepath.Glob("testdata/schema-v*.sql")
-	if must(t, err); len(files) != int(version) {
+	if testenv.Must(t, err); len(files) != int(version) {
 		t.Fatalf("schema version %d has %d fixtures: write the new one with -update", version, len(files))
 	}
 	for _, file := range files {
 		cfg := testenv.ClickHouse(t)
 		dump, err := os.ReadFile(file)
-		must(t, err)
-		must(t, fresh.Conn().Exec(t.Context(), "CREATE DATABASE "+cfg.Database))
+		testenv.Must(t, err)
+		testenv.Must(t, fresh.Conn().Exec(t.Context(), "CREATE DATABASE "+cfg.Database))
 		for statement := range strings.Lines(strings.ReplaceAll(string(dump), "db.", cfg.Database+".")) {
-			must(t, fresh.Conn().Exec(t.Context(), statement))
+			testenv.Must(t, fresh.Conn().Exec(t.Context(), statement))
 		}
 		opened, layout := migrated(t, cfg)
 		if got, _ := ask(t, opened.Conn(), cfg.Database, columnsQuery); !slices.Equal(got, want) {
@@ -65,7 +65,7 @@ func TestSavedSchemasStillOpen(t *testing.T) {
 func TestANewerSchemaIsRefused(t *testing.T) {
 	t.Parallel()
 	c, layout := migrated(t, testenv.ClickHouse(t))
-	must(t, layout.Shards[0].Write(t.Context(), "INSERT INTO "+c.Database+".schema_versions (version) VALUES (200)"))
+	testenv.Must(t, layout.Shards[0].Write(t.Context(), "INSERT INTO "+c.Database+".schema_versions (version) VALUES (200)"))
 	if _, err := schema.Migrate(t.Context(), c, schema.ByDay); !errors.Is(err, schema.ErrNewer) || !strings.Contains(err.Error(), "version 200") {
 		t.Errorf("got %v", err)
 	}

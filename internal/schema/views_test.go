@@ -20,22 +20,15 @@ import (
 	"github.com/saltline/saltline/internal/testenv"
 )
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func migrated(t *testing.T, cfg config.ClickHouse) (*cluster.Cluster, cluster.Layout) {
 	t.Helper()
 	c, err := cluster.Open(cfg)
-	must(t, err)
+	testenv.Must(t, err)
 	t.Cleanup(func() { _ = c.Close() })
 	_, err = schema.Migrate(t.Context(), c, schema.ByDay)
-	must(t, err)
+	testenv.Must(t, err)
 	layout, err := c.Current(t.Context())
-	must(t, err)
+	testenv.Must(t, err)
 	return c, layout
 }
 
@@ -45,13 +38,13 @@ func ask(t *testing.T, conn driver.Conn, database, query string) (rows []string,
 	var progress atomic.Uint64
 	ctx := clickhouse.Context(t.Context(), clickhouse.WithProgress(func(p *clickhouse.Progress) { progress.Add(p.Rows) }))
 	result, err := conn.Query(ctx, "SELECT toString(tuple(*)) FROM ("+strings.ReplaceAll(query, "db.", database+".")+")")
-	must(t, err)
+	testenv.Must(t, err)
 	for result.Next() {
 		var row string
-		must(t, result.Scan(&row))
+		testenv.Must(t, result.Scan(&row))
 		rows = append(rows, row)
 	}
-	must(t, result.Err())
+	testenv.Must(t, result.Err())
 	slices.Sort(rows)
 	return rows, progress.Load()
 }
@@ -68,17 +61,17 @@ func storeFleet(t *testing.T, c *cluster.Cluster, layout cluster.Layout) {
 	}
 	insert := "INSERT INTO " + c.Database + ".readings_local "
 	for _, shard := range layout.Shards {
-		must(t, shard.Write(t.Context(), insert+`SELECT concat('d', number % 100), 'rpm', toDateTime64('2026-03-01 20:00:00', 9, 'UTC') + intDiv(number, 100),
+		testenv.Must(t, shard.Write(t.Context(), insert+`SELECT concat('d', number % 100), 'rpm', toDateTime64('2026-03-01 20:00:00', 9, 'UTC') + intDiv(number, 100),
 			number % 1000, '', '', ?[number % 100 + 1], 1 FROM numbers(?)`, homes, fleetRows))
-		must(t, shard.Replicas[0].Exec(t.Context(), "OPTIMIZE TABLE "+c.Database+".readings_local FINAL", "SYSTEM STOP MERGES "+c.Database+".readings_local"))
-		must(t, shard.Write(t.Context(), insert+`VALUES
+		testenv.Must(t, shard.Replicas[0].Exec(t.Context(), "OPTIMIZE TABLE "+c.Database+".readings_local FINAL", "SYSTEM STOP MERGES "+c.Database+".readings_local"))
+		testenv.Must(t, shard.Write(t.Context(), insert+`VALUES
 			('hot', 'x', '2026-03-01 23:10:00', 1, '', '', 0, 1), ('hot', 'x', '2026-03-01 23:10:00', 1, '', '', 1023, 1),
 			('hot', 'x', '2026-03-01 23:20:00', NULL, 'off', '', 500, 1), ('hot', 'x', '2026-03-01 23:05:00', 7, '', '', 1023, 2),
 			('hot', 'x', '2026-03-01 23:01:00', 9, '', '{"phase":"b"}', 0, 2), ('d1', 'rpm', '2026-03-01 20:30:00', 5000, '', '', ?, 2)`, homes[1]))
-		must(t, shard.Write(t.Context(), "INSERT INTO "+c.Database+".salted_devices VALUES ('hot')"))
-		must(t, shard.Write(t.Context(), "INSERT INTO "+c.Database+".dead_letters_local (reason) VALUES ('bad')"))
+		testenv.Must(t, shard.Write(t.Context(), "INSERT INTO "+c.Database+".salted_devices VALUES ('hot')"))
+		testenv.Must(t, shard.Write(t.Context(), "INSERT INTO "+c.Database+".dead_letters_local (reason) VALUES ('bad')"))
 		for _, site := range []string{"south", "north"} {
-			must(t, shard.Write(t.Context(), "INSERT INTO "+c.Database+".devices_local (device, site) VALUES ('hot', ?)", site))
+			testenv.Must(t, shard.Write(t.Context(), "INSERT INTO "+c.Database+".devices_local (device, site) VALUES ('hot', ?)", site))
 		}
 	}
 }
@@ -129,14 +122,14 @@ func TestViewsOnACluster(t *testing.T) {
 		cfg := server.Config()
 		cfg.Cluster = embedded.ClusterName
 		member, err := cluster.Open(cfg)
-		must(t, err)
+		testenv.Must(t, err)
 		defer member.Close()
 		starting.Go(func() error {
 			_, err := schema.Migrate(t.Context(), member, schema.ByDay)
 			return err
 		})
 	}
-	must(t, starting.Wait())
+	testenv.Must(t, starting.Wait())
 	c, layout := migrated(t, servers.Config())
 	storeFleet(t, c, layout)
 	analyst := testenv.ClickHouseConn(t, servers.AnalystConfig())
@@ -156,7 +149,7 @@ func TestViewsOnACluster(t *testing.T) {
 					}
 				}
 			}))
-			must(t, analyst.Exec(ctx, query))
+			testenv.Must(t, analyst.Exec(ctx, query))
 			if got := received.Load(); got == 0 || got > fleetRows/2 {
 				t.Errorf("%s: %d bytes crossed the network for %d rows", query, got, fleetRows)
 			}
@@ -179,7 +172,7 @@ func TestViewsOnACluster(t *testing.T) {
 
 	t.Run("a server whose definition lacks a shard refuses", func(t *testing.T) {
 		route, err := schema.NewRouter(c).Device(t.Context(), "d1")
-		must(t, err)
+		testenv.Must(t, err)
 		query := fmt.Sprintf("SELECT count() FROM remote('%s', %s, 'saltline', ?)", route.Shard.Addr, route.Table(schema.Readings))
 		if err := c.Conn().Exec(t.Context(), query, c.Client.Auth.Password); err == nil || !strings.Contains(err.Error(), "lacks a shard") {
 			t.Errorf("got %v", err)
@@ -213,7 +206,7 @@ func TestViewsOnACluster(t *testing.T) {
 		if count, err := countDevice(t.Context(), router, "hot"); err == nil {
 			t.Errorf("got %d rows of a salted device with a shard down", count)
 		}
-		must(t, down.Start(t.Context()))
+		testenv.Must(t, down.Start(t.Context()))
 		if count, err := countDevice(t.Context(), router, "hot"); count != 5 || err != nil {
 			t.Errorf("the salted device: got %d, %v", count, err)
 		}

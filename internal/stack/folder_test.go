@@ -8,32 +8,26 @@ import (
 
 	"github.com/saltline/saltline/internal/config"
 	"github.com/saltline/saltline/internal/embedded"
+	"github.com/saltline/saltline/internal/testenv"
 )
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func read(t *testing.T, path string) string {
 	t.Helper()
 	content, err := os.ReadFile(path)
-	must(t, err)
+	testenv.Must(t, err)
 	return string(content)
 }
 
 func TestVersion1IsReadAndWrittenBack(t *testing.T) {
 	dir := t.TempDir()
-	must(t, os.CopyFS(dir, os.DirFS("testdata/v1")))
+	testenv.Must(t, os.CopyFS(dir, os.DirFS("testdata/v1")))
 	opened, err := openFolder(dir, 0)
-	must(t, err)
+	testenv.Must(t, err)
 	defer opened.close()
 	if want := (manifest{1, 2, embedded.Passwords{Writer: "fixture-writer", Analyst: "fixture-analyst"}}); opened.manifest != want {
 		t.Errorf("read %+v", opened.manifest)
 	}
-	must(t, opened.save())
+	testenv.Must(t, opened.save())
 	if got := read(t, opened.path(manifestFile)); got != read(t, "testdata/v1/folder.json") {
 		t.Errorf("wrote %s", got)
 	}
@@ -48,7 +42,7 @@ func TestRefusedFolders(t *testing.T) {
 		{kafkaDir, "", "not saltline's data folder"},
 	} {
 		dir := t.TempDir()
-		must(t, os.WriteFile(filepath.Join(dir, test.file), []byte(test.content), 0o600))
+		testenv.Must(t, os.WriteFile(filepath.Join(dir, test.file), []byte(test.content), 0o600))
 		for range 2 { // a refusal must not leave the folder locked
 			if _, err := openFolder(dir, 1); err == nil || !strings.Contains(err.Error(), test.want) {
 				t.Errorf("%s: got %v, want %s", test.content, err, test.want)
@@ -59,16 +53,16 @@ func TestRefusedFolders(t *testing.T) {
 
 func TestSettingsKeepTheUsersEdits(t *testing.T) {
 	opened, err := openFolder(t.TempDir(), 0)
-	must(t, err)
+	testenv.Must(t, err)
 	defer opened.close()
 	path, cfg := opened.path(config.FileName), config.Default()
-	must(t, opened.pointSettingsAt(cfg))
-	must(t, os.WriteFile(path, []byte(read(t, path)+"# for a day\nlog: {level: debug}\n"), 0o600))
+	testenv.Must(t, opened.pointSettingsAt(cfg))
+	testenv.Must(t, os.WriteFile(path, []byte(read(t, path)+"# for a day\nlog: {level: debug}\n"), 0o600))
 
 	cfg.Kafka.Brokers, cfg.ClickHouse.Password = []string{"127.0.0.1:1"}, "007"
-	must(t, opened.pointSettingsAt(cfg))
+	testenv.Must(t, opened.pointSettingsAt(cfg))
 	loaded, err := config.Load(path, nil)
-	must(t, err)
+	testenv.Must(t, err)
 	if text := read(t, path); loaded.Kafka.Brokers[0] != "127.0.0.1:1" || loaded.ClickHouse.Password != "007" ||
 		!strings.HasPrefix(text, "# 'saltline up' rewrites") || !strings.Contains(text, "# for a day\nlog: {level: debug}") {
 		t.Errorf("the file is\n%s", text)

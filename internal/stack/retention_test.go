@@ -23,7 +23,7 @@ const month = 30 * 24 * time.Hour
 func logStart(t *testing.T, admin *kadm.Client, topic string) int64 {
 	t.Helper()
 	starts, err := admin.ListStartOffsets(t.Context(), topic)
-	must(t, err)
+	testenv.Must(t, err)
 	return starts[topic][0].Offset
 }
 
@@ -32,7 +32,7 @@ func TestSweep(t *testing.T) {
 	_, cfg := testenv.PrivateKafka(t)
 	client := testenv.KafkaClient(t, cfg)
 	admin, now := kadm.NewClient(client), time.Now()
-	must(t, sweep(t.Context(), admin, cfg.Group, now))
+	testenv.Must(t, sweep(t.Context(), admin, cfg.Group, now))
 
 	cases := map[string]struct {
 		retention    time.Duration
@@ -46,16 +46,16 @@ func TestSweep(t *testing.T) {
 	}
 	for name, test := range cases {
 		_, err := topic.Ensure(t.Context(), client, topic.Spec{Name: name, Partitions: 1, Retention: test.retention})
-		must(t, err)
+		testenv.Must(t, err)
 		for _, age := range []time.Duration{3 * month, 2 * month, month, month} {
-			must(t, client.ProduceSync(t.Context(), &kgo.Record{Topic: name, Timestamp: now.Add(-age)}).FirstErr())
+			testenv.Must(t, client.ProduceSync(t.Context(), &kgo.Record{Topic: name, Timestamp: now.Add(-age)}).FirstErr())
 		}
 		if test.commit > 0 {
-			must(t, admin.CommitAllOffsets(t.Context(), cfg.Group, kadm.OffsetsList{{Topic: name, At: test.commit, LeaderEpoch: -1}}.Offsets()))
+			testenv.Must(t, admin.CommitAllOffsets(t.Context(), cfg.Group, kadm.OffsetsList{{Topic: name, At: test.commit, LeaderEpoch: -1}}.Offsets()))
 		}
 	}
 	for range 2 {
-		must(t, sweep(t.Context(), admin, cfg.Group, now))
+		testenv.Must(t, sweep(t.Context(), admin, cfg.Group, now))
 		for name, test := range cases {
 			if got := logStart(t, admin, name); got != test.want {
 				t.Errorf("%s starts at %d, want %d", name, got, test.want)
@@ -69,18 +69,18 @@ func TestAStackGoesOnAfterItsRecordsExpired(t *testing.T) {
 	cfg, options := config.Default(), Options{Dir: t.TempDir(), Progress: io.Discard}
 	cfg.Kafka.Partitions, cfg.Gateway.Listen, cfg.MQTT.Listen = 1, "127.0.0.1:0", "off"
 	for start := range int64(2) {
-		must(t, Run(t.Context(), cfg, options, slog.New(slog.DiscardHandler), func(ctx context.Context, s *Stack) error {
+		testenv.Must(t, Run(t.Context(), cfg, options, slog.New(slog.DiscardHandler), func(ctx context.Context, s *Stack) error {
 			gateway, want := s.Addresses[len(s.Addresses)-1].At, 3*(start+1)
 			for range 3 {
 				answer, err := http.Post(gateway+"/v1/readings", "application/json", strings.NewReader(`{"device":"d","values":{"v":1}}`))
-				must(t, err)
-				must(t, answer.Body.Close())
+				testenv.Must(t, err)
+				testenv.Must(t, answer.Body.Close())
 			}
 			conn, admin := testenv.ClickHouseConn(t, s.Config.ClickHouse), kadm.NewClient(testenv.KafkaClient(t, s.Config.Kafka))
 			testenv.Eventually(t, func() error {
 				var rows int64
-				must(t, conn.QueryRow(ctx, "SELECT toInt64(count()) FROM saltline.readings").Scan(&rows))
-				must(t, sweep(ctx, admin, cfg.Kafka.Group, time.Now().Add(month)))
+				testenv.Must(t, conn.QueryRow(ctx, "SELECT toInt64(count()) FROM saltline.readings").Scan(&rows))
+				testenv.Must(t, sweep(ctx, admin, cfg.Kafka.Group, time.Now().Add(month)))
 				if first := logStart(t, admin, cfg.Kafka.Topic); rows != want || first != want-1 {
 					return fmt.Errorf("%d of %d rows are stored, and the log starts at %d", rows, want, first)
 				}

@@ -23,8 +23,8 @@ func TestAFailingPartStopsTheRest(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 	reopened, err := openFolder(options.Dir, 0)
-	must(t, err)
-	must(t, reopened.close())
+	testenv.Must(t, err)
+	testenv.Must(t, reopened.close())
 }
 
 func TestADeadClickHouseIsRestarted(t *testing.T) {
@@ -37,5 +37,5 @@ func TestADeadClickHouseIsRestarted(t *testing.T) {
 	cluster.Servers[0].Kill()
 	testenv.Eventually(t, func() error { return conn.Ping(t.Context()) })
 	stop()
-	must(t, <-supervised)
+	testenv.Must(t, <-supervised)
 }

@@ -33,7 +33,7 @@ func KafkaClasspath(t testing.TB) string {
 	fetch := exec.Command(kafkaScript(t), "classpath")
 	fetch.Stderr = os.Stderr
 	classpath, err := fetch.Output()
-	must(t, err)
+	Must(t, err)
 	return strings.TrimSpace(string(classpath))
 }
 

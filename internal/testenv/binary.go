@@ -27,7 +27,7 @@ var builds sync.Map
 func Root(t testing.TB) string {
 	t.Helper()
 	root, err := moduleRoot()
-	must(t, err)
+	Must(t, err)
 	return root
 }
 
@@ -38,7 +38,7 @@ func Binary(t testing.TB, name string) string {
 	root := Root(t)
 	once, _ := builds.LoadOrStore(name, sync.OnceValues(func() (string, error) { return build(root, name) }))
 	path, err := once.(func() (string, error))()
-	must(t, err)
+	Must(t, err)
 	return path
 }
 

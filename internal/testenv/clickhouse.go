@@ -36,7 +36,7 @@ var sharedClickHouse = sync.OnceValues(func() (config.ClickHouse, error) {
 func ClickHouse(t testing.TB) config.ClickHouse {
 	t.Helper()
 	cfg, err := sharedClickHouse()
-	must(t, err)
+	Must(t, err)
 	cfg.Database = uniqueName()
 	cleanup(t, func(ctx context.Context) error {
 		conn, err := chclient.Connect(ctx, cfg)
@@ -54,7 +54,7 @@ func ClickHouse(t testing.TB) config.ClickHouse {
 func PrivateClickHouse(t testing.TB, shards int) *embedded.ClickHouse {
 	t.Helper()
 	cluster, err := startClickHouse(t.Context(), t.TempDir(), shards)
-	must(t, err)
+	Must(t, err)
 	t.Cleanup(cluster.Close)
 	return cluster
 }
@@ -63,7 +63,7 @@ func PrivateClickHouse(t testing.TB, shards int) *embedded.ClickHouse {
 func ClickHouseConn(t testing.TB, cfg config.ClickHouse) driver.Conn {
 	t.Helper()
 	conn, err := chclient.Connect(t.Context(), cfg)
-	must(t, err)
+	Must(t, err)
 	t.Cleanup(func() { _ = conn.Close() })
 	return conn
 }

@@ -25,15 +25,15 @@ func Redefine(t testing.TB, server *embedded.Server, shards ...Shard) {
 		fmt.Fprintf(&listed, "<shard><weight>%d</weight>", shard.Weight)
 		for _, replica := range shard.Replicas {
 			host, port, err := net.SplitHostPort(replica.Addr())
-			must(t, err)
+			Must(t, err)
 			fmt.Fprintf(&listed, "<replica><host>%s</host><port>%s</port></replica>", host, port)
 		}
 		listed.WriteString("</shard>")
 	}
 	override := fmt.Sprintf(`<clickhouse><remote_servers replace="replace"><%[1]s><secret>%s</secret>%s</%[1]s></remote_servers></clickhouse>`,
 		embedded.ClusterName, server.Config().Password.Reveal(), &listed)
-	must(t, os.MkdirAll(server.OverridesDir(), 0o700))
-	must(t, os.WriteFile(filepath.Join(server.OverridesDir(), "cluster.xml"), []byte(override), 0o600))
+	Must(t, os.MkdirAll(server.OverridesDir(), 0o700))
+	Must(t, os.WriteFile(filepath.Join(server.OverridesDir(), "cluster.xml"), []byte(override), 0o600))
 	server.Kill()
-	must(t, server.Start(t.Context()))
+	Must(t, server.Start(t.Context()))
 }

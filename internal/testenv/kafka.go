@@ -35,7 +35,7 @@ var sharedBrokers = sync.OnceValues(func() ([]string, error) {
 func Kafka(t testing.TB) config.Kafka {
 	t.Helper()
 	brokers, err := sharedBrokers()
-	must(t, err)
+	Must(t, err)
 	cfg := kafkaConfig(brokers)
 	cleanup(t, func(ctx context.Context) error { return deleteTopics(ctx, cfg) })
 	return cfg
@@ -46,7 +46,7 @@ func Kafka(t testing.TB) config.Kafka {
 func PrivateKafka(t testing.TB, options ...kfake.Opt) (*embedded.Broker, config.Kafka) {
 	t.Helper()
 	broker, err := embedded.StartBroker(t.Context(), embedded.BrokerOptions{}, options...)
-	must(t, err)
+	Must(t, err)
 	t.Cleanup(broker.Close)
 	return broker, kafkaConfig(broker.ListenAddrs())
 }
@@ -55,7 +55,7 @@ func PrivateKafka(t testing.TB, options ...kfake.Opt) (*embedded.Broker, config.
 func KafkaClient(t testing.TB, cfg config.Kafka, options ...kgo.Opt) *kgo.Client {
 	t.Helper()
 	client, err := kafka.Connect(t.Context(), cfg, options...)
-	must(t, err)
+	Must(t, err)
 	t.Cleanup(client.Close)
 	return client
 }

@@ -66,7 +66,7 @@ func StartCommand(t testing.TB, cmd *exec.Cmd) *Process {
 	cmd.Stdout, cmd.Stderr = io.MultiWriter(&p.stdout, &p.output), io.MultiWriter(&p.watcher, &p.stderr, &p.output)
 	cmd.WaitDelay = time.Second // a grandchild may hold the pipes open
 	endWithParent(cmd)
-	must(t, cmd.Start())
+	Must(t, cmd.Start())
 	go func() {
 		defer close(p.exited)
 		_ = cmd.Wait()

@@ -11,7 +11,7 @@ import (
 func Listen(t testing.TB) net.Listener {
 	t.Helper()
 	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
-	must(t, err)
+	Must(t, err)
 	t.Cleanup(func() { _ = listener.Close() })
 	return listener
 }

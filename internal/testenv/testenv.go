@@ -41,8 +41,8 @@ func ConfigFile(t testing.TB, cfg config.Config) string {
 	t.Helper()
 	var text strings.Builder
 	path := filepath.Join(t.TempDir(), config.FileName)
-	must(t, cfg.Export(&text))
-	must(t, os.WriteFile(path, []byte(text.String()), 0o600))
+	Must(t, cfg.Export(&text))
+	Must(t, os.WriteFile(path, []byte(text.String()), 0o600))
 	return path
 }
 
@@ -55,7 +55,7 @@ func FreeAddr(t testing.TB) string {
 func freePort(t testing.TB) int {
 	t.Helper()
 	port, err := embedded.FreePort(t.Context())
-	must(t, err)
+	Must(t, err)
 	return port
 }
 
@@ -102,7 +102,8 @@ func missing(t testing.TB, reason string) {
 	t.Skip(reason)
 }
 
-func must(t testing.TB, err error) {
+// Must ends the test if err is not nil.
+func Must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
