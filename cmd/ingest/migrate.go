@@ -23,7 +23,7 @@ func newMigrateCommand(app *cli.App) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "migrate",
 		Short: "Create or upgrade the topic and the tables, and apply the retention",
-		Long: `Creates or upgrades the topic and the tables, and puts storage.retention in force.
+		Long: `Create or upgrade the topic and the tables, and put storage.retention in force.
 Before it shortens the retention, it says what will be deleted and asks.`,
 		Example: "  ingest migrate\n  ingest migrate --retention 90d --yes",
 		Args:    cobra.NoArgs,

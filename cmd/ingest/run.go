@@ -17,10 +17,10 @@ func newRunCommand(app *cli.App) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "run",
 		Short: "Run one member of the consumer group",
-		Long: `Stores the topic's readings in ClickHouse until it is stopped. It creates the topic
+		Long: `Store the topic's readings in ClickHouse until interrupted. It creates the topic
 and the tables if they are missing, and outlasts outages of either server. Start
 more members to share the partitions.`,
-		Example: "  ingest run\n  ingest run --listen 127.0.0.1:8082 --memory 1GiB",
+		Example: "  ingest run\n  ingest run --listen 127.0.0.1:8083 --memory 1GiB",
 		Args:    cobra.NoArgs,
 		RunE:    func(command *cobra.Command, _ []string) error { return run(command.Context(), app) },
 	}

@@ -32,7 +32,7 @@ resumed, or cancelled if it has not switched yet.`,
 		newMoveCommand(app, reshard.Add, &cobra.Command{
 			Use:     "add [SHARD...]",
 			Short:   "Give the cluster's new shards their share of the data",
-			Long:    "Creates the tables on the shards that hold no slots, or on those named, and moves their share to them.",
+			Long:    "Create the tables on the shards that hold no slots, or on those named, and move their share to them.",
 			Example: "  saltline shards add --dry-run\n  saltline shards add ch5.example.com:9000 --max-bandwidth 50MB",
 		}),
 		newMoveCommand(app, reshard.Drain, &cobra.Command{
@@ -72,7 +72,7 @@ func newShardsListCommand(app *cli.App) *cobra.Command {
 		RunE: func(command *cobra.Command, _ []string) error {
 			shards, err := cluster.Open(app.Config.ClickHouse)
 			if err != nil {
-				return err
+				return cli.Exit(cli.ExitConfig, err)
 			}
 			defer shards.Close()
 			status, err := reshard.NewMonitor(shards).Sample(command.Context(), sample)
@@ -124,7 +124,7 @@ func withMover(app *cli.App, act func(*reshard.Mover, context.Context) error, co
 		ctx, out := command.Context(), command.OutOrStdout()
 		shards, err := cluster.Open(app.Config.ClickHouse)
 		if err != nil {
-			return err
+			return cli.Exit(cli.ExitConfig, err)
 		}
 		defer shards.Close()
 		client, err := kafka.Connect(ctx, app.Config.Kafka)

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
 	"github.com/saltline/saltline/internal/access"
@@ -71,7 +72,7 @@ With --devices, print one line for each device: its id, a tab and its secret.`,
 				for _, token := range issued {
 					fmt.Fprintf(out, "%s\t%s\n", cli.Safe(token.Device), token.Secret.Reveal())
 				}
-				command.PrintErrf("Made %d tokens.\n", len(issued))
+				command.PrintErrf("Made %s.\n", english.Plural(len(issued), "token", ""))
 				return out.Flush()
 			})
 		},
@@ -167,7 +168,7 @@ func newTokenRevokeCommand(app *cli.App) *cobra.Command {
 				if err := store.Revoke(command.Context(), ids...); err != nil {
 					return err
 				}
-				_, err = fmt.Fprintf(command.OutOrStdout(), "Revoked %d token(s).\n", len(ids))
+				_, err = fmt.Fprintf(command.OutOrStdout(), "Revoked %s.\n", english.Plural(len(ids), "token", ""))
 				return err
 			})
 		},

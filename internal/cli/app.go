@@ -11,6 +11,7 @@ import (
 	"os/signal"
 	"syscall"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
 	"github.com/saltline/saltline/internal/config"
@@ -38,7 +39,7 @@ func New(root *cobra.Command) *App {
 	app := &App{root: root, DataDir: config.DataDir}
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.PersistentPreRunE = app.prepare
-	root.Long += "\n\n" + exitCodesHelp
+	root.SetUsageTemplate(root.UsageTemplate() + "{{if not .HasParent}}\n" + exitCodesHelp + "\n{{end}}")
 	flags := root.PersistentFlags()
 	flags.StringVar(&app.ConfigFile, "config", "", "settings `file` (default ./saltline.yaml, else .saltline/saltline.yaml)")
 	flags.BoolVar(&app.checkConfig, "check-config", false, "validate the settings, print those in force and exit")
@@ -83,10 +84,18 @@ func (a *App) Run(ctx context.Context, args []string, commands ...*cobra.Command
 	return code
 }
 
-// complete gives every command --version, and makes a mistyped subcommand an
-// error where cobra would print help and succeed.
+// complete gives every command --version, says which arguments it wanted, and makes
+// a mistyped subcommand an error where cobra would print help and succeed.
 func complete(command *cobra.Command) {
 	command.Version = Version()
+	if check := command.Args; check != nil && !command.HasSubCommands() {
+		command.Args = func(command *cobra.Command, args []string) error {
+			if check(command, args) != nil {
+				return fmt.Errorf("got %s, and the usage is: %s", english.Plural(len(args), "argument", ""), command.UseLine())
+			}
+			return nil
+		}
+	}
 	if !command.Runnable() {
 		if command.HasParent() {
 			command.Args = cobra.NoArgs

@@ -26,7 +26,7 @@ func run(ctx context.Context, line string, outcome error) (output string, code i
 	app.Bind(work, "partitions", "kafka.partitions")
 	app.Bind(work, "tls", "kafka.tls.enabled")
 	group := &cobra.Command{Use: "group"}
-	group.AddCommand(&cobra.Command{Use: "member", Run: func(*cobra.Command, []string) {}})
+	group.AddCommand(&cobra.Command{Use: "member NAME", Args: cobra.ExactArgs(1), Run: func(*cobra.Command, []string) {}})
 	code = app.Run(ctx, append([]string{}, strings.Fields(line)...), work, group)
 	return out.String(), code
 }
@@ -46,6 +46,7 @@ func TestCommandLines(t *testing.T) {
 		{"completion bash --config absent.yaml", nil, "bash completion", cli.ExitOK},
 		{"wrok", nil, "Did you mean this?\n  work", cli.ExitUsage},
 		{"group stranger", nil, "Run 'tool group --help'", cli.ExitUsage},
+		{"group member", nil, "got 0 arguments, and the usage is: tool group member NAME", cli.ExitUsage},
 		{"work --nope", nil, "unknown flag", cli.ExitUsage},
 		{"work", cli.Usagef("pick one"), "tool: pick one", cli.ExitUsage},
 		{"work --partitions 0", nil, "kafka.partitions", cli.ExitConfig},
