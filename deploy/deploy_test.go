@@ -15,6 +15,8 @@ import (
 	"github.com/saltline/saltline/internal/testenv"
 )
 
+var serviceNames = []string{"gateway", "ingest", "console"}
+
 func read(t *testing.T, path string) []byte {
 	t.Helper()
 	content, err := os.ReadFile(path)
@@ -49,7 +51,7 @@ func TestComposeServices(t *testing.T) {
 			}
 		}
 	}
-	for _, name := range []string{"gateway", "ingest", "console"} {
+	for _, name := range serviceNames {
 		var environment []string
 		for variable, value := range compose.Services[name].Environment {
 			environment = append(environment, variable+"="+value)
@@ -74,7 +76,7 @@ func TestKubernetesSettings(t *testing.T) {
 	testenv.Must(t, yaml.Unmarshal(read(t, "kubernetes/settings.yaml"), &configMap))
 	settings := filepath.Join(t.TempDir(), "saltline.yaml")
 	testenv.Must(t, os.WriteFile(settings, []byte(configMap.Data["saltline.yaml"]), 0o600))
-	for _, name := range []string{"gateway", "ingest"} {
+	for _, name := range serviceNames {
 		command := regexp.MustCompile(`command: \[(\w+), (\w+), --config`).FindStringSubmatch(string(read(t, "kubernetes/"+name+".yaml")))
 		expectAccepted(t, []string{command[1], command[2], "--config", settings}, nil)
 	}
@@ -84,7 +86,9 @@ func TestSystemdUnits(t *testing.T) {
 	analyze := testenv.Program(t, "systemd-analyze")
 	binaries := filepath.Dir(testenv.Binary(t, "producer"))
 	testenv.Binary(t, "ingest")
-	for _, name := range []string{"saltline-gateway.service", "saltline-ingest.service"} {
+	testenv.Binary(t, "saltline")
+	for _, service := range serviceNames {
+		name := "saltline-" + service + ".service"
 		unit := filepath.Join(t.TempDir(), name)
 		testenv.Must(t, os.WriteFile(unit, []byte(strings.ReplaceAll(string(read(t, "systemd/"+name)), "/usr/local/bin", binaries)), 0o644))
 		if output, err := exec.Command(analyze, "verify", unit).CombinedOutput(); err != nil || strings.Contains(string(output), name) {

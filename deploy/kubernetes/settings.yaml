@@ -15,5 +15,7 @@ data:
       listen: 0.0.0.0:1883
     ingest:
       listen: 0.0.0.0:8081
+    console:
+      listen: 0.0.0.0:8090
     log:
       format: json
