@@ -127,7 +127,9 @@ func (s Source) Diagnose(ctx context.Context, client *kgo.Client, sink Sink, top
 
 // plan compares the commits with Kafka's logs and the sink's ledger, and says how to take over the owned partitions.
 func (s Source) plan(ctx context.Context, client *kgo.Client, sink Sink, topic Topic, owned []int32, marks map[int32]Mark) (plan takeover, err error) {
-	cuts, err := s.truncations(ctx, client, marks, owned)
+	kafkaCtx, cancel := context.WithTimeout(ctx, stepTimeout)
+	defer cancel()
+	cuts, err := s.truncations(kafkaCtx, client, marks, owned)
 	if err != nil {
 		return plan, err
 	}
@@ -141,13 +143,16 @@ func (s Source) plan(ctx context.Context, client *kgo.Client, sink Sink, topic T
 // consultLedger is the part of planning that needs nothing more from Kafka.
 func consultLedger(ctx context.Context, sink Sink, topic Topic, owned []int32, marks map[int32]Mark) (plan takeover, err error) {
 	stored, since := storedBatches(owned, marks)
-	lost, err := sink.Lost(ctx, topic, stored)
+	lookupCtx, cancel := context.WithTimeout(ctx, stepTimeout)
+	defer cancel()
+	lost, err := sink.Lost(lookupCtx, topic, stored)
 	if err != nil {
 		return plan, err
 	}
 	if len(lost) > 0 {
 		return plan, errNeedsResume(fmt.Errorf("the batch of %s was stored but is gone, as after a restore of the database", lost[0].Time().Format(time.RFC3339)))
 	}
+	// A partition with no commit makes this search the whole ledger, so it gets no deadline.
 	ledger, err := sink.Progress(ctx, topic, since)
 	if err != nil {
 		return plan, err

@@ -150,9 +150,9 @@ func (s *session) takeOver(ctx context.Context) (bounds map[int32]Range, err err
 }
 
 func (s *session) plan(ctx context.Context) (plan takeover, err error) {
-	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
+	kafkaCtx, cancel := context.WithTimeout(ctx, stepTimeout)
 	defer cancel()
-	topic, partitions, err := s.options.Describe(ctx, s.generation.client)
+	topic, partitions, err := s.options.Describe(kafkaCtx, s.generation.client)
 	if err != nil {
 		return plan, err
 	}
@@ -160,7 +160,7 @@ func (s *session) plan(ctx context.Context) (plan takeover, err error) {
 		return plan, errTopicReplaced
 	}
 	s.topic, s.generation.topic = topic, topic
-	if s.committed, err = FetchMarks(ctx, s.generation.client, s.options.Group, topic); err != nil {
+	if s.committed, err = FetchMarks(kafkaCtx, s.generation.client, s.options.Group, topic); err != nil {
 		return plan, err
 	}
 	return s.options.plan(ctx, s.generation.client, s.sink, topic, s.owned, s.committed)

@@ -323,6 +323,11 @@ func (p *process) expel() {
 		_ = conn.Close()
 	}
 	p.mu.Unlock()
+	s.emptyGroup()
+}
+
+func (s *site) emptyGroup() {
+	s.t.Helper()
 	groups, err := s.admin.DescribeGroups(s.t.Context(), s.cfg.Kafka.Group)
 	s.must(err)
 	request := kmsg.NewPtrLeaveGroupRequest()

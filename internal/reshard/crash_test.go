@@ -204,6 +204,19 @@ func TestIngestOutlastsAShardThatIsDown(t *testing.T) {
 	if status := s.status(); status.UnreachableSlots != 512 || !strings.Contains(status.Shards[1].Error, s.servers[1].Addr()) {
 		t.Errorf("the status with a shard down is %+v", status)
 	}
+	if testenv.IsLong() {
+		expectFlatMemory(t, member, outage)
+	} else {
+		time.Sleep(outage) // Too few readings come in for a leak to show.
+	}
+	testenv.Must(t, s.servers[1].Start(t.Context()))
+	stopLoad()
+	s.expectExact()
+	t.Logf("%d readings are stored once each", s.sent.Load())
+}
+
+func expectFlatMemory(t *testing.T, member *testenv.Process, outage time.Duration) {
+	t.Helper()
 	time.Sleep(outage / 4)
 	early := residentMegabytes(t, member)
 	time.Sleep(outage * 3 / 4)
@@ -211,10 +224,6 @@ func TestIngestOutlastsAShardThatIsDown(t *testing.T) {
 	if t.Logf("ingest held %d MB early in the outage, and %d MB at its end", early, late); late > early+32 {
 		t.Error("its memory grew")
 	}
-	testenv.Must(t, s.servers[1].Start(t.Context()))
-	stopLoad()
-	s.expectExact()
-	t.Logf("%d readings are stored once each", s.sent.Load())
 }
 
 func residentMegabytes(t *testing.T, process *testenv.Process) int {
