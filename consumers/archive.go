@@ -19,6 +19,9 @@ type Archive interface {
 	Note(ctx context.Context, entry Entry) error
 	// Horizons returns, for each partition, a batch up to which a restore from backups seems to have lost nothing.
 	Horizons(ctx context.Context, topic Topic) (map[int32]BatchID, error)
+	// Align brings up to date whatever a restore has set back besides rows, after which
+	// Horizons may no longer show the damage. It warns of what is left to the operator.
+	Align(ctx context.Context, topic Topic, warn func(string)) error
 	// Unlisted returns, in order, the batches after the given one that have rows but are in no ledger.
 	Unlisted(ctx context.Context, after BatchID) ([]BatchID, error)
 	// Delete removes the rows of batches.

@@ -35,6 +35,8 @@ type ResumeOptions struct {
 	Time time.Time
 	// DeleteUnlisted allows the rows of batches that the ledger has lost to be deleted and stored again.
 	DeleteUnlisted bool
+	// Prepare, if set, is called once no member can run, and before the archive is read.
+	Prepare func(context.Context) error
 }
 
 // Resumed is what [Resume] did.
@@ -53,6 +55,8 @@ type Resumed struct {
 	Skipped int64
 	// Left counts the offsets that the members will store.
 	Left int64
+	// Warnings say what it could not put right, and what to do about that.
+	Warnings []string
 }
 
 // Resume makes the commits and the archive agree again, so that members can
@@ -68,7 +72,7 @@ func Resume(ctx context.Context, options Options, archive Archive, how ResumeOpt
 	}
 	defer leave(ctx, held.client, log)
 	r := &resumer{Options: options, how: how, archive: archive, held: held, log: log}
-	for _, step := range []func(context.Context) error{r.look, r.decide, r.begin, r.mendLedger, r.restore, r.fill, r.finish} {
+	for _, step := range []func(context.Context) error{r.prepare, r.look, r.decide, r.begin, r.align, r.mendLedger, r.restore, r.fill, r.finish} {
 		if err := step(ctx); err != nil {
 			return r.done, err
 		}
@@ -98,6 +102,13 @@ type resumer struct {
 
 	counting sync.Mutex
 	done     Resumed
+}
+
+func (r *resumer) prepare(ctx context.Context) error {
+	if r.how.Prepare == nil {
+		return nil
+	}
+	return r.how.Prepare(ctx)
 }
 
 // look reads the commits, the logs' ends and the ledger.
@@ -194,6 +205,14 @@ func (r *resumer) begin(ctx context.Context) error {
 	}
 	r.log.Debug("resume beginning")
 	return r.held.commit(ctx, r.topic, r.marks)
+}
+
+// align comes after begin, as it hides from a second run where the damage began.
+func (r *resumer) align(ctx context.Context) error {
+	return r.archive.Align(ctx, r.topic, func(warning string) {
+		r.log.Warn(warning) // This run may not get to its end.
+		r.done.Warnings = append(r.done.Warnings, warning)
+	})
 }
 
 func (r *resumer) mendLedger(ctx context.Context) error {

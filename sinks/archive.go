@@ -29,7 +29,8 @@ func (s *ClickHouse) Note(ctx context.Context, entry consumers.Entry) error {
 	return s.note(ctx, layout, entry, nil)
 }
 
-// Horizons goes by the shard whose ledger or rows end first.
+// Horizons goes by the shard whose ledger or rows end first. There are none if
+// a shard is from before a move that gave it slots, whose rows are of any age.
 func (s *ClickHouse) Horizons(ctx context.Context, topic consumers.Topic) (map[int32]consumers.BatchID, error) {
 	layout, err := s.current(ctx)
 	if err != nil {
@@ -37,6 +38,9 @@ func (s *ClickHouse) Horizons(ctx context.Context, topic consumers.Topic) (map[i
 	}
 	var horizons map[int32]consumers.BatchID
 	for _, shard := range layout.Shards {
+		if sources, err := s.gainedFrom(ctx, layout, shard); err != nil || len(sources) > 0 {
+			return nil, err
+		}
 		progress, err := s.progressOf(ctx, shard, topic, 0)
 		if err != nil {
 			return nil, err

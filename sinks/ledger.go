@@ -143,7 +143,7 @@ func (s *ClickHouse) Lost(ctx context.Context, topic consumers.Topic, batches []
 			if slices.Contains(held, batchRow{uint64(id)}) || slices.Contains(lost, id) {
 				continue
 			}
-			then, err := s.cluster.Map(ctx, uint16(id.Epoch()), layout.Shards)
+			then, err := s.cluster.Written(ctx, uint16(id.Epoch()), layout.Shards)
 			if err != nil && !errors.Is(err, cluster.ErrNoMap) {
 				return nil, err
 			}

@@ -67,38 +67,43 @@ func (c *Cluster) Current(ctx context.Context) (Layout, error) {
 	return layout, nil
 }
 
-// At returns the layout of a given version, on the shards that [Cluster.Current] has identified.
-// It leaves out the targets of a move that was cancelled, which may be lost for good.
+// At returns the layout of [Cluster.Written], on the shards that [Cluster.Current] has identified.
 func (c *Cluster) At(ctx context.Context, version uint16) (Layout, error) {
 	members, err := c.Members(ctx)
 	if err != nil {
 		return Layout{}, err
 	}
-	var (
-		known  []*Shard
-		newest uint16
-	)
+	var known []*Shard
 	for _, member := range members {
-		if last := member.state.Load(); last.id != 0 {
-			known, newest = append(known, member.Shard), max(newest, last.newest)
+		if member.ID() != 0 {
+			known = append(known, member.Shard)
 		}
 	}
-	// Those that hold the newest map were up a moment ago, and hold all older ones too.
-	holders := slices.DeleteFunc(slices.Clone(known), func(s *Shard) bool { return s.state.Load().newest < newest })
-	m, err := c.Map(ctx, version, holders)
+	m, err := c.Written(ctx, version, known)
 	if err != nil {
 		return Layout{}, err
 	}
-	if version < newest && m.Targets != [shardmap.Slots]shardmap.ShardID{} {
-		next, err := c.Map(ctx, version+1, holders)
-		if err != nil {
-			return Layout{}, err
-		}
-		if next.Owners == m.Owners {
-			m = &shardmap.Map{Version: version, Owners: m.Owners}
-		}
-	}
 	return c.Layout(m, known)
+}
+
+// Written returns the map by which a batch of a given version must be stored, from shards that have
+// been identified. It leaves out the targets of a move that was cancelled, which may be lost for good.
+func (c *Cluster) Written(ctx context.Context, version uint16, shards []*Shard) (*shardmap.Map, error) {
+	var newest uint16
+	for _, shard := range shards {
+		newest = max(newest, shard.MapVersion())
+	}
+	// Those that hold the newest map were up a moment ago, and hold all older ones too.
+	holders := slices.DeleteFunc(slices.Clone(shards), func(s *Shard) bool { return s.MapVersion() < newest })
+	m, err := c.Map(ctx, version, holders)
+	if err != nil || version >= newest || m.Targets == [shardmap.Slots]shardmap.ShardID{} {
+		return m, err
+	}
+	next, err := c.Map(ctx, version+1, holders)
+	if err != nil || next.Owners != m.Owners {
+		return m, err
+	}
+	return &shardmap.Map{Version: version, Owners: m.Owners}, nil
 }
 
 // Layout finds each shard of a map among shards that have been identified.
@@ -109,7 +114,8 @@ func (c *Cluster) Layout(m *shardmap.Map, shards []*Shard) (Layout, error) {
 		switch len(found) {
 		case 0:
 			c.forgetMaps() // The database may have been replaced.
-			return Layout{}, fmt.Errorf("shard %s holds slots, but is down or not in the cluster (clickhouse.cluster)", id)
+			return Layout{}, fmt.Errorf("shard %[1]s holds slots, but is down or not in the cluster (clickhouse.cluster). If it is lost for good and has no backup, "+
+				"list a blank server in its place and run 'ingest resume --from earliest --replace %[1]s=HOST:PORT'", id)
 		case 1:
 			layout.Shards = append(layout.Shards, found[0])
 			if held := found[0].state.Load().retention; held.Sequence > layout.Retention.Sequence {

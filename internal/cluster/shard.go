@@ -54,6 +54,9 @@ type Retention struct {
 // ID is the shard's stored id, or 0 if it has not been reached yet.
 func (s *Shard) ID() shardmap.ShardID { return s.state.Load().id }
 
+// MapVersion is that of the newest shard map that the shard held when it was last reached.
+func (s *Shard) MapVersion() uint16 { return s.state.Load().newest }
+
 // IsReplicated reports whether the shard has several replicas.
 func (s *Shard) IsReplicated() bool { return len(s.Replicas) > 1 }
 

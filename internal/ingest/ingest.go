@@ -78,15 +78,20 @@ func (s *Service) Close() error { return s.sink.Close() }
 
 // Prepare creates the topic and the tables, or upgrades the tables, where that is needed.
 func (s *Service) Prepare(ctx context.Context) error {
+	if err := s.ensureTopic(ctx); err != nil {
+		return err
+	}
+	return s.sink.Migrate(ctx)
+}
+
+func (s *Service) ensureTopic(ctx context.Context) error {
 	client, err := kgo.NewClient(s.source.Client...)
 	if err != nil {
 		return err
 	}
 	defer client.Close()
-	if _, err := topic.Ensure(ctx, client, kafka.ReadingsTopic(s.config.Kafka)); err != nil {
-		return err
-	}
-	return s.sink.Migrate(ctx)
+	_, err = topic.Ensure(ctx, client, kafka.ReadingsTopic(s.config.Kafka))
+	return err
 }
 
 // Run prepares, waiting for servers that cannot be reached yet, and then stores

@@ -20,12 +20,33 @@ func (s *Service) Verify(ctx context.Context, since, until time.Time, found func
 	return consumers.Verify(ctx, s.groupOptions(), s.sink, since, until, found)
 }
 
-// Resume prepares, as the database may be gone altogether, and then is [consumers.Resume].
-func (s *Service) Resume(ctx context.Context, how consumers.ResumeOptions) (consumers.Resumed, error) {
-	if err := s.Prepare(ctx); err != nil {
+// Replacement has the blank server at Addr take the place of a shard that is lost.
+type Replacement struct {
+	Lost uint32
+	Addr string
+}
+
+// Resume is [consumers.Resume]. It first makes the replacements and prepares, as the database may be gone altogether.
+func (s *Service) Resume(ctx context.Context, how consumers.ResumeOptions, replacements ...Replacement) (consumers.Resumed, error) {
+	if err := s.ensureTopic(ctx); err != nil {
 		return consumers.Resumed{}, err
 	}
-	return consumers.Resume(ctx, s.groupOptions(), s.sink, how)
+	if len(replacements) > 0 && how.From == consumers.FromStored {
+		how.From = consumers.FromEarliest
+	}
+	how.Prepare = func(ctx context.Context) error {
+		for _, r := range replacements {
+			if err := s.sink.Replace(ctx, r.Lost, r.Addr); err != nil {
+				return err
+			}
+		}
+		return s.sink.Migrate(ctx)
+	}
+	done, err := consumers.Resume(ctx, s.groupOptions(), s.sink, how)
+	for _, r := range replacements {
+		done.Warnings = append(done.Warnings, r.Addr+" has taken a lost shard's place. Those of its rows that are older than Kafka holds are lost")
+	}
+	return done, err
 }
 
 func (s *Service) groupOptions() consumers.Options {

@@ -212,16 +212,23 @@ func (r *run) deleteMoved(ctx context.Context) error {
 			return err
 		}
 	}
-	for _, server := range serversOf(r.members) {
-		if err := schema.DropOtherViews(ctx, r.Cluster.Database, server, final); err != nil {
-			return err
-		}
+	if err := dropOtherViews(ctx, r.Cluster.Database, r.members, final); err != nil {
+		return err
 	}
 	for _, member := range r.members {
 		if incoming, outgoing := r.moving.Moving(member.ID()); incoming+outgoing > 0 {
 			if err := r.deleteUnowned(ctx, member.Shard, final); err != nil {
 				return err
 			}
+		}
+	}
+	return nil
+}
+
+func dropOtherViews(ctx context.Context, database string, members []cluster.Member, m *shardmap.Map) error {
+	for _, server := range serversOf(members) {
+		if err := schema.DropOtherViews(ctx, database, server, m); err != nil {
+			return err
 		}
 	}
 	return nil

@@ -36,6 +36,19 @@ func CopyShared(ctx context.Context, c *cluster.Cluster, from, to *cluster.Shard
 	return nil
 }
 
+// PoolShared gives each member the rows of such tables that only others have.
+func PoolShared(ctx context.Context, c *cluster.Cluster, members []cluster.Member, tables ...string) error {
+	for _, table := range tables {
+		statement := fmt.Sprintf("INSERT INTO %[2]s.%[3]s SELECT DISTINCT * FROM cluster('%[1]s', %[2]s.%[3]s) EXCEPT SELECT * FROM %[2]s.%[3]s", c.Name, c.Database, table)
+		for _, member := range members {
+			if err := member.Write(ctx, statement); err != nil {
+				return fmt.Errorf("copy %s from the other shards: %w", table, err)
+			}
+		}
+	}
+	return nil
+}
+
 // CreateLike creates a table whose partitions can be attached to another. It is not replicated, even if that one is.
 func CreateLike(ctx context.Context, database string, server *cluster.Server, name, like string) error {
 	var partitioning, sortingKey, policy string

@@ -119,7 +119,7 @@ func createGatheringViews(ctx context.Context, c *cluster.Cluster, server *clust
 }
 
 // welcome gives the servers that have no views yet their views, and what every
-// shard has a copy of. It replaces nothing: that is left to a move.
+// shard has a copy of. It replaces nothing: that is left to a move, or to a resume.
 func welcome(ctx context.Context, c *cluster.Cluster, layout cluster.Layout, servers []*server) error {
 	newcomers := slices.DeleteFunc(slices.Clone(servers), func(s *server) bool { return s.has(string(Readings)) })
 	if c.Name == "" {
