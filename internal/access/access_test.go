@@ -74,7 +74,7 @@ func TestScopesAndDevices(t *testing.T) {
 		var got []string
 		for _, scope := range []Scope{Write, Read, Admin} {
 			grant, err := guard.Authorize(issued[i].Secret.Reveal(), scope)
-			if errors.Is(err, ErrForbidden) {
+			if errors.Is(err, errForbidden) {
 				continue
 			}
 			got = append(got, string(scope))
@@ -108,7 +108,7 @@ func TestOtherStoresFollow(t *testing.T) {
 	revoked := make(chan struct{})
 	grant.OnRevoke(func() { close(revoked) })
 	<-revoked
-	if _, err := guard.Authorize(token.Secret.Reveal(), Write); !errors.Is(err, ErrBadToken) {
+	if _, err := guard.Authorize(token.Secret.Reveal(), Write); !errors.Is(err, errBadToken) {
 		t.Errorf("revoked token: %v", err)
 	}
 

@@ -14,9 +14,9 @@ import (
 
 // The reasons for which a Guard turns a sender away. None quotes the secret.
 var (
-	ErrNoToken   = errors.New("this address needs a token: make one with `saltline token create`")
-	ErrBadToken  = errors.New("the token is unknown or revoked")
-	ErrForbidden = errors.New("forbidden")
+	errNoToken   = errors.New("this address needs a token: make one with `saltline token create`")
+	errBadToken  = errors.New("the token is unknown or revoked")
+	errForbidden = errors.New("forbidden")
 	ErrNotLoaded = errors.New("the tokens cannot be read from Kafka at the moment")
 )
 
@@ -56,19 +56,19 @@ func (g *Guard) Authorize(secret string, scope Scope) (*Grant, error) {
 		case g.anonymous != nil:
 			return g.anonymous, nil
 		case secret == "":
-			return nil, ErrNoToken
+			return nil, errNoToken
 		}
-		return nil, ErrBadToken
+		return nil, errBadToken
 	}
 	if g.store.Err() != nil {
 		return nil, ErrNotLoaded
 	}
 	grant := g.store.index.lookup(secret)
 	if grant == nil {
-		return nil, ErrBadToken
+		return nil, errBadToken
 	}
 	if grant.Scope != scope && grant.Scope != Admin {
-		return nil, fmt.Errorf("%w: this needs a token with scope %s, and token %s has scope %s", ErrForbidden, scope, grant.ID, grant.Scope)
+		return nil, fmt.Errorf("%w: this needs a token with scope %s, and token %s has scope %s", errForbidden, scope, grant.ID, grant.Scope)
 	}
 	return grant, nil
 }
@@ -87,13 +87,13 @@ func (g *Guard) AuthorizeRequest(r *http.Request, scope Scope) (*Grant, error) {
 		checked = &http.Request{Method: http.MethodPost, Host: r.Host, URL: r.URL, Header: r.Header}
 	}
 	if g.crossOrigin.Check(checked) != nil {
-		return nil, fmt.Errorf("%w: a web page on another site needs a token", ErrForbidden)
+		return nil, fmt.Errorf("%w: a web page on another site needs a token", errForbidden)
 	}
 	// A page can point its own name at 127.0.0.1 and so pass as the same origin.
 	// Browsers name the origin of every POST, so one without is not from a page.
 	maybeBrowser := r.Method != http.MethodPost || r.Header.Get("Origin") != ""
 	if g.localOnly && maybeBrowser && !namesThisMachine(r.Host) {
-		return nil, fmt.Errorf("%w: without a token, use the address localhost or 127.0.0.1", ErrForbidden)
+		return nil, fmt.Errorf("%w: without a token, use the address localhost or 127.0.0.1", errForbidden)
 	}
 	return grant, nil
 }
@@ -132,7 +132,7 @@ func Credential(user, password string) string {
 // Status returns the HTTP status for an error from a Guard.
 func Status(err error) int {
 	switch {
-	case errors.Is(err, ErrForbidden):
+	case errors.Is(err, errForbidden):
 		return http.StatusForbidden
 	case errors.Is(err, ErrNotLoaded):
 		return http.StatusServiceUnavailable
@@ -140,11 +140,11 @@ func Status(err error) int {
 	return http.StatusUnauthorized
 }
 
-// CheckDevice returns an error that wraps ErrForbidden if the grant does not
+// CheckDevice returns an error that wraps errForbidden if the grant does not
 // let its holder write as device.
 func (g *Grant) CheckDevice(device string) error {
 	if g.Covers(device) {
 		return nil
 	}
-	return fmt.Errorf("%w: token %s may not write as device %.80q", ErrForbidden, g.ID, device)
+	return fmt.Errorf("%w: token %s may not write as device %.80q", errForbidden, g.ID, device)
 }

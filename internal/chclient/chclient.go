@@ -54,13 +54,13 @@ func Open(ctx context.Context, options *clickhouse.Options) (driver.Conn, error)
 		return nil, fmt.Errorf("clickhouse.dsn: %w", err)
 	}
 	if err := conn.Ping(ctx); err != nil {
-		return nil, errors.Join(Unreachable(options, err), conn.Close())
+		return nil, errors.Join(unreachable(options, err), conn.Close())
 	}
 	return conn, nil
 }
 
-// Unreachable explains a failure to connect with the given options.
-func Unreachable(options *clickhouse.Options, err error) error {
+// unreachable explains a failure to connect with the given options.
+func unreachable(options *clickhouse.Options, err error) error {
 	return fmt.Errorf("cannot connect to ClickHouse at %s (start 'saltline up', or check clickhouse.dsn and clickhouse.password): %w",
 		strings.Join(options.Addr, ","), err)
 }

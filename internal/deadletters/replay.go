@@ -25,8 +25,8 @@ const (
 	transactionBytes   = 2 << 20
 )
 
-// ErrSuperseded ends a replay when a later one has started, or when it stalled for too long.
-var ErrSuperseded = errors.New("another replay has taken over, or this one stalled")
+// errSuperseded ends a replay when a later one has started, or when it stalled for too long.
+var errSuperseded = errors.New("another replay has taken over, or this one stalled")
 
 // ReplayOptions say which letters to replay, and how.
 type ReplayOptions struct {
@@ -87,7 +87,7 @@ func (s Store) Replay(ctx context.Context, cfg config.Config, options ReplayOpti
 	}
 	err = r.run(ctx)
 	if errors.Is(err, kerr.ProducerFenced) || errors.Is(err, kerr.InvalidProducerEpoch) || errors.Is(err, kerr.InvalidTxnState) {
-		err = fmt.Errorf("%w; it is safe to run it again: %w", ErrSuperseded, err)
+		err = fmt.Errorf("%w; it is safe to run it again: %w", errSuperseded, err)
 	}
 	return r.outcome, err
 }

@@ -121,7 +121,7 @@ func TestReplaysAtOnceStoreOnce(t *testing.T) {
 	var replays sync.WaitGroup
 	for range 3 {
 		replays.Go(func() {
-			if _, err := o.replay(ReplayOptions{}); err != nil && !errors.Is(err, ErrSuperseded) {
+			if _, err := o.replay(ReplayOptions{}); err != nil && !errors.Is(err, errSuperseded) {
 				t.Error(err)
 			}
 		})
@@ -140,7 +140,7 @@ func TestAStalledReplayIsFenced(t *testing.T) {
 		_, err := o.replay(ReplayOptions{})
 		o.must(err)
 	}})
-	if !errors.Is(err, ErrSuperseded) {
+	if !errors.Is(err, errSuperseded) {
 		t.Errorf("the first replay gave %v", err)
 	}
 	o.holds(10)

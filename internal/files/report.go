@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 
 	"github.com/saltline/saltline/internal/cli"
 	"github.com/saltline/saltline/internal/files/input"
@@ -22,10 +23,7 @@ func DisplayName(path string) string {
 }
 
 func plural(count int64, noun string) string {
-	if count != 1 {
-		noun += "s"
-	}
-	return humanize.Comma(count) + " " + noun
+	return humanize.Comma(count) + " " + english.PluralWord(int(count), noun, "")
 }
 
 func (t Totals) span() string {

@@ -18,7 +18,7 @@ import (
 
 // Why a batch has no room for a reading. Nothing of it has been produced.
 var (
-	ErrBusy     = errors.New("too many readings are being decoded at once (gateway.reading_memory)")
+	errBusy     = errors.New("too many readings are being decoded at once (gateway.reading_memory)")
 	ErrTooLarge = errors.New("too many readings at once (gateway.reading_memory): send fewer at a time")
 )
 
@@ -115,7 +115,7 @@ func (b *Batch) Size() int { return b.batch.Size() }
 // Capacity returns the Size that no batch can pass.
 func (b *Batch) Capacity() int { return b.input.memory.Total() }
 
-// Claim pays for what has been added, or returns ErrBusy or ErrTooLarge.
+// Claim pays for what has been added, or returns errBusy or ErrTooLarge.
 func (b *Batch) Claim() error {
 	owed := b.Size() - claimStep - b.claimed
 	switch {
@@ -124,7 +124,7 @@ func (b *Batch) Claim() error {
 	case b.claimed+owed+claimStep > b.Capacity():
 		return fmt.Errorf("%w; about %d fit", ErrTooLarge, b.Accepted)
 	case !b.input.memory.Take(owed + claimStep):
-		return ErrBusy
+		return errBusy
 	}
 	b.claimed += owed + claimStep
 	return nil

@@ -117,8 +117,8 @@ func TestPresetsTogether(t *testing.T) {
 		{"devices/a/readings", `{"device":"b","temp":21.5}`, "a temp=21.5"},
 		{"devices/a/readings/temp", `-4`, "a temp=-4"},
 		{"/v1/devices/a/readings/pos", `{"x":1,"y":NaN}`, "a pos.x=1 skipped:1"},
-		{"/status", "1", ErrUnmapped.Error()},
-		{"elsewhere", "1", ErrUnmapped.Error()},
+		{"/status", "1", errUnmapped.Error()},
+		{"elsewhere", "1", errUnmapped.Error()},
 	})
 }
 

@@ -11,7 +11,7 @@ import (
 // The reasons for which a topic or path has no Route.
 var (
 	ErrIgnored  = errors.New("a mapping ignores it")
-	ErrUnmapped = errors.New("no mapping matches it")
+	errUnmapped = errors.New("no mapping matches it")
 )
 
 // Set is the user's mappings, followed by the built-in one. The first that
@@ -50,12 +50,12 @@ func NewSet(configs []Config) (*Set, error) {
 	return s, nil
 }
 
-// Topic returns the route of an MQTT topic, or ErrIgnored or ErrUnmapped.
+// Topic returns the route of an MQTT topic, or ErrIgnored or errUnmapped.
 func (s *Set) Topic(topic string) (Route, error) {
 	return s.route(topic, func(m *mapping) []pattern { return m.topics })
 }
 
-// Path returns the route of an HTTP path, or ErrIgnored or ErrUnmapped.
+// Path returns the route of an HTTP path, or ErrIgnored or errUnmapped.
 func (s *Set) Path(path string) (Route, error) {
 	return s.route(path, func(m *mapping) []pattern { return m.paths })
 }
@@ -107,7 +107,7 @@ func (s *Set) route(name string, patternsOf func(*mapping) []pattern) (Route, er
 	if overruled || slices.ContainsFunc(s.mappings, func(m *mapping) bool { return m.ignores(name, -1) }) {
 		return Route{}, ErrIgnored
 	}
-	return Route{}, ErrUnmapped
+	return Route{}, errUnmapped
 }
 
 // ignores reports whether name matches an ignore pattern with more than that many literal levels.

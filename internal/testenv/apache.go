@@ -76,4 +76,4 @@ func (c *ApacheCluster) spawn(id int) {
 	c.brokers[id-1] = StartCommand(c.t, exec.Command(kafkaScript(c.t), args...))
 }
 
-func kafkaScript(t testing.TB) string { return filepath.Join(Root(t), "scripts", "kafka.sh") }
+func kafkaScript(t testing.TB) string { return filepath.Join(checkoutRoot(t), "scripts", "kafka.sh") }

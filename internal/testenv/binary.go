@@ -23,8 +23,8 @@ var moduleRoot = sync.OnceValues(func() (string, error) {
 // builds maps a command's name to the func() (string, error) that builds it once.
 var builds sync.Map
 
-// Root returns the folder of go.mod.
-func Root(t testing.TB) string {
+// checkoutRoot returns the folder of go.mod.
+func checkoutRoot(t testing.TB) string {
 	t.Helper()
 	root, err := moduleRoot()
 	Must(t, err)
@@ -35,7 +35,7 @@ func Root(t testing.TB) string {
 // checkout.
 func Binary(t testing.TB, name string) string {
 	t.Helper()
-	root := Root(t)
+	root := checkoutRoot(t)
 	once, _ := builds.LoadOrStore(name, sync.OnceValues(func() (string, error) { return build(root, name) }))
 	path, err := once.(func() (string, error))()
 	Must(t, err)
