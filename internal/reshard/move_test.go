@@ -3,6 +3,7 @@ package reshard_test
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -25,9 +26,15 @@ func (s *site) number(server int, query string) (n uint64) {
 	return n
 }
 
-func TestOneServerGrowsToFive(t *testing.T) {
+// The last server joins under load, and the others before it.
+func TestOneServerGrowsToSeveral(t *testing.T) {
 	t.Parallel()
-	s, ctx := newSite(t, 5), t.Context()
+	servers := 3
+	if testenv.IsLong() {
+		servers = 5
+	}
+	last := servers - 1
+	s, ctx := newSite(t, servers), t.Context()
 	alone := s.cfg
 	alone.ClickHouse = s.servers[0].Config()
 	stopIngest := s.startIngest(alone)
@@ -36,14 +43,14 @@ func TestOneServerGrowsToFive(t *testing.T) {
 	stopIngest()
 	testenv.Must(t, s.cluster.Conn().Exec(ctx, "INSERT INTO saltline.devices_local (device, site) VALUES ('hot', 'north')"))
 
-	toFour := reshard.Request{Kind: reshard.Add, Shards: []string{"2", s.servers[2].Addr(), "4"}}
-	plan, err := s.mover(nil).Plan(ctx, toFour)
+	allButLast := reshard.Request{Kind: reshard.Add, Shards: []string{s.servers[1].Addr(), "3", "4"}[:last-1]}
+	plan, err := s.mover(nil).Plan(ctx, allButLast)
 	testenv.Must(t, err)
-	if tables := s.number(1, "SELECT count() FROM system.tables WHERE database = 'saltline'"); plan.Slots != 768 || plan.AllRows != 2*devices || tables > 0 {
+	if tables := s.number(1, "SELECT count() FROM system.tables WHERE database = 'saltline'"); plan.Slots != 1024-1024/last || plan.AllRows != 2*devices || tables > 0 {
 		t.Errorf("the dry run would move %d slots of %d rows, and made %d tables", plan.Slots, plan.AllRows, tables)
 	}
-	testenv.Must(t, s.mover(nil).Start(ctx, toFour)) // With no ingest running.
-	s.expectSlots(256, 256, 256, 256, 0)
+	testenv.Must(t, s.mover(nil).Start(ctx, allButLast)) // With no ingest running.
+	s.expectSlots(append(slices.Repeat([]int{1024 / last}, last), 0)...)
 	s.expectExact()
 
 	s.startIngest(s.cfg)
@@ -58,19 +65,20 @@ func TestOneServerGrowsToFive(t *testing.T) {
 	testenv.Must(t, mover.Start(ctx, reshard.Request{Kind: reshard.Add}))
 	stopLoad()
 	stopWatching()
-	s.expectSlots(204, 204, 204, 204, 204)
+	s.expectSlots(slices.Repeat([]int{1024 / servers}, servers)...)
 	s.expectExact()
 
 	const all = 2 * devices
-	moved := s.number(4, fmt.Sprint("SELECT count() FROM saltline.readings_local WHERE value < ", all))
-	if t.Logf("%.1f%% of the rows moved", 100*float64(moved)/float64(all)); copied < moved || moved*100 > all*21 || moved*100 < all*18 {
-		t.Errorf("%d of %d rows moved, and %d were reported; want 18%% to 21%%", moved, all, copied)
+	moved := s.number(last, fmt.Sprint("SELECT count() FROM saltline.readings_local WHERE value < ", all))
+	share, fair := float64(moved)/all, 1/float64(servers)
+	if t.Logf("%.1f%% of the rows moved", 100*share); copied < moved || share > 1.05*fair || share < 0.9*fair {
+		t.Errorf("%d of %d rows moved, and %d were reported; want one in %d", moved, all, copied, servers)
 	}
 	for _, query := range []string{
 		"SELECT count() FROM saltline.devices WHERE site = 'north'", "SELECT uniqExact(device) FROM saltline.salted_devices",
 		"SELECT toUInt64(uniqExact(version) = 5) FROM saltline.shard_maps", "SELECT toUInt64(min(bitAnd(batch, 4095))) FROM saltline.batches",
 	} {
-		if got := s.number(4, query); got != 1 {
+		if got := s.number(last, query); got != 1 {
 			t.Errorf("on the new shard, %s gives %d", query, got)
 		}
 	}
