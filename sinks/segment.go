@@ -26,8 +26,8 @@ type segment struct {
 	decoder reading.Decoder
 	reading reading.Reading
 	tagText []byte
-	// lastMetrics are those of the last reading, which the next nearly always repeats.
-	lastMetrics []uint32
+	// recentMetrics spares most values a hash of their name, as a fleet has few metrics.
+	recentMetrics [256]uint32
 }
 
 // decoded is a segment's content. Its numbers refer to its own dictionaries.
@@ -84,7 +84,7 @@ func (s *segment) reset(t terms) {
 	for _, d := range []*dictionary{&s.devices, &s.metrics, &s.tags, &s.texts} {
 		d.reset()
 	}
-	s.entries, s.cells, s.lastMetrics = s.entries[:0], s.cells[:0], s.lastMetrics[:0]
+	s.entries, s.cells, s.recentMetrics = s.entries[:0], s.cells[:0], [256]uint32{}
 	s.dead, s.deadBytes, s.skipped = nil, 0, skipped{}
 	s.terms = t
 	s.decoder = reading.Decoder{Rules: &s.terms.rules}
@@ -136,7 +136,7 @@ func (s *segment) addRecord(record *kgo.Record) {
 	for i := range r.Values {
 		value := &r.Values[i]
 		number, hasNumber, text := value.Stored()
-		c := cell{number: number, metric: s.metricID(i, value.Name)}
+		c := cell{number: number, metric: s.metricID(value.Name)}
 		if !hasNumber {
 			c.number = math.NaN()
 		}
@@ -149,14 +149,13 @@ func (s *segment) addRecord(record *kgo.Record) {
 	s.entries = append(s.entries, e)
 }
 
-func (s *segment) metricID(position int, name string) uint32 {
-	if position == len(s.lastMetrics) {
-		s.lastMetrics = append(s.lastMetrics, 0)
+// metricID takes a name that is not empty.
+func (s *segment) metricID(name string) uint32 {
+	recent := &s.recentMetrics[byte(len(name))*67+name[0]*29+name[len(name)/2]*11+name[len(name)-1]]
+	if s.metrics.words[*recent] != name {
+		*recent = s.metrics.id(name)
 	}
-	if s.metrics.words[s.lastMetrics[position]] != name {
-		s.lastMetrics[position] = s.metrics.id(name)
-	}
-	return s.lastMetrics[position]
+	return *recent
 }
 
 // saltOf is 0 for any key that a saltline publisher did not make for this device.
