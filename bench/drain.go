@@ -104,11 +104,14 @@ func (b backlog) into(name string, fill func(*store) (result, error)) side {
 // engineClientSettings go to the Kafka engine's librdkafka. By default that
 // stops fetching for a second whenever its queue is full, which leaves the
 // engine idle most of the time, and takes seconds to notice a second consumer.
+// The last setting lets one of its blocks span a backfill's many days.
 const engineClientSettings = `<clickhouse><kafka>
 <fetch_queue_backoff_ms>10</fetch_queue_backoff_ms>
 <fetch_wait_max_ms>50</fetch_wait_max_ms>
 <heartbeat_interval_ms>100</heartbeat_interval_ms>
-</kafka></clickhouse>`
+</kafka><profiles><default>
+<max_partitions_per_insert_block>0</max_partitions_per_insert_block>
+</default></profiles></clickhouse>`
 
 // engineTuning is one way to set ClickHouse's Kafka engine.
 type engineTuning struct{ consumers, blockSize int }

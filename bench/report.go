@@ -23,7 +23,10 @@ func (r result) rate() float64 { return float64(r.readings) / r.took.Seconds() }
 func (r result) String() string {
 	text := fmt.Sprintf("%10s readings/s %6.2f s", humanize.Comma(int64(r.rate()/100)*100), r.took.Seconds())
 	if r.cpu > 0 {
-		text += fmt.Sprintf("  %5.2f s CPU %4.0f MB", r.cpu.Seconds(), r.peakMB)
+		text += fmt.Sprintf("  %5.2f s CPU", r.cpu.Seconds())
+	}
+	if r.peakMB > 0 {
+		text += fmt.Sprintf(" %4.0f MB", r.peakMB)
 	}
 	if r.serverCPU > 0 {
 		text += fmt.Sprintf("  %5.2f s CPU in ClickHouse", r.serverCPU.Seconds())

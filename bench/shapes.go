@@ -24,8 +24,8 @@ func shapes(readings int) []workload {
 		vary("shuffled keys", func(w *workload) { w.shuffled = true }),
 		vary("4 partitions", func(w *workload) { w.partitions = 4 }),
 		vary("256 partitions", func(w *workload) { w.partitions = 256 }),
-		vary("a year's backfill", func(w *workload) { w.span = 364 * 24 * time.Hour }),
 		vary("4 shards", func(w *workload) { w.shards = 4 }),
+		vary("a year's backfill", func(w *workload) { w.span = 364 * 24 * time.Hour }),
 	}
 }
 

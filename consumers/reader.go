@@ -57,6 +57,8 @@ type reader struct {
 	epoch  Epoch
 
 	lastSealed, lastChecked time.Time
+	// lastRecords is the size of the batch before, which keeps the end of a flow from waiting like a trickle.
+	lastRecords int
 	// needsCue is set while the writer has something to commit even if no batch comes.
 	needsCue bool
 
@@ -112,7 +114,7 @@ func (r *reader) run(ctx context.Context, steps chan<- step) error {
 		}
 		switch waited := time.Since(r.lastSealed); {
 		case r.session.unwritten.Load() > 0: // The batch may as well grow.
-		case r.builder != nil && due(waited, r.records, r.lag()):
+		case r.builder != nil && due(waited, max(r.records, r.lastRecords), r.lag()):
 			err = r.seal(ctx, steps)
 		case r.builder == nil && r.needsCue && waited >= confirmWait:
 			r.needsCue = false
@@ -171,7 +173,7 @@ func chunks(records []*kgo.Record) iter.Seq[[]*kgo.Record] {
 func (r *reader) seal(ctx context.Context, steps chan<- step) error {
 	ranges := slices.SortedFunc(maps.Values(r.ranges), byPartition)
 	clear(r.ranges)
-	r.lastSealed, r.needsCue = time.Now(), true
+	r.lastSealed, r.lastRecords, r.needsCue = time.Now(), r.records, true
 	r.lastID = NewBatchID(r.lastSealed, r.lastID, r.session.topic, ranges[0].Partition, r.epoch)
 	batch, err := r.builder.Seal(ctx, r.lastID)
 	r.builder = nil

@@ -104,6 +104,9 @@ func (s Source) fetch(topic Topic, from map[int32]int64, options ...kgo.Opt) (*f
 		kgo.KeepControlRecords(),
 		kgo.FetchMaxBytes(fetchBytes),
 		kgo.FetchMaxPartitionBytes(fetchBytes),
+		// Without sessions the client has the partitions take turns, on any broker. That keeps them
+		// abreast in time, so that a batch of a long backfill spans few of its days.
+		kgo.DisableFetchSessions(),
 		kgo.FetchMinBytes(min(fetchBytes, fetchMinBytes)),
 		kgo.FetchMaxWait(fetchWait),
 		kgo.MaxConcurrentFetches(2),

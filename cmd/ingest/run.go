@@ -30,8 +30,10 @@ more members to share the partitions.`,
 }
 
 func run(ctx context.Context, app *cli.App) error {
-	// The rest of the budget is for the program itself, and for what the collector has yet to return.
-	debug.SetMemoryLimit(min(debug.SetMemoryLimit(-1), int64(app.Config.Ingest.Memory)*3/4))
+	// The collector runs as seldom as this soft limit allows. The rest of the budget is for the
+	// program itself, and for fetches that decompress to far more than most do.
+	debug.SetGCPercent(400)
+	debug.SetMemoryLimit(min(debug.SetMemoryLimit(-1), int64(app.Config.Ingest.Memory)*7/16))
 
 	registry := ops.NewRegistry()
 	service, err := ingest.New(app.Config, registry, app.Log)

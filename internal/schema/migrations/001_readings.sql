@@ -30,7 +30,8 @@ CREATE TABLE IF NOT EXISTS {{.Database}}.readings_local (
 ) ENGINE = {{.Engine "readings_local" "MergeTree"}}
 PARTITION BY {{.PartitionKey}}
 ORDER BY (device, metric, ts)
-SETTINGS {{template "durable"}}, {{template "tokens" .}}
+-- Merging a row costs several times what inserting it does, so merges wait for more parts than the usual 5.
+SETTINGS {{template "durable"}}, {{template "tokens" .}}, merge_selector_base = 24
     {{- if .Has "materialize_projections_on_merge"}}, materialize_projections_on_insert = 0, materialize_projections_on_merge = 1{{end}}
     {{- if .Has "auto_statistics_types"}}, auto_statistics_types = ''{{end}};
 
