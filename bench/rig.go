@@ -159,8 +159,12 @@ func (s *store) cpu() (used time.Duration) {
 // fill times the wait until the table has the rows, and then checks them.
 func (s *store) fill(w workload, want totals, started time.Time) (result, error) {
 	before := s.cpu()
-	err := s.rig.await("the rows", 25*time.Millisecond*time.Duration(len(s.shards)), func() (bool, error) {
+	err := s.rig.await("the rows", 10*time.Millisecond*time.Duration(len(s.shards)), func() (bool, error) {
 		rows, err := s.sum("SELECT count() FROM saltline.readings_local")
+		if done := rows / float64(want.rows); done > 0 && done < 0.9 {
+			// Asking costs the cores that are being measured, so it is seldom until the end is near.
+			time.Sleep(min(time.Duration(float64(time.Since(started))*(0.9-done)/done/3), 500*time.Millisecond))
+		}
 		return uint64(rows) >= want.rows, err
 	})
 	return result{readings: w.readings, took: time.Since(started), serverCPU: s.cpu() - before}, err

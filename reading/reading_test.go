@@ -4,8 +4,10 @@ import (
 	"encoding/json"
 	"fmt"
 	"math"
+	"math/rand/v2"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -156,6 +158,17 @@ func TestNumbers(t *testing.T) {
 	for _, f := range []float64{0, -1e-9, 1e21, math.MaxFloat64, math.Pi} {
 		if got, _, text := reading.Float("v", f).Stored(); got != f || text != "" {
 			t.Errorf("%v came back as %v and %q", f, got, text)
+		}
+	}
+}
+
+func TestShortDecimalsRoundAsStrconvDoes(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 1))
+	for range 100_000 {
+		literal := strconv.FormatFloat(random.NormFloat64()*math.Pow10(random.IntN(12)), 'f', random.IntN(12), 64)
+		want, _ := strconv.ParseFloat(literal, 64)
+		if got, _, _ := (reading.Value{Text: literal}).Stored(); math.Float64bits(got) != math.Float64bits(want) {
+			t.Fatalf("%s became %v", literal, got)
 		}
 	}
 }

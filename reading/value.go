@@ -88,6 +88,9 @@ func (v Value) Stored() (number float64, hasNumber bool, text string) {
 		}
 		return 0, true, ""
 	default:
+		if number, ok := shortDecimal(v.Text); ok {
+			return number, true, ""
+		}
 		number, _ = strconv.ParseFloat(v.Text, 64) // Check has refused what is out of range.
 		if math.Abs(number) >= maxExactInteger && !strings.ContainsAny(v.Text, ".eE") &&
 			strconv.FormatFloat(number, 'f', 0, 64) != v.Text {

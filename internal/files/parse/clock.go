@@ -139,6 +139,12 @@ func (c *clock) read(row table.Row) (time.Time, error) {
 		c.wall(true)
 		return t, nil
 	case format.unit == 0:
+		if strings.HasSuffix(text, "Z") { // As most programs write it, and with nothing to weigh.
+			if t, err := time.Parse(time.RFC3339, text); err == nil && !t.IsZero() {
+				c.wall(false)
+				return t, nil
+			}
+		}
 		if stamp, ok := notation.ParseStamp(text); ok && stamp.HasDate {
 			return c.readStamp(&stamp, row)
 		}
