@@ -15,8 +15,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/saltline/saltline/consumers"
-	"github.com/saltline/saltline/internal/chclient"
 	"github.com/saltline/saltline/internal/config"
+	"github.com/saltline/saltline/internal/consume"
 	"github.com/saltline/saltline/internal/kafka"
 	"github.com/saltline/saltline/internal/pause"
 	"github.com/saltline/saltline/internal/topic"
@@ -39,11 +39,11 @@ type Service struct {
 
 // New returns a service that has not connected yet. The caller must close it.
 func New(cfg config.Config, metrics prometheus.Registerer, log *slog.Logger) (*Service, error) {
-	source, err := Source(cfg, log)
+	source, err := consume.Source(cfg, log)
 	if err != nil {
 		return nil, err
 	}
-	sink, err := Sink(cfg, metrics, log)
+	sink, err := consume.Sink(cfg, metrics, log)
 	if err != nil {
 		return nil, err
 	}
@@ -53,24 +53,6 @@ func New(cfg config.Config, metrics prometheus.Registerer, log *slog.Logger) (*S
 	s.member = consumers.NewMember(options, sink)
 	s.starting.Store(new(errors.New("starting")))
 	return s, nil
-}
-
-// Source returns the topic of the settings.
-func Source(cfg config.Config, log *slog.Logger) (consumers.Source, error) {
-	client, err := kafka.Options(cfg.Kafka)
-	return consumers.Source{Client: append(client, kafka.Logger(log)), Topic: cfg.Kafka.Topic, Memory: int64(cfg.Ingest.Memory)}, err
-}
-
-// Sink returns the sink of the settings. The caller must close it.
-func Sink(cfg config.Config, metrics prometheus.Registerer, log *slog.Logger) (*sinks.ClickHouse, error) {
-	client, err := chclient.Options(cfg.ClickHouse)
-	if err != nil {
-		return nil, err
-	}
-	return sinks.New(sinks.Options{
-		Client: client, Database: cfg.ClickHouse.Database, Cluster: cfg.ClickHouse.Cluster, Monthly: cfg.Storage.PartitionBy == "month",
-		Rules: cfg.Rules(), Memory: int64(cfg.Ingest.Memory), Log: log, Metrics: metrics,
-	})
 }
 
 // Close closes the connections.

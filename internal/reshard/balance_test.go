@@ -10,7 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/saltline/saltline/consumers"
-	"github.com/saltline/saltline/internal/ingest"
+	"github.com/saltline/saltline/internal/consume"
 	"github.com/saltline/saltline/internal/reshard"
 	"github.com/saltline/saltline/internal/testenv"
 	"github.com/saltline/saltline/reading"
@@ -21,7 +21,7 @@ import (
 func TestAHotDeviceLeavesNoShardHot(t *testing.T) {
 	testenv.Long(t)
 	s, ctx := spreadSite(t, 4), t.Context()
-	sink, err := ingest.Sink(s.cfg, nil, slog.New(slog.DiscardHandler))
+	sink, err := consume.Sink(s.cfg, nil, slog.New(slog.DiscardHandler))
 	testenv.Must(t, err)
 	defer sink.Close()
 	testenv.Must(t, sink.Migrate(ctx))

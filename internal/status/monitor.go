@@ -20,8 +20,8 @@ import (
 	"github.com/saltline/saltline/consumers"
 	"github.com/saltline/saltline/internal/chclient"
 	"github.com/saltline/saltline/internal/config"
+	"github.com/saltline/saltline/internal/consume"
 	"github.com/saltline/saltline/internal/deadletters"
-	"github.com/saltline/saltline/internal/ingest"
 	"github.com/saltline/saltline/sinks"
 )
 
@@ -49,10 +49,10 @@ func New(cfg config.Config) (*Monitor, error) {
 	if err != nil {
 		return nil, err
 	}
-	if m.source, err = ingest.Source(cfg, quiet); err != nil {
+	if m.source, err = consume.Source(cfg, quiet); err != nil {
 		return nil, err
 	}
-	if m.sink, err = ingest.Sink(cfg, nil, quiet); err != nil {
+	if m.sink, err = consume.Sink(cfg, nil, quiet); err != nil {
 		return nil, err
 	}
 	if m.letters.Conn, err = clickhouse.Open(options); err != nil {
