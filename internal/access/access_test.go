@@ -17,8 +17,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/saltline/saltline/internal/config"
-	"github.com/saltline/saltline/internal/kafka"
 	"github.com/saltline/saltline/internal/testenv"
+	"github.com/saltline/saltline/internal/topic"
 )
 
 func newConfig(t *testing.T) config.Config {
@@ -155,7 +155,7 @@ func TestNewerFormatFailsClosed(t *testing.T) {
 	cfg := newConfig(t)
 	store := open(t, cfg)
 	token := create(t, store, Token{Scope: Write})[0]
-	if err := kafka.Produce(t.Context(), store.client, store.topic.Name, kgo.StringRecord("junk"), kgo.StringRecord(`{"version":2,"revoke":[]}`)); err != nil {
+	if err := topic.Produce(t.Context(), store.client, store.topic.Name, kgo.StringRecord("junk"), kgo.StringRecord(`{"version":2,"revoke":[]}`)); err != nil {
 		t.Fatal(err)
 	}
 	<-store.stopped

@@ -209,7 +209,7 @@ func (s *Store) record(ctx context.Context, events []event) error {
 		}
 		records[i] = kgo.SliceRecord(value)
 	}
-	if err := kafka.Produce(ctx, s.client, s.topic.Name, records...); err != nil {
+	if err := topic.Produce(ctx, s.client, s.topic.Name, records...); err != nil {
 		return err
 	}
 	for _, e := range events {

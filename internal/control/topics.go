@@ -47,27 +47,12 @@ func (t Topics) Append(ctx context.Context, client *kgo.Client, changes ...Chang
 		if err != nil {
 			return err
 		}
-		records[i] = &kgo.Record{Topic: rules.Name, Key: []byte(change.Device), Value: value}
+		records[i] = &kgo.Record{Key: []byte(change.Device), Value: value}
 	}
 	if _, err := topic.Ensure(ctx, client, rules); err != nil {
 		return err
 	}
-	// A record in flight outlives its context, so the wait has its own way out.
-	outcome := make(chan error, len(records))
-	for _, record := range records {
-		client.Produce(ctx, record, func(_ *kgo.Record, err error) { outcome <- err })
-	}
-	for range records {
-		select {
-		case err := <-outcome:
-			if err != nil {
-				return fmt.Errorf("write to %s: %w", rules.Name, err)
-			}
-		case <-ctx.Done():
-			return fmt.Errorf("write to %s got no answer, and may still take effect: %w", rules.Name, ctx.Err())
-		}
-	}
-	return nil
+	return topic.Produce(ctx, client, rules.Name, records...)
 }
 
 // MarkCreated records that saltline created the readings topic, which lets

@@ -47,25 +47,3 @@ func ReadCommitted(ctx context.Context, cfg config.Kafka, name string, visit fun
 	}
 	return nil
 }
-
-// Produce writes records to a topic, and returns once Kafka has them or ctx has ended.
-func Produce(ctx context.Context, client *kgo.Client, name string, records ...*kgo.Record) (err error) {
-	if err := ctx.Err(); err != nil {
-		return err // Records that set out now would race with the caller's abort.
-	}
-	for _, record := range records {
-		record.Topic = name
-	}
-	// An idempotent produce outlives its context, and ends at the latest with the client.
-	result := make(chan error, 1)
-	go func() { result <- client.ProduceSync(ctx, records...).FirstErr() }()
-	select {
-	case err = <-result:
-	case <-ctx.Done():
-		err = ctx.Err()
-	}
-	if err != nil {
-		return fmt.Errorf("write to topic %s: %w", name, err)
-	}
-	return nil
-}

@@ -76,7 +76,7 @@ func (p *positions) record(at kadm.Offset) *kgo.Record {
 func (p *positions) write(ctx context.Context, client *kgo.Client, offsets kadm.Offsets) error {
 	var records []*kgo.Record
 	offsets.Each(func(at kadm.Offset) { records = append(records, p.record(at)) })
-	return kafka.Produce(ctx, client, p.topic, records...)
+	return topic.Produce(ctx, client, p.topic, records...)
 }
 
 // read returns the positions in the source topics, less those in an earlier topic of the same name.

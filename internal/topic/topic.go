@@ -1,4 +1,4 @@
-// Package topic creates and describes Kafka topics.
+// Package topic creates, describes and writes to Kafka topics.
 package topic
 
 import (
