@@ -12,9 +12,12 @@ import (
 	"unicode/utf8"
 )
 
-// ErrNoValues means that a reading has nothing to store. If its Skipped count
-// is above zero, its sensors failed rather than its sender.
+// ErrNoValues means that a reading has nothing to store.
 var ErrNoValues = errors.New("the reading has no values")
+
+// SensorsFailed reports whether err, from checking r, means only that every value
+// was null or NaN. That is no fault of the sender, so inputs do not refuse it.
+func SensorsFailed(r *Reading, err error) bool { return errors.Is(err, ErrNoValues) && r.Skipped > 0 }
 
 // Rules say which readings are accepted. Every input and ingest itself apply
 // the same ones. Errors name the setting that changes the rule.

@@ -68,7 +68,7 @@ func (c *converter) add(letter Letter, batch *publisher.Batch) error {
 		if r.Time.IsZero() {
 			r.Time = letter.Received
 		}
-		if err := batch.Add(r); err != nil && (!errors.Is(err, reading.ErrNoValues) || r.Skipped == 0) {
+		if err := batch.Add(r); err != nil && !reading.SensorsFailed(r, err) {
 			return err
 		}
 	}

@@ -96,7 +96,7 @@ func (b *Batch) Add(r *reading.Reading, err error) error {
 	switch {
 	case err == nil:
 		b.Accepted++
-	case !errors.Is(err, reading.ErrNoValues) || r.Skipped == 0:
+	case !reading.SensorsFailed(r, err):
 		b.Rejected++
 		return err
 	}

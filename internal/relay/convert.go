@@ -74,8 +74,8 @@ func (c *converter) addReadings(route mapping.Route, record *kgo.Record, batch *
 			if r.Time.IsZero() && record.Timestamp.Unix() > 0 {
 				r.Time = record.Timestamp
 			}
-			if err = batch.Add(r); errors.Is(err, reading.ErrNoValues) && r.Skipped > 0 {
-				continue // Failed sensors are no fault of the message.
+			if err = batch.Add(r); reading.SensorsFailed(r, err) {
+				continue
 			}
 		}
 		if err != nil {
