@@ -76,7 +76,7 @@ func parseMark(offset int64, metadata string) (Mark, error) {
 		Format int `json:"saltline"`
 	}
 	if json.Unmarshal([]byte(metadata), &head) != nil || head.Format == 0 {
-		return Mark{Offset: offset}, nil //nolint:nilerr // Other programs commit what they like.
+		return Mark{Offset: offset}, nil // Other programs commit what they like.
 	}
 	if head.Format > markFormat {
 		return Mark{}, fmt.Errorf("its commit has format %d, and this release reads up to %d: upgrade this program", head.Format, markFormat)

@@ -33,7 +33,7 @@ type builder struct {
 func (s *ClickHouse) newBuilder(t terms) *builder {
 	b := &builder{sink: s, terms: t, begun: time.Now()}
 	for range s.cores {
-		next := s.segments.Get().(*segment) //nolint:forcetypeassert // The pool holds nothing else.
+		next := s.segments.Get().(*segment)
 		next.reset(t)
 		b.segments = append(b.segments, next)
 	}

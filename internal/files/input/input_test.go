@@ -16,6 +16,23 @@ import (
 	"golang.org/x/text/encoding/charmap"
 )
 
+func nextLine(stream *Stream) ([]byte, error) {
+	for {
+		window := stream.Window()
+		if length, next := LineEnd(window, false); next > 0 {
+			stream.Consume(next, 1)
+			return window[:length], nil
+		}
+		if err := stream.Fill(); errors.Is(err, io.EOF) && len(stream.Window()) > 0 {
+			last := stream.Window()
+			stream.Consume(len(last), 0)
+			return last, nil
+		} else if err != nil {
+			return nil, err
+		}
+	}
+}
+
 func open(ctx context.Context, t *testing.T, path string, options Options) *Stream {
 	t.Helper()
 	stream, err := Open(ctx, path, options)
@@ -44,7 +61,7 @@ func TestDecoding(t *testing.T) {
 		"named":      {Stdin: strings.NewReader("\xb0C\n"), Encoding: charmap.Windows1252},
 		"gzip":       {Stdin: bytes.NewReader(gzipped(t, "°C\n"))},
 	} {
-		if line, _, err := open(t.Context(), t, Stdin, options).NextLine(); string(line) != "°C" {
+		if line, err := nextLine(open(t.Context(), t, Stdin, options)); string(line) != "°C" {
 			t.Errorf("%s: got %q, %v", name, line, err)
 		}
 	}
@@ -55,7 +72,7 @@ func expectLines(t *testing.T, stream *Stream, from, to int) {
 	t.Helper()
 	for n := from; n <= to; n++ {
 		at := stream.Line()
-		if line, _, err := stream.NextLine(); at != n || string(line) != strconv.Itoa(n) {
+		if line, err := nextLine(stream); at != n || string(line) != strconv.Itoa(n) {
 			t.Fatalf("line %d is %q at %d, %v", n, line, at, err)
 		}
 	}
@@ -83,7 +100,7 @@ func TestLookingAheadConsumesNothing(t *testing.T) {
 			ahead.Close()
 		}
 		expectLines(t, stream, stream.Line(), lines)
-		if _, _, err := stream.NextLine(); !errors.Is(err, io.EOF) {
+		if _, err := nextLine(stream); !errors.Is(err, io.EOF) {
 			t.Fatalf("after the last line: %v", err)
 		}
 	}
@@ -99,7 +116,7 @@ func TestHalfALineIsNotReturnedAfterCancel(t *testing.T) {
 	if _, err := io.WriteString(writer, "21"); err != nil {
 		t.Fatal(err)
 	}
-	if line, _, err := stream.NextLine(); !errors.Is(err, context.Canceled) {
+	if line, err := nextLine(stream); !errors.Is(err, context.Canceled) {
 		t.Fatalf("got %q, %v", line, err)
 	}
 }
@@ -108,7 +125,7 @@ func TestCutOffGzipIsAnError(t *testing.T) {
 	packed := gzipped(t, "1\n2")
 	stream := open(t.Context(), t, Stdin, Options{Stdin: bytes.NewReader(packed[:len(packed)-4])})
 	expectLines(t, stream, 1, 1)
-	if line, _, err := stream.NextLine(); !errors.Is(err, io.ErrUnexpectedEOF) {
+	if line, err := nextLine(stream); !errors.Is(err, io.ErrUnexpectedEOF) {
 		t.Fatalf("got %q, %v", line, err)
 	}
 }

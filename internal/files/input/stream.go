@@ -98,26 +98,6 @@ func (s *Stream) Head(minLines int) (head []byte, whole bool, err error) {
 	return s.Window()[:headBytes], false, nil
 }
 
-// NextLine consumes one line and returns it without its end, which may be LF, CRLF or CR. The
-// line is valid until the next call. ended is false for a last line that has no end.
-func (s *Stream) NextLine() (line []byte, ended bool, err error) {
-	for atEOF := false; ; {
-		window := s.Window()
-		if length, next := LineEnd(window, atEOF); next > 0 {
-			s.Consume(next, 1)
-			return window[:length], next > length, nil
-		}
-		if atEOF {
-			return nil, false, io.EOF
-		}
-		if err := s.Fill(); errors.Is(err, io.EOF) {
-			atEOF = true
-		} else if err != nil {
-			return nil, false, err
-		}
-	}
-}
-
 // LineEnd returns the length of the first line of text and where the next one starts. next is 0
 // if more text is needed to tell.
 func LineEnd(text []byte, atEOF bool) (length, next int) {
