@@ -24,8 +24,9 @@ func TestChaosDuringMoves(t *testing.T) {
 	testenv.Long(t)
 	r := newRig(t, 0, 3)
 	m := r.startMoves()
-	for round := 0; m.finished.Load() < 2; round++ {
-		if round == 5 {
+	// By time and not by rounds, as any number of moves may be cancelled first.
+	for giveUp := time.Now().Add(8 * time.Minute); m.finished.Load() < 2; {
+		if time.Now().After(giveUp) {
 			t.Fatal("the moves do not finish")
 		}
 		r.suffer(commonFaults(), faultCount(t))
