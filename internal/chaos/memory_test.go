@@ -28,9 +28,7 @@ type wide struct {
 
 func newWide(t *testing.T) *wide {
 	t.Helper()
-	if os.Getenv("SALTLINE_TEST_LONG") == "" {
-		t.Skip("set SALTLINE_TEST_LONG=1 to run this; it takes minutes, and needs Linux")
-	}
+	testenv.Long(t) // It reads memory from /proc, so it needs Linux too.
 	t.Parallel()
 	w := &wide{rig: rig{t: t, cfg: config.Default(), clickHouse: testenv.PrivateClickHouse(t, 1)}}
 	w.cfg.Kafka, w.cfg.ClickHouse = testenv.Kafka(t), w.clickHouse.Config()
