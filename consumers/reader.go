@@ -34,10 +34,13 @@ const (
 	chunkBytes = 256 << 10
 )
 
-// due decides whether a batch that is not full should be stored now.
-func due(sinceLast time.Duration, records int, lag int64) bool {
+// due decides whether a batch that is not full should be stored now. A session's
+// first batch waits for all that was there, whichever partition answers first, and no longer.
+func due(sinceLast time.Duration, records int, lag int64, isFirst bool) bool {
 	switch {
-	case lag > backlogRecords:
+	case isFirst && lag == 0:
+		return true
+	case isFirst || lag > backlogRecords:
 		return sinceLast >= backlogWait
 	case records >= flowRecords:
 		return sinceLast >= flowWait
@@ -57,6 +60,8 @@ type reader struct {
 	epoch  Epoch
 
 	lastSealed, lastChecked time.Time
+	// isFirst is set until the session has sealed a batch.
+	isFirst bool
 	// lastRecords is the size of the batch before, which keeps the end of a flow from waiting like a trickle.
 	lastRecords int
 	// needsCue is set while the writer has something to commit even if no batch comes.
@@ -70,7 +75,7 @@ type reader struct {
 }
 
 func (s *session) newReader(ctx context.Context, bounds map[int32]Range) (*reader, error) {
-	r := &reader{session: s, unread: map[int32]Range{}, ranges: map[int32]Range{}, leaders: map[int32]int32{}, needsCue: true}
+	r := &reader{session: s, unread: map[int32]Range{}, ranges: map[int32]Range{}, leaders: map[int32]int32{}, needsCue: true, isFirst: true}
 	r.lastID = newestBatch(s.committed)
 	from := map[int32]int64{}
 	for partition, mark := range s.marks {
@@ -80,9 +85,7 @@ func (s *session) newReader(ctx context.Context, bounds map[int32]Range) (*reade
 	if err := r.check(ctx); err != nil {
 		return nil, err
 	}
-	if r.lag() > backlogRecords {
-		r.lastSealed = time.Now()
-	}
+	r.lastSealed = time.Now()
 	var err error
 	r.fetcher, err = s.options.fetch(s.topic, from)
 	return r, err
@@ -114,7 +117,7 @@ func (r *reader) run(ctx context.Context, steps chan<- step) error {
 		}
 		switch waited := time.Since(r.lastSealed); {
 		case r.session.unwritten.Load() > 0: // The batch may as well grow.
-		case r.builder != nil && due(waited, max(r.records, r.lastRecords), r.lag()):
+		case r.builder != nil && due(waited, max(r.records, r.lastRecords), r.lag(), r.isFirst):
 			err = r.seal(ctx, steps)
 		case r.builder == nil && r.needsCue && waited >= confirmWait:
 			r.needsCue = false
@@ -173,7 +176,7 @@ func chunks(records []*kgo.Record) iter.Seq[[]*kgo.Record] {
 func (r *reader) seal(ctx context.Context, steps chan<- step) error {
 	ranges := slices.SortedFunc(maps.Values(r.ranges), byPartition)
 	clear(r.ranges)
-	r.lastSealed, r.lastRecords, r.needsCue = time.Now(), r.records, true
+	r.lastSealed, r.lastRecords, r.needsCue, r.isFirst = time.Now(), r.records, true, false
 	r.lastID = NewBatchID(r.lastSealed, r.lastID, r.session.topic, ranges[0].Partition, r.epoch)
 	batch, err := r.builder.Seal(ctx, r.lastID)
 	r.builder = nil
