@@ -86,6 +86,9 @@ func New(cfg config.Config, p *publisher.Publisher, registerer prometheus.Regist
 		kgo.FetchMaxWait(gatherFor * 5),
 		kgo.SessionTimeout(settings.Timeout),
 		kgo.HeartbeatInterval(settings.Timeout / 10),
+		// The embedded broker never answers a member whose session ends while it waits for another to
+		// rejoin. The client gives up, and can stop, only after this, which is a minute by default.
+		kgo.RebalanceTimeout(2 * settings.Timeout),
 		kgo.TransactionTimeout(settings.Timeout),
 	})
 	r.problem.Store(new(errors.New("the relay is starting")))
