@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -110,6 +111,7 @@ func (s shell) adapt(args []string) ([]string, error) {
 		inner := slices.Index(args[slices.Index(args, "exec"):], "saltline") + slices.Index(args, "exec")
 		return s.parsed(args[inner:]), nil
 	case s.addresses != nil && slices.Contains(clients, args[0]):
+		s.awaitToken(line)
 		return s.redirect(args)
 	}
 	for _, arg := range args {
@@ -129,6 +131,28 @@ func (s shell) ours(args []string, extra ...string) []string {
 // parsed returns a command line that stops once it is understood, whatever settings file it names.
 func (s shell) parsed(args []string) []string {
 	return s.ours(args, "--check-config", "--config", os.DevNull)
+}
+
+var tokenSecret = regexp.MustCompile(`slt_\w+`)
+
+// awaitToken waits until the gateway has heard of the token that a command line presents, if any.
+// A script gets from making a token to using it faster than any reader.
+func (s shell) awaitToken(line string) {
+	secret := tokenSecret.FindString(line)
+	if secret == "" {
+		return
+	}
+	testenv.Eventually(s.t, func() error {
+		answer, err := http.Get(s.addresses["gateway"] + "/metrics?p=" + secret)
+		if err != nil {
+			return err
+		}
+		defer answer.Body.Close()
+		if answer.StatusCode == http.StatusUnauthorized {
+			return errors.New("the gateway does not know the token")
+		}
+		return nil
+	})
 }
 
 // redirect points a client at the test's own ports in place of the default ones.

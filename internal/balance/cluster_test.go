@@ -97,6 +97,13 @@ func TestLag(t *testing.T) {
 	}
 }
 
+func near(what string, got, want float64) error {
+	if math.Abs(got/want-1) > 0.08 {
+		return fmt.Errorf("%s is %g, want about %g", what, got, want)
+	}
+	return nil
+}
+
 func TestViewAndPredictions(t *testing.T) {
 	t.Parallel()
 	cluster, cfg, _ := connect(t)
@@ -110,24 +117,24 @@ func TestViewAndPredictions(t *testing.T) {
 	go func() { ended <- sender.Run(ctx) }()
 	defer func() { stop(); testenv.Must(t, errors.Join(<-ended, p.Close(t.Context()))) }()
 
+	// The first reports may be of few readings, and the rates settle as more come.
 	var view balance.View
 	testenv.Eventually(t, func() (err error) {
-		if view, err = cluster.View(t.Context()); err == nil && (len(view.Devices) == 0 || view.Devices[0].State != balance.StateRecommended) {
-			err = fmt.Errorf("the devices are %+v", view.Devices)
+		if view, err = cluster.View(t.Context()); err != nil {
+			return err
 		}
-		return err
+		if len(view.Devices) == 0 || view.Devices[0].State != balance.StateRecommended {
+			return fmt.Errorf("the devices are %+v", view.Devices)
+		}
+		auto := control.Change{Action: control.ActionMode, Mode: salting.ModeAuto}
+		return errors.Join(
+			near("the share", view.Devices[0].Share, 0.5),
+			near("the imbalance", view.Imbalance, 2.5),
+			near("with a pin", view.Predict(pin(hot, 2)).After, 1.5),
+			near("in auto mode", view.Predict(auto).After, 1),
+			near("in auto mode with a never", view.Predict(auto, never(hot)).After, 2.5),
+		)
 	})
-	near := func(what string, got, want float64) {
-		if math.Abs(got/want-1) > 0.08 {
-			t.Errorf("%s is %g, want about %g", what, got, want)
-		}
-	}
-	near("the share", view.Devices[0].Share, 0.5)
-	near("the imbalance", view.Imbalance, 2.5)
-	near("with a pin", view.Predict(pin(hot, 2)).After, 1.5)
-	auto := control.Change{Action: control.ActionMode, Mode: salting.ModeAuto}
-	near("in auto mode", view.Predict(auto).After, 1)
-	near("in auto mode with a never", view.Predict(auto, never(hot)).After, 2.5)
 
 	var text strings.Builder
 	testenv.Must(t, view.Print(&text, 10, 3))

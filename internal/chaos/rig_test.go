@@ -163,6 +163,7 @@ func (r *rig) check() {
 	}
 	r.catchUp()
 	for _, member := range r.members {
+		member.WaitFor("partitions assigned") // One that the last fault started may not handle signals yet.
 		if code := member.Stop(); code != 0 {
 			r.t.Errorf("a member stopped with code %d", code)
 		}

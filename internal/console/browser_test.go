@@ -64,9 +64,19 @@ func (p tab) do(steps ...chromedp.Action[chromedp.Void]) {
 	testenv.Must(p.t, chromedp.Do(p.ctx, steps...))
 }
 
+// click waits until a pointer could reach an element, and clicks it. It aims and clicks in one
+// turn of the page's loop, as a refresh in between could move the element from under the pointer.
 func (p tab) click(selector string) {
 	p.t.Helper()
-	p.do(chromedp.Click(chromedp.CSS(selector)))
+	p.expect(fmt.Sprintf(`((target) => {
+		if (!target || target.disabled) return "absent or disabled";
+		target.scrollIntoView({ block: "center", behavior: "instant" });
+		const { x, y, width, height } = target.getBoundingClientRect();
+		if (!target.contains(document.elementFromPoint(x + width / 2, y + height / 2))) return "hidden or covered";
+		target.focus();
+		target.click();
+		return "done";
+	})(document.querySelector(%q))`, selector), "done")
 }
 
 func (p tab) press(keys string) {
@@ -141,6 +151,7 @@ func TestFromAHotDeviceToPinningIt(t *testing.T) {
 	page.click("#rule-apply")
 	page.shows(row+".chip", "Never salted")
 	page.shows("#findings", "Setting it to Auto")
+	page.expect(`document.querySelector("dialog[open]")`, "null")
 
 	// From here on by keyboard alone, while the panel under the focus is refreshed.
 	page.do(chromedp.Focus(chromedp.CSS(row + "a")))

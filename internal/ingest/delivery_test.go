@@ -3,7 +3,6 @@ package ingest_test
 import (
 	"context"
 	"crypto/tls"
-	"errors"
 	"fmt"
 	"log/slog"
 	"net/url"
@@ -22,6 +21,7 @@ import (
 	"github.com/saltline/saltline/internal/publish"
 	"github.com/saltline/saltline/internal/reshard"
 	"github.com/saltline/saltline/internal/testenv"
+	"github.com/saltline/saltline/internal/topic"
 	"github.com/saltline/saltline/reading"
 )
 
@@ -129,6 +129,19 @@ func TestRetentionRemovesPartOfAPendingBatch(t *testing.T) {
 	m.counted("expired_offsets", 30)
 }
 
+// awaitPartitions waits until the broker has heard of a change to the topic, and sends to that many from then on.
+func (s *site) awaitPartitions(count int) {
+	s.t.Helper()
+	testenv.Eventually(s.t, func() error {
+		info, err := topic.Describe(s.t.Context(), s.client, s.cfg.Kafka.Topic)
+		if err == nil && info.Partitions != count {
+			err = fmt.Errorf("the topic still has %d partitions", info.Partitions)
+		}
+		return err
+	})
+	s.cfg.Kafka.Partitions = count
+}
+
 func TestTheTopicIsMadeAgain(t *testing.T) {
 	s := newSite(t)
 	s.send(400)
@@ -140,7 +153,7 @@ func TestTheTopicIsMadeAgain(t *testing.T) {
 		_, err := s.admin.CreateTopic(t.Context(), 2, -1, nil, s.cfg.Kafka.Topic)
 		return err
 	})
-	s.cfg.Kafka.Partitions = 2
+	s.awaitPartitions(2)
 	s.prepare()
 	s.send(400)
 	s.exactlyOnce()
@@ -153,13 +166,7 @@ func TestNewPartitionsAreReadFromTheirStart(t *testing.T) {
 	s.send(400)
 	_, err := s.admin.UpdatePartitions(t.Context(), 8, s.cfg.Kafka.Topic)
 	s.must(err)
-	testenv.Eventually(t, func() error {
-		if len(s.positions()) < 8 {
-			return errors.New("the brokers do not know the new partitions yet")
-		}
-		return nil
-	})
-	s.cfg.Kafka.Partitions = 8
+	s.awaitPartitions(8)
 	s.prepare()
 	s.send(800)
 	s.exactlyOnce()

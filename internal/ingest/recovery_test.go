@@ -47,8 +47,21 @@ func (s *site) drop(condition string, tables ...string) {
 	}
 }
 
+// awaitEmptyGroup allows for a process that gave up on leaving a slow broker, and so is listed until its session ends.
+func (s *site) awaitEmptyGroup() {
+	s.t.Helper()
+	testenv.Eventually(s.t, func() error {
+		groups, err := s.admin.DescribeGroups(s.t.Context(), s.cfg.Kafka.Group)
+		if err == nil && len(groups[s.cfg.Kafka.Group].Members) > 0 {
+			err = errors.New("the group still has a member")
+		}
+		return err
+	})
+}
+
 func (s *site) resume(from consumers.From) consumers.Resumed {
 	s.t.Helper()
+	s.awaitEmptyGroup()
 	done, err := s.service.Resume(s.t.Context(), consumers.ResumeOptions{From: from})
 	s.must(err)
 	return done
@@ -207,6 +220,7 @@ func TestResumeNeverDoublesRowsThatTheLedgerLost(t *testing.T) {
 		if _, err := s.service.Resume(t.Context(), how); err == nil || !strings.Contains(err.Error(), text) {
 			t.Errorf("got %v, want %q", err, text)
 		}
+		s.awaitEmptyGroup()
 	}
 	s.holds(300)
 	done, err := s.service.Resume(t.Context(), consumers.ResumeOptions{From: consumers.FromEarliest, DeleteUnlisted: true})

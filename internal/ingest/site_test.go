@@ -133,6 +133,7 @@ func (s *site) store() {
 	m := s.start(nil)
 	s.drain()
 	s.must(m.stop())
+	s.awaitEmptyGroup()
 }
 
 // holds checks that count different readings are stored, each once.
@@ -208,6 +209,7 @@ func (s *site) refuses(text string) {
 	if _, stops := errors.AsType[*consumers.StopError](m.err); !stops || !strings.Contains(m.err.Error(), text) {
 		s.t.Fatalf("the member ended with %v, want a stop that says %q", m.err, text)
 	}
+	s.awaitEmptyGroup()
 }
 
 // process is a member or a resume that can be frozen at a line of its log, as by SIGSTOP.

@@ -171,6 +171,7 @@ func TestRefusals(t *testing.T) {
 	}
 	expect("/v1/metrics", http.StatusTooManyRequests, "query.concurrency")
 	<-f.running
+	f.patience = queueTime
 	testenv.Must(t, f.cluster.Conn().Exec(t.Context(), "DROP DATABASE "+f.cluster.Database))
 	expect("/v1/devices", http.StatusServiceUnavailable, "ingest migrate")
 }

@@ -331,7 +331,8 @@ func TestFaultsOnApacheKafka(t *testing.T) {
 
 func TestLostOrResetOffsetsWaitForTheOperator(t *testing.T) {
 	t.Parallel()
-	b, _ := newQuickBench(t)
+	_, cluster := testenv.PrivateKafka(t)
+	b := newBench(t, cluster)
 	admin, group := kadm.NewClient(b.client), b.cfg.Kafka.Group+"-relay"
 	run := func(wantCode int, want string, args ...string) {
 		t.Helper()

@@ -136,7 +136,7 @@ func TestKillingAShardAtEachStep(t *testing.T) {
 func TestKillingAMemberAtEachStep(t *testing.T) {
 	testenv.Long(t)
 	s := newSite(t, 2)
-	s.cfg.Log.Level = slog.LevelDebug
+	s.cfg.Log.Level, s.cfg.Ingest.SessionTimeout = slog.LevelDebug, time.Second
 	file := testenv.ConfigFile(t, s.cfg)
 	member := s.startMember(file)
 	s.underLoad(false, func() {

@@ -120,8 +120,10 @@ func TestDrainingTheServerOfTheDSN(t *testing.T) {
 
 	s.servers[0].Kill()
 	testenv.Must(t, s.send(1000))
+	left := s.open(s.servers[1].Config()).Conn()
 	testenv.Eventually(t, func() error {
-		if rows := s.number(1, "SELECT count() FROM saltline.readings_local"); rows != 3000 {
+		var rows uint64
+		if testenv.Must(t, left.QueryRow(ctx, "SELECT count() FROM saltline.readings_local").Scan(&rows)); rows != 3000 {
 			return fmt.Errorf("with the drained server gone, %d rows are stored", rows)
 		}
 		return nil

@@ -41,7 +41,7 @@ func newSite(t *testing.T, shards int) *site {
 	servers := testenv.PrivateClickHouse(t, shards)
 	s := &site{t: t, cfg: config.Default(), servers: servers.Servers}
 	s.cfg.Kafka, s.cfg.ClickHouse = testenv.Kafka(t), servers.Servers[0].Config()
-	s.cfg.Kafka.Partitions, s.cfg.Ingest.Listen, s.cfg.Ingest.SessionTimeout = 4, "127.0.0.1:0", time.Second
+	s.cfg.Kafka.Partitions, s.cfg.Ingest.Listen = 4, "127.0.0.1:0"
 	s.kafka = testenv.KafkaClient(t, s.cfg.Kafka, kgo.DefaultProduceTopic(s.cfg.Kafka.Topic))
 	service := s.service(s.cfg)
 	testenv.Must(t, service.Prepare(t.Context()))

@@ -61,6 +61,12 @@ func TestStatusFollowsThePipeline(t *testing.T) {
 	}
 
 	member.Stop()
+	testenv.Eventually(t, func() error {
+		if r := monitor.Report(t.Context()); r.Flow == nil || len(r.Flow.Members) > 0 {
+			return errors.New("the member has not left")
+		}
+		return nil
+	})
 	must(testenv.ClickHouseConn(t, cfg.ClickHouse).Exec(t.Context(), "TRUNCATE TABLE "+cfg.ClickHouse.Database+".batches"))
 	says(1, "Members will not start", "ingest resume")
 	cfg.ClickHouse.Database += "_mistyped"

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/twmb/franz-go/pkg/kmsg"
+
 	"github.com/saltline/saltline/internal/config"
 	"github.com/saltline/saltline/internal/embedded"
 )
@@ -56,7 +58,25 @@ func ApacheKafka(t testing.TB, brokers int) (*ApacheCluster, config.Kafka) {
 	for _, broker := range cluster.brokers {
 		broker.WaitFor(kafkaStarted)
 	}
-	return cluster, kafkaConfig(addresses)
+	cfg := kafkaConfig(addresses)
+	awaitBrokers(t, cfg)
+	return cluster, cfg
+}
+
+// awaitBrokers waits until each broker lists all of them. Until then, a topic could be given too few replicas.
+func awaitBrokers(t testing.TB, cfg config.Kafka) {
+	t.Helper()
+	client := KafkaClient(t, cfg)
+	defer client.Close()
+	for _, broker := range client.SeedBrokers() {
+		Eventually(t, func() error {
+			metadata, err := kmsg.NewPtrMetadataRequest().RequestWith(t.Context(), broker)
+			if err == nil && len(metadata.Brokers) < len(cfg.Brokers) {
+				err = fmt.Errorf("a broker knows of %d of the %d", len(metadata.Brokers), len(cfg.Brokers))
+			}
+			return err
+		})
+	}
 }
 
 const kafkaStarted = "Kafka Server started"

@@ -24,7 +24,7 @@ import (
 
 const (
 	// patience is long because it only ever delays a failure.
-	patience     = 90 * time.Second
+	patience     = 3 * time.Minute
 	pollInterval = 20 * time.Millisecond
 )
 
