@@ -26,7 +26,7 @@ type Census struct {
 
 	thorough bool // also sums the numbers and counts the devices
 	byName   map[string]*Metric
-	recent   []*Metric // those of the reading before, which the next mostly repeats
+	recent   [256]*Metric // a cache of byName that is cheaper to look in
 	devices  map[uint64]struct{}
 	seed     maphash.Seed
 }
@@ -59,6 +59,33 @@ func newCensus(thorough bool) *Census {
 	return &Census{thorough: thorough, byName: map[string]*Metric{}, devices: map[uint64]struct{}{}, seed: maphash.MakeSeed()}
 }
 
+// newPart returns an empty census that c can later add. It has no bounds of its own.
+func (c *Census) newPart() *Census {
+	return &Census{thorough: c.thorough, byName: map[string]*Metric{}, devices: map[uint64]struct{}{}, seed: c.seed}
+}
+
+// add takes in a part that counted the readings after those in c.
+func (c *Census) add(part *Census) {
+	for _, more := range part.Metrics {
+		name := more.Name
+		if len(c.Metrics) >= maxMetrics && c.byName[name] == nil {
+			name = "(all others)"
+		}
+		m := c.metric(name)
+		if m.Texts == 0 {
+			m.firstText, m.textLine = more.firstText, more.textLine
+		}
+		m.Numbers, m.Texts, m.lost = m.Numbers+more.Numbers, m.Texts+more.Texts, m.lost+more.lost
+		m.add(more.sum)
+	}
+	for device := range part.devices {
+		if len(c.devices) < maxDevices {
+			c.devices[device] = struct{}{}
+		}
+	}
+	c.Examples = append(c.Examples, part.Examples[:min(len(part.Examples), maxExamples-len(c.Examples))]...)
+}
+
 // Devices returns the number of devices, and whether there may be more than were counted.
 func (c *Census) Devices() (count int, more bool) {
 	return len(c.devices), len(c.devices) == maxDevices
@@ -67,7 +94,11 @@ func (c *Census) Devices() (count int, more bool) {
 func (c *Census) count(r *reading.Reading, line int) {
 	for i := range r.Values {
 		v := &r.Values[i]
-		m := c.metric(i, v.Name)
+		recent := &c.recent[byte(i+len(v.Name)<<4)+v.Name[0]] // A checked name is not empty.
+		if *recent == nil || (*recent).Name != v.Name {
+			*recent = c.metric(v.Name)
+		}
+		m := *recent
 		if v.Kind == reading.KindText {
 			if m.Texts++; m.Texts == 1 {
 				m.firstText, m.textLine = fmt.Sprintf("%.40q", v.Text), line
@@ -79,7 +110,7 @@ func (c *Census) count(r *reading.Reading, line int) {
 			m.add(number)
 		}
 	}
-	if c.thorough && len(c.devices) < maxDevices {
+	if c.thorough {
 		c.devices[maphash.String(c.seed, r.Device)] = struct{}{}
 	}
 	if c.thorough && len(c.Examples) < maxExamples {
@@ -87,23 +118,12 @@ func (c *Census) count(r *reading.Reading, line int) {
 	}
 }
 
-func (c *Census) metric(position int, name string) *Metric {
-	if position == len(c.recent) {
-		c.recent = append(c.recent, nil)
-	}
-	m := c.recent[position]
-	if m != nil && m.Name == name {
-		return m
-	}
-	if m = c.byName[name]; m == nil && len(c.Metrics) >= maxMetrics {
-		name = "(all others)"
-		m = c.byName[name]
-	}
+func (c *Census) metric(name string) *Metric {
+	m := c.byName[name]
 	if m == nil {
 		m = &Metric{Name: strings.Clone(name)}
 		c.byName[m.Name], c.Metrics = m, append(c.Metrics, m)
 	}
-	c.recent[position] = m
 	return m
 }
 

@@ -4,6 +4,7 @@
 package files
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,7 +19,6 @@ import (
 	"github.com/saltline/saltline/internal/files/input"
 	"github.com/saltline/saltline/internal/files/parse"
 	"github.com/saltline/saltline/publisher"
-	"github.com/saltline/saltline/reading"
 )
 
 // fileNameMark stands for the name of the file in a device's name.
@@ -37,7 +37,7 @@ type Sender struct {
 	Encoding encoding.Encoding
 	Stdin    io.Reader
 
-	// OnReject is told of each row that is left out.
+	// OnReject is told of each row that is left out, one at a time and in the order of the file.
 	OnReject func(path string, line int, reason error)
 
 	// BytesRead and Acknowledged may be read while files are sent.
@@ -54,6 +54,28 @@ type Totals struct {
 	// Values are those in the readings; Missing ones said NaN, n/a or the like.
 	Values, Missing int64
 	First, Last     time.Time
+}
+
+// cover widens the span for readings that are about to be counted.
+func (t *Totals) cover(first, last time.Time) {
+	if t.Readings == 0 || first.Before(t.First) {
+		t.First = first
+	}
+	if last.After(t.Last) {
+		t.Last = last
+	}
+}
+
+func (t *Totals) add(more Totals) {
+	if more.Readings > 0 {
+		t.cover(more.First, more.Last)
+	}
+	t.Rows += more.Rows
+	t.Readings += more.Readings
+	t.Empty += more.Empty
+	t.Rejected += more.Rejected
+	t.Values += more.Values
+	t.Missing += more.Missing
 }
 
 // Result is what became of one file.
@@ -103,73 +125,23 @@ func (s *Sender) Send(ctx context.Context, path string, skip int64) (Result, err
 	if s.Publisher != nil {
 		out = startShipper(ctx, s.Publisher, s.Grace, &s.Acknowledged)
 	}
-	f := &fileSend{sender: s, out: out, skip: skip, result: Result{Path: path, Census: newCensus(s.Publisher == nil)}}
-	text, reader, err := s.open(ctx, path, input.Options{Progress: &s.BytesRead, OnIdle: func() { out.flush(f.read) }})
+	c := &crew{sender: s, out: out, path: path, skip: skip, census: newCensus(s.Publisher == nil)}
+	result := Result{Path: path, Census: c.census}
+	text, reader, err := s.open(ctx, path, input.Options{Progress: &s.BytesRead, OnIdle: c.dispatch})
 	if err == nil {
 		defer text.Close()
-		err = reader.Read(f.take)
-		f.result.Facts, f.result.Notes = reader.Facts(), append(reader.Notes(), f.result.Census.notes()...)
+		err = c.sendRows(reader)
+		result.Facts, result.Notes = reader.Facts(), append(reader.Notes(), c.census.notes()...)
 	}
-	if err == nil && f.read.Rows < skip {
-		err = fmt.Errorf("there are only %d rows, and --skip passes over %d", f.read.Rows, skip)
+	if err == nil && c.read.Rows < skip {
+		err = fmt.Errorf("there are only %d rows, and --skip passes over %d", c.read.Rows, skip)
 	}
 
-	// A question about how to read the file is best put before any of it is stored.
-	_, unsettled := errors.AsType[parse.StopError](err)
-	if !unsettled || out.started() {
-		out.flush(f.read)
-	}
 	settled, sent, sendErr := out.finish()
-	f.result.Totals, f.result.InDoubt = settled, max(0, sent-max(settled.Rows, skip))
-	f.result.Rows = max(f.result.Rows, skip)
-	if sendErr != nil {
-		err = sendErr
+	if _, unsettled := errors.AsType[parse.StopError](err); unsettled && !out.started() {
+		settled, sent = Totals{}, 0 // The answer may save the rows that were rejected so far.
 	}
-	return f.result, err
-}
-
-// fileSend is the sending of one file.
-type fileSend struct {
-	sender *Sender
-	out    sink
-	skip   int64
-	read   Totals
-	result Result
-}
-
-func (f *fileSend) take(row parse.Row) bool {
-	t := &f.read
-	if t.Rows++; t.Rows <= f.skip {
-		return true
-	}
-	r, err, full := row.Reading, row.Err, false
-	if err == nil {
-		full, err = f.out.add(r)
-	}
-	switch {
-	case err == nil:
-		t.Readings++
-		t.Values += int64(len(r.Values))
-		t.Missing += int64(r.Skipped)
-		if t.Readings == 1 || r.Time.Before(t.First) {
-			t.First = r.Time
-		}
-		if r.Time.After(t.Last) {
-			t.Last = r.Time
-		}
-		f.result.Census.count(r, row.Line)
-	case errors.Is(err, reading.ErrNoValues):
-		t.Empty++
-		t.Missing += int64(r.Skipped)
-	default:
-		t.Rejected++
-		if strings.Contains(err.Error(), "UTF-8") {
-			err = fmt.Errorf("%w (--encoding names another encoding, such as windows-1252)", err)
-		}
-		if row.Element > 0 {
-			err = fmt.Errorf("record %d: %w", row.Element, err)
-		}
-		f.sender.OnReject(f.result.Path, row.Line, err)
-	}
-	return !full || f.out.flush(*t)
+	result.Totals, result.InDoubt = settled, max(0, sent-max(settled.Rows, skip))
+	result.Rows = max(result.Rows, skip)
+	return result, cmp.Or(sendErr, err)
 }

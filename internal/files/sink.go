@@ -16,50 +16,69 @@ const batchBytes = 2 << 20
 
 // sink takes the readings of one file.
 type sink interface {
-	// add checks a reading and keeps it. full asks for a flush.
-	add(r *reading.Reading) (full bool, err error)
-	// flush passes on what was added, which brings the file to the given totals. It returns
-	// false once sending has failed.
-	flush(through Totals) bool
-	// started reports whether anything was passed on.
+	// newBatch may be called concurrently.
+	newBatch() batch
+	// started reports whether any reading was sent.
 	started() bool
-	// finish drops what was not flushed and waits for the rest. It returns the totals that are
-	// safe, and the last row that may have been sent.
+	// finish waits for what was sent. It returns the totals that are safe, and the last row that
+	// may have been sent.
 	finish() (settled Totals, sent int64, err error)
+}
+
+// batch is readings for a sink. Several may be filled at once, but they are sent one at a time.
+type batch interface {
+	// Add checks a reading and keeps it.
+	Add(r *reading.Reading) error
+	Size() int
+	Discard()
+	// send gives up the batch, which brings the file to the given totals. It returns false once
+	// sending has failed.
+	send(through Totals) bool
 }
 
 // dryRun refuses what a publisher would, and keeps nothing.
 type dryRun struct {
 	rules          *reading.Rules
 	maxRecordBytes int
-	record         []byte
 	through        Totals
 }
 
-func (d *dryRun) add(r *reading.Reading) (full bool, err error) {
-	if err := d.rules.Check(r, time.Now()); err != nil {
-		return false, err
-	}
-	if d.record = r.AppendJSON(reading.AppendKey(d.record[:0], r.Device, r.Time, 0)); len(d.record) > d.maxRecordBytes {
-		return false, fmt.Errorf("the reading is larger than %d bytes (publisher.max_record_bytes)", d.maxRecordBytes)
-	}
-	return false, nil
-}
-
-func (d *dryRun) flush(through Totals) bool {
-	d.through = through
-	return true
-}
+func (d *dryRun) newBatch() batch { return &dryBatch{run: d} }
 
 func (*dryRun) started() bool { return false }
 
 func (d *dryRun) finish() (settled Totals, sent int64, err error) { return d.through, 0, nil }
 
+type dryBatch struct {
+	run    *dryRun
+	record []byte
+	size   int
+}
+
+func (b *dryBatch) Add(r *reading.Reading) error {
+	if err := b.run.rules.Check(r, time.Now()); err != nil {
+		return err
+	}
+	if b.record = r.AppendJSON(reading.AppendKey(b.record[:0], r.Device, r.Time, 0)); len(b.record) > b.run.maxRecordBytes {
+		return fmt.Errorf("the reading is larger than %d bytes (publisher.max_record_bytes)", b.run.maxRecordBytes)
+	}
+	b.size += len(b.record)
+	return nil
+}
+
+func (b *dryBatch) Size() int { return b.size }
+
+func (*dryBatch) Discard() {}
+
+func (b *dryBatch) send(through Totals) bool {
+	b.run.through = through
+	return true
+}
+
 // shipper hands batches to Kafka on a goroutine of its own, so that the next is parsed
 // meanwhile, and takes their outcomes in order on another.
 type shipper struct {
 	publisher *publisher.Publisher
-	batch     *publisher.Batch
 	flushed   bool
 
 	// ctx ends when a batch fails, or a while after the caller's does.
@@ -84,8 +103,8 @@ type parcel struct {
 func startShipper(ctx context.Context, p *publisher.Publisher, grace time.Duration, acknowledged *atomic.Int64) *shipper {
 	const maxInFlight = 8
 	s := &shipper{
-		publisher: p, batch: p.NewBatch(),
-		queue: make(chan parcel, 1), inFlight: make(chan parcel, maxInFlight), done: make(chan struct{}),
+		publisher: p,
+		queue:     make(chan parcel, 1), inFlight: make(chan parcel, maxInFlight), done: make(chan struct{}),
 	}
 	s.ctx, s.fail = context.WithCancelCause(context.WithoutCancel(ctx))
 	stop := context.AfterFunc(ctx, func() {
@@ -104,15 +123,17 @@ func startShipper(ctx context.Context, p *publisher.Publisher, grace time.Durati
 	return s
 }
 
-func (s *shipper) add(r *reading.Reading) (full bool, err error) {
-	err = s.batch.Add(r)
-	return s.batch.Size() >= batchBytes, err
+type shipperBatch struct {
+	*publisher.Batch
+	shipper *shipper
 }
 
-func (s *shipper) flush(through Totals) bool {
-	s.flushed = s.flushed || s.batch.Len() > 0
-	s.queue <- parcel{batch: s.batch, through: through, outcome: make(chan error, 1)}
-	s.batch = s.publisher.NewBatch()
+func (s *shipper) newBatch() batch { return shipperBatch{s.publisher.NewBatch(), s} }
+
+func (b shipperBatch) send(through Totals) bool {
+	s := b.shipper
+	s.flushed = s.flushed || b.Len() > 0
+	s.queue <- parcel{batch: b.Batch, through: through, outcome: make(chan error, 1)}
 	return s.ctx.Err() == nil
 }
 
@@ -165,7 +186,6 @@ func (s *shipper) await(p parcel) error {
 }
 
 func (s *shipper) finish() (settled Totals, sent int64, err error) {
-	s.batch.Discard()
 	close(s.queue)
 	<-s.done
 	s.fail(nil)

@@ -115,7 +115,7 @@ func (c *csvReader) isHeader(row table.Row) bool {
 		slices.ContainsFunc(row.Cells, func(cell string) bool { return finder.rank(cell) < nestedRank })
 }
 
-func (c *csvReader) Read(yield func(Row) bool) error {
+func (c *csvReader) Read(yield func(Piece) bool) error {
 	for {
 		row, err := c.scanner.Next()
 		switch {
@@ -132,11 +132,13 @@ func (c *csvReader) Read(yield func(Row) bool) error {
 		case !errors.Is(err, table.ErrQuote):
 			return fmt.Errorf("line %d: %w", row.Line, err)
 		}
-		if !yield(Row{Line: row.Line, Reading: &c.reading, Err: err}) {
+		if !yield(Piece{row: Row{Line: row.Line, Reading: &c.reading, Err: err}}) {
 			return nil
 		}
 	}
 }
+
+func (*csvReader) newParser() pieceParser { return nil }
 
 // read fills in the reading, unless the row is a header, a comment or the like.
 func (c *csvReader) read(row table.Row) (isData bool, err error) {

@@ -7,6 +7,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/saltline/saltline/internal/files/input"
 	"github.com/saltline/saltline/internal/files/table"
@@ -20,19 +21,20 @@ type jsonReader struct {
 	options  Options
 	splitter jsonSplitter
 
-	route  *mapping.Route
-	mapper mapping.Reader
+	route *mapping.Route
 
 	fields *jsonFields
 	plan   *plan
 	clock  *clock
 
 	// typed records have their values under "values", and mean it if they quote a number.
-	typed, unquoted bool
+	typed bool
+	// unquoted is set by whichever parser first reads a quoted number.
+	unquoted atomic.Bool
 }
 
 func newJSONReader(text *input.Stream, options Options) (*jsonReader, error) {
-	j := &jsonReader{options: options, route: options.Mapping, mapper: mapping.Reader{Rules: options.Rules}}
+	j := &jsonReader{options: options, route: options.Mapping}
 	j.splitter = jsonSplitter{text: text, list: options.Records}
 	if j.route != nil {
 		j.typed = true
@@ -108,38 +110,52 @@ func (j *jsonReader) useBuiltInMapping() error {
 	return err
 }
 
-func (j *jsonReader) Read(yield func(Row) bool) error {
-	var route mapping.Route
-	if j.route != nil {
-		route = *j.route
-		route.Device, j.splitter.byLine = j.options.Device, true
-	}
+func (j *jsonReader) Read(yield func(Piece) bool) error {
+	j.splitter.byLine = j.route != nil
 	for {
 		record, line, err := j.splitter.next()
-		var r *reading.Reading
+		piece := Piece{row: Row{Line: line}}
+		if j.splitter.depth > 0 {
+			piece.row.Element = j.splitter.records
+		}
 		switch {
 		case err == nil && isComment(record):
 			continue
 		case err == nil && j.route != nil:
-			for r, err := range j.mapper.Read(route, record) {
-				if !yield(j.finish(line+j.mapper.Line()-1, r, err)) {
-					return nil
-				}
-			}
-			continue
+			piece.text = record
 		case err == nil:
-			r, err = j.readFlat(record, line)
+			r, err := j.readFlat(record, line)
 			if _, stop := errors.AsType[StopError](err); stop {
 				return fmt.Errorf("line %d: %w", line, err)
 			}
+			piece.row = j.finish(piece.row, r, err)
 		case errors.Is(err, io.EOF):
 			return nil
-		case !errors.As(err, &splitError{}):
+		case errors.As(err, &splitError{}):
+			piece.row.Err = err
+		default:
 			return fmt.Errorf("line %d: %w", line, err)
 		}
-		if !yield(j.finish(line, r, err)) {
+		if !yield(piece) {
 			return nil
 		}
+	}
+}
+
+func (j *jsonReader) newParser() pieceParser {
+	if j.route == nil {
+		return nil
+	}
+	route, mapper := *j.route, mapping.Reader{Rules: j.options.Rules}
+	route.Device = j.options.Device
+	return func(piece *Piece, yield func(Row) bool) bool {
+		for r, err := range mapper.Read(route, piece.text) {
+			row := piece.row
+			if row.Line += mapper.Line() - 1; !yield(j.finish(row, r, err)) {
+				return false
+			}
+		}
+		return true
 	}
 }
 
@@ -181,21 +197,19 @@ func (j *jsonReader) readFlat(record []byte, line int) (*reading.Reading, error)
 	return r, nil
 }
 
-func (j *jsonReader) finish(line int, r *reading.Reading, err error) Row {
+// finish fills in a row that has only its place in the file. Parsers call it concurrently.
+func (j *jsonReader) finish(row Row, r *reading.Reading, err error) Row {
 	if err == nil && r.Time.IsZero() && !j.options.ArrivalTime {
 		err = errNoTime
 	}
-	row := Row{Line: line, Reading: r, Err: err}
-	if j.splitter.depth > 0 {
-		row.Element = j.splitter.records
-	}
-	if err != nil {
+	if row.Reading, row.Err = r, err; err != nil {
 		return row
 	}
 	for i := 0; i < len(r.Values) && !j.typed; i++ {
 		if v := &r.Values[i]; v.Kind == reading.KindText {
 			if plain, _ := isPlainNumber(v.Text); plain && table.Find(j.options.TextFields, v.Name) < 0 {
-				v.Kind, j.unquoted = reading.KindNumber, true
+				v.Kind = reading.KindNumber
+				j.unquoted.CompareAndSwap(false, true)
 			}
 		}
 	}
@@ -254,7 +268,7 @@ func (j *jsonReader) Notes() (notes []string) {
 	if j.clock != nil {
 		notes = j.clock.notes()
 	}
-	if j.unquoted {
+	if j.unquoted.Load() {
 		notes = append(notes, "numbers in quotes were read as numbers; --text-fields keeps a field as text")
 	}
 	return notes

@@ -18,7 +18,7 @@ import (
 type lineReader struct {
 	options Options
 	text    *input.Stream
-	lines   influx.Reader
+	lines   influx.Reader // only its settings: each parser has a copy
 }
 
 // lineSample is what the first lines of a text hold, if they are line protocol.
@@ -82,7 +82,7 @@ func newLineReader(text *input.Stream, head []byte, options Options) (*lineReade
 	return l, nil
 }
 
-func (l *lineReader) Read(yield func(Row) bool) error {
+func (l *lineReader) Read(yield func(Piece) bool) error {
 	for atEOF := false; !atEOF; {
 		if wholeLines(l.text.Window()) == nil {
 			if err := l.text.Fill(); errors.Is(err, io.EOF) {
@@ -91,22 +91,32 @@ func (l *lineReader) Read(yield func(Row) bool) error {
 				return fmt.Errorf("line %d: %w", l.text.Line(), err)
 			}
 		}
-		chunk := l.text.Window()
+		text := l.text.Window()
 		if !atEOF {
-			chunk = wholeLines(chunk)
+			text = wholeLines(text)
 		}
-		for r, err := range l.lines.Read(chunk) {
-			if !errors.Is(err, influx.ErrStatement) && !yield(l.finish(r, err)) {
-				return nil
-			}
+		if len(text) > 0 && !yield(Piece{row: Row{Line: l.text.Line()}, text: text}) {
+			return nil
 		}
-		l.text.Consume(len(chunk), bytes.Count(chunk, []byte{'\n'}))
+		l.text.Consume(len(text), bytes.Count(text, []byte{'\n'}))
 	}
 	return nil
 }
 
-func (l *lineReader) finish(r *reading.Reading, err error) Row {
-	row := Row{Line: l.text.Line() + l.lines.Line() - 1, Reading: r, Err: err}
+func (l *lineReader) newParser() pieceParser {
+	lines := l.lines
+	return func(piece *Piece, yield func(Row) bool) bool {
+		for r, err := range lines.Read(piece.text) {
+			if !errors.Is(err, influx.ErrStatement) && !yield(l.finish(piece.row.Line+lines.Line()-1, r, err)) {
+				return false
+			}
+		}
+		return true
+	}
+}
+
+func (l *lineReader) finish(line int, r *reading.Reading, err error) Row {
+	row := Row{Line: line, Reading: r, Err: err}
 	if err == nil {
 		dropMissing(r, l.options.Missing)
 		if r.Time.IsZero() && !l.options.ArrivalTime {

@@ -90,13 +90,16 @@ type Fact struct{ Subject, Finding string }
 
 // Reader reads one file.
 type Reader interface {
-	// Read yields each row until yield returns false. An error means that it could not go on.
-	// The same text and options always give the same rows.
-	Read(yield func(Row) bool) error
+	// Read yields each piece until yield returns false, and a [Chunk] makes rows of them. An error
+	// means that it could not go on. The same text and options always give the same rows.
+	Read(yield func(Piece) bool) error
 	// Facts tell how the rows so far were read.
 	Facts() []Fact
 	// Notes tell what the user may not expect.
 	Notes() []string
+
+	// newParser may return nil if no piece has text.
+	newParser() pieceParser
 }
 
 // StopError ends the reading of a file where any other error rejects one row. Mostly, the file

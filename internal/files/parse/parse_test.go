@@ -27,10 +27,23 @@ func completed(options Options) Options {
 	return options
 }
 
+// eachRow keeps a chunk until it is full, so that a row shows if it still borrows from the reader.
+func eachRow(reader Reader, yield func(Row) bool) error {
+	chunk, more := NewChunk(reader), true
+	err := reader.Read(func(piece Piece) bool {
+		if chunk.Add(piece); chunk.Full() {
+			chunk.Drain(func(row Row) bool { more = yield(row); return more })
+		}
+		return more
+	})
+	chunk.Drain(yield)
+	return err
+}
+
 func readAll(text *input.Stream, options Options) (lines []string) {
 	reader, err := New(text, completed(options))
 	if err == nil {
-		err = reader.Read(func(row Row) bool {
+		err = eachRow(reader, func(row Row) bool {
 			lines = append(lines, show(row))
 			return true
 		})
@@ -184,7 +197,7 @@ func readRows(tb testing.TB, file [2]string, more func() bool) {
 	text := input.NewStream(io.MultiReader(strings.NewReader(file[0]), &endless{row: file[1]}))
 	reader, err := New(text, completed(Options{TimeFormat: timeFormat(map[bool]string{true: "dmy"}[strings.Contains(file[0], ";")])}))
 	if err == nil {
-		err = reader.Read(func(row Row) bool {
+		err = eachRow(reader, func(row Row) bool {
 			if row.Err != nil || len(row.Reading.Values) < 4 {
 				tb.Fatal(show(row))
 			}
