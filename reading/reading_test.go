@@ -58,6 +58,9 @@ func TestRecordVersion1StaysReadable(t *testing.T) {
 	if !ok || string(device) != "pump|7" || salt != 3 || string(reading.AppendKey(nil, r.Device, r.Time, 3)) != key {
 		t.Errorf("key: %q, %d, %v", device, salt, ok)
 	}
+	if record, keyEnd := r.AppendRecord([]byte("a|"), 3); string(record[:keyEnd]) != "a|"+key || string(record[keyEnd:]) != value {
+		t.Errorf("the record is %s, and its key ends at %d", record, keyEnd)
+	}
 	for _, foreign := range []string{"", "a", "a|1", "a|1|x", "a|1|-1"} {
 		if _, _, ok := reading.ParseKey([]byte(foreign)); ok {
 			t.Errorf("%q parsed as our key", foreign)

@@ -48,10 +48,23 @@ func ParseKey(key []byte) (device []byte, salt int, ok bool) {
 
 // AppendJSON appends the record value of a reading that passed [Rules.Check].
 func (r *Reading) AppendJSON(dst []byte) []byte {
+	var digits [20]byte
+	return r.appendJSON(dst, strconv.AppendInt(digits[:0], r.Time.UnixNano(), 10))
+}
+
+// AppendRecord is [AppendKey] and then [Reading.AppendJSON], but spells the time only once.
+// The key ends, and the value starts, at record[keyEnd].
+func (r *Reading) AppendRecord(dst []byte, salt int) (record []byte, keyEnd int) {
+	key := AppendKey(dst, r.Device, r.Time, salt)
+	return r.appendJSON(key, key[len(dst)+len(r.Device)+1:bytes.LastIndexByte(key, '|')]), len(key)
+}
+
+// appendJSON is given the digits of the reading's time in nanoseconds.
+func (r *Reading) appendJSON(dst, nanos []byte) []byte {
 	dst = append(dst, `{"device":`...)
 	dst = appendString(dst, r.Device)
 	dst = append(dst, `,"ts":`...)
-	dst = appendTime(dst, r.Time)
+	dst = appendTime(dst, r.Time, nanos)
 	dst = append(dst, `,"values":{`...)
 	for i := range r.Values {
 		v := &r.Values[i]
@@ -86,11 +99,11 @@ func appendString(dst []byte, s string) []byte {
 	return append(append(append(dst, '"'), s...), '"')
 }
 
-func appendTime(dst []byte, t time.Time) []byte {
+func appendTime(dst []byte, t time.Time, nanos []byte) []byte {
 	// Before March 1973, nanoseconds have so few digits that they would read as a larger unit.
 	const firstUnambiguous = 1e17
-	if nanos := t.UnixNano(); nanos >= firstUnambiguous {
-		return strconv.AppendInt(dst, nanos, 10)
+	if t.UnixNano() >= firstUnambiguous {
+		return append(dst, nanos...)
 	}
 	return append(t.UTC().AppendFormat(append(dst, '"'), time.RFC3339Nano), '"')
 }
