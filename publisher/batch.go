@@ -92,9 +92,7 @@ func (b *Batch) Add(r *reading.Reading) error {
 	hash := partitioner.Hash(r.Device)
 	route := b.route(r.Device, hash)
 	start := len(b.encoded)
-	encoded := reading.AppendKey(b.encoded, r.Device, r.Time, int(route.Salt))
-	keyEnd := len(encoded)
-	encoded = r.AppendJSON(encoded)
+	encoded, keyEnd := r.AppendRecord(b.encoded, int(route.Salt))
 	size := len(encoded) - start
 	if size > options.MaxRecordBytes {
 		return fmt.Errorf("the reading takes %d bytes as a record, and at most %d fit (publisher.max_record_bytes)", size, options.MaxRecordBytes)

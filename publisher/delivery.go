@@ -21,6 +21,7 @@ import (
 type delivery struct {
 	client   *kgo.Client
 	records  []kgo.Record // of the part at hand
+	starts   []int32      // memory for part.groupStarts
 	reserved int64
 	admitted bool         // by Admit, and not yet sent
 	holders  atomic.Int32 // the sender, the records and the timer
@@ -161,10 +162,15 @@ func (b *Batch) producePart() {
 	encoded, entries := next.encoded, next.entries
 	b.nextPart, b.unproduced, b.pending = b.nextPart+1, b.unproduced-len(entries), len(entries)
 	b.records = slices.Grow(b.records[:0], len(entries))[:len(entries)]
+	b.starts = next.groupStarts(b.starts)
+	records, places := b.records, b.starts
 	// Retention follows the record's timestamp, so it is our clock and not the device's.
 	now := time.Now()
 	for i := range entries {
-		e, record := &entries[i], &b.records[i]
+		e := &entries[i]
+		place := &places[e.partition-unrouted]
+		record := &records[*place]
+		*place++
 		record.Key, record.Value = encoded[start:e.keyEnd], encoded[e.keyEnd:e.end]
 		record.Topic, record.Partition, record.Timestamp = b.publisher.options.Topic, e.partition, now
 		record.Headers, record.Attrs = nil, kgo.RecordAttrs{}
@@ -173,9 +179,33 @@ func (b *Batch) producePart() {
 			b.nextHeaders++
 		}
 		start = e.end
-		// A caller's context, once cancelled, would fail other callers' records too.
-		b.client.TryProduce(context.Background(), record, b.promise)
 	}
+	for i := range records {
+		// A caller's context, once cancelled, would fail other callers' records too.
+		b.client.TryProduce(context.Background(), &records[i], b.promise)
+	}
+}
+
+// groupStarts returns where the records of each partition start if they are grouped by partition,
+// beginning with the unrouted. It reuses memory.
+//
+// The client sends a request as soon as it has a record. Given in their own order, a part's
+// records would go out as several small batches for every partition, each of which costs the
+// broker a write, and perhaps a sync.
+func (p *part) groupStarts(memory []int32) []int32 {
+	starts := memory[:0]
+	for i := range p.entries {
+		group := int(p.entries[i].partition - unrouted)
+		if missing := group + 1 - len(starts); missing > 0 {
+			starts = append(starts, make([]int32, missing)...)
+		}
+		starts[group]++
+	}
+	var start int32
+	for group, count := range starts {
+		starts[group], start = start, start+count
+	}
+	return starts
 }
 
 func (b *Batch) recordDone(_ *kgo.Record, err error) {

@@ -154,6 +154,39 @@ func TestConcurrentSendersKeepEachDeviceInOrder(t *testing.T) {
 	}
 }
 
+func TestAMixedBatchKeepsOrderAndHeaders(t *testing.T) {
+	t.Parallel()
+	cfg := testenv.Kafka(t)
+	p := open(t, cfg, publisher.Options{Mode: "recommend", Timeout: time.Minute})
+	const devices, each = 40, 10
+	batch := p.NewBatch()
+	for n := range devices * each {
+		if device := fmt.Sprint("d", n%devices); n%3 == 0 {
+			batch.AddUnreadable(device, fmt.Appendf(nil, `{"n":%d}}`, n/devices), "cut off")
+		} else {
+			testenv.Must(t, batch.Add(new(sample(device, n/devices))))
+		}
+	}
+	testenv.Must(t, batch.Send(t.Context()))
+
+	next, placement := make(map[string]int), partitioner.Strategy{}.Place(cfg.Partitions)
+	records := stored(t, cfg)
+	for _, record := range records {
+		key, _, _ := reading.ParseKey(record.Key)
+		device, value := string(key), string(record.Value)
+		if want := fmt.Sprintf(`{"n":%d}}`, next[device]); !strings.HasSuffix(value, want) || int(record.Partition) != placement.Home(device) {
+			t.Fatalf("got %s on partition %d, want one that ends %s on %d", value, record.Partition, want, placement.Home(device))
+		}
+		next[device]++
+		if unreadable := !strings.Contains(value, "device"); unreadable != (len(record.Headers) > 0) || unreadable && string(record.Headers[1].Value) != device {
+			t.Errorf("%s of %s has the headers %s", value, device, record.Headers)
+		}
+	}
+	if len(records) != devices*each {
+		t.Errorf("%d records were stored", len(records))
+	}
+}
+
 func TestRefusedReadings(t *testing.T) {
 	t.Parallel()
 	cfg := testenv.Kafka(t)
