@@ -59,9 +59,11 @@ func newCensus(thorough bool) *Census {
 	return &Census{thorough: thorough, byName: map[string]*Metric{}, devices: map[uint64]struct{}{}, seed: maphash.MakeSeed()}
 }
 
-// newPart returns an empty census that c can later add. It has no bounds of its own.
+// newPart returns an empty census that c can later add. Only its batch bounds it.
 func (c *Census) newPart() *Census {
-	return &Census{thorough: c.thorough, byName: map[string]*Metric{}, devices: map[uint64]struct{}{}, seed: c.seed}
+	part := newCensus(c.thorough)
+	part.seed = c.seed
+	return part
 }
 
 // add takes in a part that counted the readings after those in c.
@@ -94,11 +96,7 @@ func (c *Census) Devices() (count int, more bool) {
 func (c *Census) count(r *reading.Reading, line int) {
 	for i := range r.Values {
 		v := &r.Values[i]
-		recent := &c.recent[byte(i+len(v.Name)<<4)+v.Name[0]] // A checked name is not empty.
-		if *recent == nil || (*recent).Name != v.Name {
-			*recent = c.metric(v.Name)
-		}
-		m := *recent
+		m := c.recentMetric(i, v.Name)
 		if v.Kind == reading.KindText {
 			if m.Texts++; m.Texts == 1 {
 				m.firstText, m.textLine = fmt.Sprintf("%.40q", v.Text), line
@@ -116,6 +114,15 @@ func (c *Census) count(r *reading.Reading, line int) {
 	if c.thorough && len(c.Examples) < maxExamples {
 		c.Examples = append(c.Examples, string(r.AppendJSON(nil)))
 	}
+}
+
+// recentMetric is metric for a name that is not empty, and seldom has to hash all of it.
+func (c *Census) recentMetric(position int, name string) *Metric {
+	slot := byte(position+len(name)*29) + name[0]*7 + name[len(name)-1]*53
+	if m := c.recent[slot]; m == nil || m.Name != name {
+		c.recent[slot] = c.metric(name)
+	}
+	return c.recent[slot]
 }
 
 func (c *Census) metric(name string) *Metric {

@@ -1,6 +1,9 @@
 // Package files sends the readings in files to Kafka, in fixed memory, and keeps exact count of
 // how far it got. Its sub-packages do the reading: input gives text, table splits CSV, notation
 // knows how numbers and dates are spelled, and parse makes readings of it all.
+//
+// One goroutine cuts a file into chunks, a crew of workers makes batches of them, and a shipper
+// sends those in the order of the file.
 package files
 
 import (

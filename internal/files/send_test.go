@@ -64,7 +64,13 @@ func countStored(t *testing.T, client *kgo.Client, topic string) (total int) {
 }
 
 // stored returns the values of all records in the topic, sorted.
-func stored(t *testing.T, cluster config.Kafka) (values []string) {
+func stored(t *testing.T, cluster config.Kafka) []string {
+	t.Helper()
+	return slices.Sorted(slices.Values(fetch(t, cluster)))
+}
+
+// fetch returns the values of all records in the topic, those of each partition in order.
+func fetch(t *testing.T, cluster config.Kafka) (values []string) {
 	t.Helper()
 	client := testenv.KafkaClient(t, cluster, kgo.ConsumeTopics(cluster.Topic))
 	for total := countStored(t, client, cluster.Topic); len(values) < total; {
@@ -72,7 +78,6 @@ func stored(t *testing.T, cluster config.Kafka) (values []string) {
 		testenv.Must(t, fetches.Err())
 		fetches.EachRecord(func(record *kgo.Record) { values = append(values, string(record.Value)) })
 	}
-	slices.Sort(values)
 	return values
 }
 

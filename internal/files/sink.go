@@ -10,8 +10,8 @@ import (
 	"github.com/saltline/saltline/reading"
 )
 
-// batchBytes makes batches large enough to fill requests to many partitions, and small enough
-// that several fit the publisher's buffer.
+// batchBytes lets a batch be large enough to fill requests to many partitions, and keeps it small
+// enough that several fit the publisher's buffer.
 const batchBytes = 2 << 20
 
 // sink takes the readings of one file.
@@ -59,7 +59,7 @@ func (b *dryBatch) Add(r *reading.Reading) error {
 	if err := b.run.rules.Check(r, time.Now()); err != nil {
 		return err
 	}
-	if b.record = r.AppendJSON(reading.AppendKey(b.record[:0], r.Device, r.Time, 0)); len(b.record) > b.run.maxRecordBytes {
+	if b.record, _ = r.AppendRecord(b.record[:0], 0); len(b.record) > b.run.maxRecordBytes {
 		return fmt.Errorf("the reading is larger than %d bytes (publisher.max_record_bytes)", b.run.maxRecordBytes)
 	}
 	b.size += len(b.record)
@@ -75,8 +75,8 @@ func (b *dryBatch) send(through Totals) bool {
 	return true
 }
 
-// shipper hands batches to Kafka on a goroutine of its own, so that the next is parsed
-// meanwhile, and takes their outcomes in order on another.
+// shipper hands batches to Kafka on a goroutine of its own, so that no worker waits for
+// that, and takes their outcomes in order on another.
 type shipper struct {
 	publisher *publisher.Publisher
 	flushed   bool
