@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"slices"
 	"syscall"
 )
@@ -46,6 +47,8 @@ func main() {
 		fmt.Fprintln(os.Stderr, serveEmptyHandler(address))
 		os.Exit(1)
 	}
+	// The embedded broker runs in this process, and its small heap would be collected after every few fetches.
+	debug.SetGCPercent(800)
 	var o options
 	flag.IntVar(&o.readings, "readings", 8_000_000, "readings to drain; the other cases take a share of this")
 	flag.IntVar(&o.runs, "runs", 3, "runs of each side, of which the median counts")

@@ -33,18 +33,21 @@ func splitDecimal(s string) (d decimal, ok bool) {
 
 // jsonNumberLength measures the JSON number that s starts with, and is 0 if there is none.
 func jsonNumberLength(s string) (length int, hasExponent bool) {
-	rest := strings.TrimPrefix(s, "-")
-	whole, rest := cutDigits(rest)
-	if whole == "" || len(whole) > 1 && whole[0] == '0' {
+	start := 0
+	if s != "" && s[0] == '-' {
+		start = 1
+	}
+	end := skipDigits(s, start)
+	if end == start || end > start+1 && s[start] == '0' {
 		return 0, false
 	}
-	if len(rest) > 1 && rest[0] == '.' && rest[1]-'0' <= 9 {
-		_, rest = cutDigits(rest[2:])
+	if end+1 < len(s) && s[end] == '.' && s[end+1]-'0' <= 9 {
+		end = skipDigits(s, end+2)
 	}
-	if rest == "" || rest[0]|0x20 != 'e' {
-		return len(s) - len(rest), false
+	if end == len(s) || s[end]|0x20 != 'e' {
+		return end, false
 	}
-	return len(s) - len(rest) + exponentLength(rest), true
+	return end + exponentLength(s[end:]), true
 }
 
 // exponentLength measures the exponent that s starts with, and is 0 if there is none.
@@ -64,11 +67,15 @@ func exponentLength(s string) int {
 }
 
 func cutDigits(s string) (digits, rest string) {
-	i := 0
+	end := skipDigits(s, 0)
+	return s[:end], s[end:]
+}
+
+func skipDigits(s string, i int) int {
 	for i < len(s) && s[i]-'0' <= 9 {
 		i++
 	}
-	return s[:i], s[i:]
+	return i
 }
 
 // json spells the number in JSON's grammar.

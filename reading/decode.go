@@ -38,20 +38,50 @@ type Decoder struct {
 // "ts", a top-level "timestamp" or "time" is the time; without "device", a
 // "device_id" or "deviceId" is the device. A null, or a bare NaN, is skipped.
 func (d *Decoder) Decode(data []byte, r *Reading) error {
-	end, known := d.match(borrow.String(data), r)
-	if !known {
-		var err error
-		if end, err = d.parse(data, r); err == nil {
-			d.shapes.learn(data, d.scalars, end)
-		} else if mended, changed := NullNonFinite(data); changed {
-			end, err = d.parse(mended, r)
-		}
-		if err != nil {
-			return err
-		}
+	_, err := d.decode(data, r)
+	return err
+}
+
+// DecodeChecked is [Decoder.Decode] and then [Rules.Check], but does not check
+// again what a known shape proves. A reading with no time gets the time arrived.
+func (d *Decoder) DecodeChecked(data []byte, r *Reading, arrived, now time.Time) error {
+	shape, err := d.decode(data, r)
+	if err != nil {
+		return err
+	}
+	if r.Time.IsZero() {
+		r.Time = arrived
+	}
+	if shape != nil && shape.hasSoundValues {
+		return d.Rules.check(r, now, false)
+	}
+	skipped := r.Skipped
+	err = d.Rules.Check(r, now)
+	if err == nil && shape != nil && r.Skipped == skipped {
+		shape.hasSoundValues = !slices.ContainsFunc(r.Values, func(v Value) bool { return v.Kind == KindText })
+	}
+	return err
+}
+
+// decode returns the last step of data's shape, if that is known and its values are plainly in range.
+func (d *Decoder) decode(data []byte, r *Reading) (shape *step, err error) {
+	var end ending
+	shape, inRange := d.match(borrow.String(data), r)
+	if shape != nil {
+		end = shape.ending
+	} else if end, err = d.parse(data, r); err == nil {
+		d.shapes.learn(data, d.scalars, end)
+	} else if mended, changed := NullNonFinite(data); changed {
+		end, err = d.parse(mended, r)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if !inRange {
+		shape = nil
 	}
 	r.Skipped = end.skipped
-	return d.promote(r, end.otherDevice, end.otherTime)
+	return shape, d.promote(r, end.otherDevice, end.otherTime)
 }
 
 // Reset frees the names that [Decoder.AppendValues] made, for reuse.

@@ -139,6 +139,17 @@ func TestTimes(t *testing.T) {
 	}
 }
 
+func TestAnEpochReadsTheSameWithAFraction(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 1))
+	for range 10_000 {
+		text := strconv.FormatUint(random.Uint64()>>random.IntN(64), 10)
+		got, gotErr := reading.ParseTime(text, nil)
+		if want, wantErr := reading.ParseTime(text+".0", nil); !got.Equal(want) || (gotErr == nil) != (wantErr == nil) {
+			t.Fatalf("%s: got %v, %v; want %v, %v", text, got, gotErr, want, wantErr)
+		}
+	}
+}
+
 func TestNumbers(t *testing.T) {
 	for literal, want := range map[string]struct {
 		number float64
@@ -194,15 +205,19 @@ func FuzzDecode(f *testing.F) {
 	})
 }
 
-// A decoder that knows one reading's shape must read any other as a new decoder does.
+// A decoder that knows one reading's shape must read and check any other as a new decoder does.
 func FuzzKnownShapesChangeNothing(f *testing.F) {
 	const known = `{"device":"a","ts":1.5e9,"values":{"v":[1,{"w":"x"}],"on":true,"n":null},"tags":{"t":true,"u":7}}`
+	const numeric = `{"device":"a","ts":1.5e9,"values":{"v":[1],"on":true,"n":null},"tags":{"t":"x","u":7}}`
 	f.Add(known, known)
+	f.Add(`{"device":"a","v":1,"w":"nan"}`, "{\"device\":\"a\",\"v\":1,\"w\":\"\xff\"}")
 	for _, change := range [][2]string{
 		{`"a"`, `"b"`}, {`"a"`, `""`}, {`"a"`, `"a\"b"`}, {`"x"`, "\"\n\""}, {"1.5e9", "1.5e"}, {"1.5e9", "1e99"}, {"[1", "[01"}, {"[1", "[-0.5E+3"},
+		{"[1", "[1e999"}, {"[1", "[" + strings.Repeat("9", 400)}, {`"x"`, `"nan"`}, {`"x"`, "\"\xff\""},
 		{"[1", "[1."}, {"[1", "[NaN"}, {"[1", "[false"}, {"true", "false"}, {"true", "truer"}, {"null", "2"}, {"7}}", "7}} x"}, {"7}}", "7}"},
 	} {
 		f.Add(known, strings.Replace(known, change[0], change[1], 1))
+		f.Add(numeric, strings.Replace(numeric, change[0], change[1], 1))
 	}
 	f.Add(`{"time":1600000000,"device_id":"a","v":1}`, `{"time":1700000000,"device_id":"b","v":2}`)
 	f.Fuzz(func(t *testing.T, known, input string) {
@@ -211,9 +226,12 @@ func FuzzKnownShapesChangeNothing(f *testing.F) {
 			got, want  reading.Reading
 		)
 		for range 40 {
-			_ = warm.Decode([]byte(known), &got)
+			_ = warm.DecodeChecked([]byte(known), &got, now, now)
 		}
-		gotErr, wantErr := warm.Decode([]byte(input), &got), cold.Decode([]byte(input), &want)
+		gotErr, wantErr := warm.DecodeChecked([]byte(input), &got, now, now), cold.Decode([]byte(input), &want)
+		if wantErr == nil {
+			wantErr = cold.Rules.Check(&want, now)
+		}
 		if fmt.Sprint(gotErr) != fmt.Sprint(wantErr) || wantErr == nil && fmt.Sprint(got) != fmt.Sprint(want) {
 			t.Fatalf("got %v, %v; want %v, %v", got, gotErr, want, wantErr)
 		}
@@ -228,7 +246,7 @@ func BenchmarkDecode(b *testing.B) {
 	)
 	b.ReportAllocs()
 	for b.Loop() {
-		if decoder.Decode(record, &r) != nil || decoder.Rules.Check(&r, now) != nil {
+		if decoder.DecodeChecked(record, &r, now, now) != nil {
 			b.Fatal("refused")
 		}
 	}

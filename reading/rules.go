@@ -48,7 +48,9 @@ func DefaultRules() Rules {
 
 // Check makes r canonical or says why it cannot be stored. It gives a reading
 // with no time the time now, drops and counts NaN values, and sorts the tags.
-func (rules *Rules) Check(r *Reading, now time.Time) error {
+func (rules *Rules) Check(r *Reading, now time.Time) error { return rules.check(r, now, true) }
+
+func (rules *Rules) check(r *Reading, now time.Time, withValues bool) error {
 	if err := rules.CheckDevice(r.Device); err != nil {
 		return err
 	}
@@ -58,8 +60,10 @@ func (rules *Rules) Check(r *Reading, now time.Time) error {
 	if err := rules.checkTime(r.Time, now); err != nil {
 		return err
 	}
-	if err := rules.checkValues(r); err != nil {
-		return err
+	if withValues {
+		if err := rules.checkValues(r); err != nil {
+			return err
+		}
 	}
 	return rules.checkTags(r.Tags)
 }
@@ -131,12 +135,15 @@ func isFloat(literal string) bool {
 	if length == 0 || length < len(literal) {
 		return false
 	}
-	if !hasExponent && length < 300 {
+	if plainlyInRange(length, hasExponent) {
 		return true
 	}
 	_, err := strconv.ParseFloat(literal, 64)
 	return err == nil
 }
+
+// plainlyInRange tells from a JSON number's outline that a float can hold it.
+func plainlyInRange(length int, hasExponent bool) bool { return !hasExponent && length < 300 }
 
 func (rules *Rules) checkTags(tags []Tag) error {
 	if len(tags) > rules.MaxTags {

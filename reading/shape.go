@@ -19,7 +19,7 @@ const (
 	// shapeBytes bounds the memory of a decoder's shapes, and shapeForks the time that a miss can take.
 	shapeBytes = 64 << 10
 	shapeForks = 16
-	stepBytes  = 112
+	stepBytes  = 120
 	// shapeRelearn is the number of misses after which the shapes are taken to be out of date.
 	shapeRelearn = 1 << 16
 )
@@ -57,6 +57,9 @@ type step struct {
 	name string
 	next []step
 	ending
+	// hasSoundValues is set on a last step once the shape's values have passed the rules. As
+	// none is text, and their names are fixed, any others that are in range will pass too.
+	hasSoundValues bool
 }
 
 type shapes struct {
@@ -65,31 +68,44 @@ type shapes struct {
 	misses int
 }
 
-// match fills r if data has a known shape.
-func (d *Decoder) match(data string, r *Reading) (end ending, ok bool) {
+// match fills r and returns the last step, if data has a known shape. inRange
+// is false if it takes a closer look to tell whether floats can hold the values.
+func (d *Decoder) match(data string, r *Reading) (last *step, inRange bool) {
 	r.Reset()
+	inRange = true
 	for steps := d.shapes.first; ; {
 		var (
-			s    *step
-			text string
+			s           *step
+			length      int
+			hasExponent bool
 		)
-		for i := range steps {
-			if rest, found := strings.CutPrefix(data, steps[i].text); found {
-				if steps[i].role == roleEnd && rest == "" {
-					return steps[i].ending, true
-				}
-				if length := steps[i].scalarLength(rest); length > 0 {
-					s, text, data = &steps[i], rest[:length], rest[length:]
-					break
-				}
+		for i := 0; i < len(steps) && length == 0; i++ {
+			s = &steps[i]
+			switch rest, found := strings.CutPrefix(data, s.text); {
+			case !found:
+			case s.role == roleEnd && rest == "":
+				return s, inRange
+			case s.role == roleEnd:
+			case s.kind == KindNumber:
+				length, hasExponent = jsonNumberLength(rest)
+			case s.kind == KindText:
+				length = plainTextLength(rest)
+			default:
+				length = boolLength(rest)
 			}
 		}
-		if s == nil {
-			return end, false
+		if length == 0 {
+			return nil, false
 		}
+		text := data[len(s.text):][:length]
+		data = data[len(s.text)+length:]
 		switch s.role {
 		case roleValue:
-			r.Values = append(r.Values, Value{Name: s.name, Kind: s.kind, Text: text})
+			inRange = inRange && plainlyInRange(length, hasExponent)
+			// Set in place, as a whole Value would be copied through the stack.
+			r.Values = append(r.Values, Value{})
+			value := &r.Values[len(r.Values)-1]
+			value.Name, value.Kind, value.Text = s.name, s.kind, text
 		case roleTag:
 			r.Tags = append(r.Tags, Tag{Name: s.name, Value: text})
 		case roleDevice:
@@ -97,28 +113,25 @@ func (d *Decoder) match(data string, r *Reading) (end ending, ok bool) {
 		default:
 			var err error
 			if r.Time, err = ParseTime(text, d.Zone); err != nil {
-				return end, false
+				return nil, false
 			}
 		}
 		steps = s.next
 	}
 }
 
-// scalarLength measures the scalar of the step's kind that data starts with, and is 0 if there is none.
-func (s *step) scalarLength(data string) int {
+// plainTextLength measures a string's content. It stops at an escape too, where
+// the next step then misses its closing quote.
+func plainTextLength(data string) int {
+	i := 0
+	for i < len(data) && data[i] != '"' && data[i] != '\\' && data[i] >= ' ' {
+		i++
+	}
+	return i
+}
+
+func boolLength(data string) int {
 	switch {
-	case s.role == roleEnd:
-		return 0
-	case s.kind == KindNumber:
-		length, _ := jsonNumberLength(data)
-		return length
-	case s.kind == KindText:
-		// It stops at an escape too, where the next step then misses its closing quote.
-		i := 0
-		for i < len(data) && data[i] != '"' && data[i] != '\\' && data[i] >= ' ' {
-			i++
-		}
-		return i
 	case strings.HasPrefix(data, "true"):
 		return len("true")
 	case strings.HasPrefix(data, "false"):

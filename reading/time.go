@@ -10,6 +10,9 @@ import (
 // ParseTime reads RFC 3339 and its near relatives, or an epoch whose unit its
 // size tells. A time that states no zone is read in zone, or in UTC if that is nil.
 func ParseTime(text string, zone *time.Location) (time.Time, error) {
+	if t, ok := wholeEpoch(text); ok {
+		return t, nil
+	}
 	if number, ok := splitDecimal(text); ok {
 		return number.epoch(text, 0)
 	}
@@ -52,6 +55,25 @@ func parseLooseTime(text string, zone *time.Location) (time.Time, error) {
 		}
 	}
 	return time.Time{}, fmt.Errorf("time %s is neither a valid RFC 3339 time, such as 2026-12-30T10:00:00Z, nor an epoch", quote(text))
+}
+
+// wholeEpoch reads, in one pass, the bare integer that most times are.
+func wholeEpoch(text string) (t time.Time, ok bool) {
+	const uint64Digits = 19
+	if text == "" || text[0] == '0' || len(text) > uint64Digits {
+		return t, false
+	}
+	var count uint64
+	for i := range len(text) {
+		digit := text[i] - '0'
+		if digit > 9 {
+			return t, false
+		}
+		count = count*10 + uint64(digit)
+	}
+	unit := uint64(unitBySize(len(text)))
+	perSecond := uint64(time.Second) / unit
+	return time.Unix(int64(count/perSecond), int64(count%perSecond*unit)).UTC(), true
 }
 
 // epoch converts the number, in unit or, if that is 0, in the unit that its size tells.

@@ -115,14 +115,8 @@ func (s *segment) addRecord(record *kgo.Record) {
 		return
 	}
 	r := &s.reading
-	err := s.decoder.Decode(record.Value, r)
-	if err == nil {
-		if r.Time.IsZero() {
-			r.Time = record.Timestamp // Its arrival, which a rebuild sees the same.
-		}
-		err = s.terms.rules.Check(r, s.terms.now)
-	}
-	if err != nil {
+	// A rebuild sees the same time of arrival.
+	if err := s.decoder.DecodeChecked(record.Value, r, record.Timestamp, s.terms.now); err != nil {
 		s.bury(record, err.Error())
 		return
 	}
