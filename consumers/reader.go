@@ -105,9 +105,11 @@ func (r *reader) run(ctx context.Context, steps chan<- step) error {
 		if err != nil {
 			return err
 		}
-		for _, partition := range partitions {
-			if err := r.take(ctx, partition, steps); err != nil {
-				return err
+		for chunk := range chunks(partitions) {
+			if r.add(chunk); r.builder.Full() {
+				if err := r.seal(ctx, steps); err != nil {
+					return err
+				}
 			}
 		}
 		if time.Since(r.lastChecked) >= checkInterval {
@@ -130,45 +132,43 @@ func (r *reader) run(ctx context.Context, steps chan<- step) error {
 	}
 }
 
-// take adds one partition's fetch to the batch, and seals the batch whenever it is full.
-func (r *reader) take(ctx context.Context, fetched kgo.FetchPartition, steps chan<- step) error {
-	for chunk := range chunks(fetched.Records) {
-		if r.builder == nil {
-			r.builder, r.records, r.oldest = r.session.sink.Begin(), 0, chunk[0].Timestamp
-		}
-		if chunk[0].Timestamp.Before(r.oldest) {
-			r.oldest = chunk[0].Timestamp
-		}
-		span, ok := r.ranges[fetched.Partition]
-		if !ok {
-			span = r.unread[fetched.Partition]
-		}
-		span.End = chunk[len(chunk)-1].Offset + 1
-		r.ranges[fetched.Partition], r.leaders[fetched.Partition] = span, chunk[len(chunk)-1].LeaderEpoch+1
-		r.unread[fetched.Partition] = Range{fetched.Partition, span.End, max(fetched.LastStableOffset, span.End)}
-		r.records += len(chunk)
-		r.builder.Add(chunk)
-		if r.builder.Full() {
-			if err := r.seal(ctx, steps); err != nil {
-				return err
-			}
+func (r *reader) add(chunk kgo.FetchPartition) {
+	first, last := chunk.Records[0], chunk.Records[len(chunk.Records)-1]
+	if r.builder == nil {
+		r.builder, r.records, r.oldest = r.session.sink.Begin(), 0, first.Timestamp
+		if r.isFirst {
+			r.lastSealed = time.Now()
 		}
 	}
-	return nil
+	if first.Timestamp.Before(r.oldest) {
+		r.oldest = first.Timestamp
+	}
+	span, ok := r.ranges[chunk.Partition]
+	if !ok {
+		span = r.unread[chunk.Partition]
+	}
+	span.End = last.Offset + 1
+	r.ranges[chunk.Partition], r.leaders[chunk.Partition] = span, last.LeaderEpoch+1
+	r.unread[chunk.Partition] = Range{chunk.Partition, span.End, max(chunk.LastStableOffset, span.End)}
+	r.records += len(chunk.Records)
+	r.builder.Add(chunk.Records)
 }
 
-// chunks cuts records into runs of about chunkBytes.
-func chunks(records []*kgo.Record) iter.Seq[[]*kgo.Record] {
-	return func(yield func([]*kgo.Record) bool) {
-		for rest := records; len(rest) > 0; {
-			count := 0
-			for size := 0; count < len(rest) && size < chunkBytes; count++ {
-				size += len(rest[count].Value)
+// chunks uses up partitions in runs of about chunkBytes. They take turns, so that a sink can decode them side by side.
+func chunks(partitions []kgo.FetchPartition) iter.Seq[kgo.FetchPartition] {
+	return func(yield func(kgo.FetchPartition) bool) {
+		for len(partitions) > 0 {
+			for i, chunk := range partitions {
+				count := 0
+				for size := 0; count < len(chunk.Records) && size < chunkBytes; count++ {
+					size += len(chunk.Records[count].Value)
+				}
+				chunk.Records, partitions[i].Records = chunk.Records[:count], chunk.Records[count:]
+				if !yield(chunk) {
+					return
+				}
 			}
-			if !yield(rest[:count]) {
-				return
-			}
-			rest = rest[count:]
+			partitions = slices.DeleteFunc(partitions, func(p kgo.FetchPartition) bool { return len(p.Records) == 0 })
 		}
 	}
 }

@@ -287,9 +287,9 @@ func (r *resumer) fillHole(ctx context.Context, rest Range) error {
 		return r.storeBatch(ctx, full, next)
 	}
 	_, err := r.replay(ctx, r.held.client, r.topic, []Range{rest}, func(records []*kgo.Record) error {
-		for chunk := range chunks(records) {
-			if builder.Add(chunk); builder.Full() {
-				if err := store(chunk[len(chunk)-1].Offset + 1); err != nil {
+		for chunk := range chunks([]kgo.FetchPartition{{Records: records}}) {
+			if builder.Add(chunk.Records); builder.Full() {
+				if err := store(chunk.Records[len(chunk.Records)-1].Offset + 1); err != nil {
 					return err
 				}
 			}

@@ -64,6 +64,7 @@ type Batch interface {
 	// Terms hold whatever besides the id decides how a record is stored.
 	Terms() string
 	// Store notes the intent in the ledger, and then writes a batch that nobody has written yet.
+	// It uses the batch up, even if it fails.
 	Store(ctx context.Context, intent Intent, asOf time.Time) error
 	// Repair notes the intent in the ledger, and then writes the parts of the batch that are missing.
 	Repair(ctx context.Context, intent Intent, asOf time.Time) error

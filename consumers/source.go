@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 	"time"
 
@@ -31,6 +32,8 @@ const (
 	// fetchShare is small because the limit is on compressed bytes: a fetch of
 	// repetitive readings grows up to seventyfold in memory.
 	fetchShare = 512
+	// fetchSpread is the most partitions that share a fetch of a backlog, so that each core has one to decode.
+	fetchSpread = 8
 	// fetchWait and fetchMinBytes gather a steady flow into fewer, larger fetches.
 	fetchWait     = 50 * time.Millisecond
 	fetchMinBytes = 256 << 10
@@ -103,7 +106,7 @@ func (s Source) fetch(topic Topic, from map[int32]int64, options ...kgo.Opt) (*f
 		// Transaction markers move the position on, so that lag reaches 0 and a replay finds its end.
 		kgo.KeepControlRecords(),
 		kgo.FetchMaxBytes(fetchBytes),
-		kgo.FetchMaxPartitionBytes(fetchBytes),
+		kgo.FetchMaxPartitionBytes(fetchBytes / int32(min(runtime.GOMAXPROCS(0), fetchSpread))),
 		// Without sessions the client has the partitions take turns, on any broker. That keeps them
 		// abreast in time, so that a batch of a long backfill spans few of its days.
 		kgo.DisableFetchSessions(),

@@ -2,12 +2,17 @@ package sinks
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"strconv"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/ClickHouse/ch-go"
+	"github.com/ClickHouse/ch-go/proto"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/saltline/saltline/consumers"
@@ -30,6 +35,8 @@ const (
 	maxAttempts = 16
 )
 
+var errUsedUp = errors.New("the batch was given to Store before: rebuild it")
+
 // batch is a sealed batch.
 type batch struct {
 	sink   *ClickHouse
@@ -37,6 +44,8 @@ type batch struct {
 	terms  terms
 	layout cluster.Layout
 	pieces []piece
+	// memory holds the pieces' columns. It is nil once Store has given it away.
+	memory *blockMemory
 	// salted are the devices that have rows outside their home slot.
 	salted []string
 
@@ -47,11 +56,35 @@ type batch struct {
 
 func (b *batch) Terms() string { return b.terms.String() }
 
+// Store hands the batch's memory on as soon as its blocks are sent, long before the server has stored them.
 func (b *batch) Store(ctx context.Context, intent consumers.Intent, asOf time.Time) error {
-	return b.write(ctx, consumers.Entry{Intent: intent}, asOf, pieceWriter.store)
+	if b.memory == nil {
+		return errUsedUp
+	}
+	memory, unsent := b.memory, new(atomic.Int64)
+	b.sink.sending.RLock()
+	release := sync.OnceFunc(func() {
+		b.sink.blocks.give(memory)
+		b.sink.sending.RUnlock()
+	})
+	defer func() {
+		release()
+		b.memory = nil
+	}()
+	unsent.Store(int64(len(b.pieces)))
+	return b.write(ctx, consumers.Entry{Intent: intent}, asOf, func(w pieceWriter, ctx context.Context) error {
+		return w.insert(ctx, 0, func() {
+			if unsent.Add(-1) == 0 {
+				release()
+			}
+		})
+	})
 }
 
 func (b *batch) Repair(ctx context.Context, intent consumers.Intent, asOf time.Time) error {
+	if b.memory == nil {
+		return errUsedUp
+	}
 	return b.write(ctx, consumers.Entry{Intent: intent}, asOf, pieceWriter.repair)
 }
 
@@ -88,8 +121,6 @@ type pieceWriter struct {
 	deadline time.Time
 }
 
-func (w pieceWriter) store(ctx context.Context) error { return w.insert(ctx, 0) }
-
 // query sends the piece under a token that is the same for everyone who makes
 // this attempt, so that the server keeps one of them.
 func (w pieceWriter) query(attempt int) ch.Query {
@@ -97,7 +128,7 @@ func (w pieceWriter) query(attempt int) ch.Query {
 	token := fmt.Sprintf("%s/%s/%s/%d", w.intent.Topic.ID, w.intent.Batch, w.name, attempt)
 	return ch.Query{
 		Body:  fmt.Sprintf("INSERT INTO %s.%s %s VALUES", w.sink.options.Database, w.table, input.Columns()),
-		Input: input,
+		Input: slices.Clone(input),
 		Settings: []ch.Setting{
 			{Key: "async_insert", Value: "0", Important: true},
 			{Key: "insert_deduplicate", Value: "1", Important: true},
@@ -110,9 +141,16 @@ func (w pieceWriter) query(attempt int) ch.Query {
 	}
 }
 
-func (w pieceWriter) insert(ctx context.Context, attempt int) error {
+// insert calls sent when the block has left, unless it fails before.
+func (w pieceWriter) insert(ctx context.Context, attempt int, sent func()) error {
 	w.sink.log.Debug("inserting piece", "batch", w.intent.Batch, "shard", w.to.Addr, "piece", w.name, "attempt", attempt)
-	err := w.to.Insert(ctx, w.query(attempt))
+	query := w.query(attempt)
+	query.OnInput = func(context.Context) error {
+		sent()
+		query.Input[0].Data = new(proto.ColStr) // The client would send the block again if it still had rows.
+		return io.EOF
+	}
+	err := w.to.Insert(ctx, query)
 	if err == nil {
 		w.sink.metrics.inserted(w.to, w.rows)
 		w.sink.log.Debug("piece inserted", "batch", w.intent.Batch, "shard", w.to.Addr, "piece", w.name, "attempt", attempt, "rows", w.rows)
@@ -141,7 +179,7 @@ func (w pieceWriter) repair(ctx context.Context) error {
 			// Keeper commits a token and its part together, so absent rows are at worst late. Another token could double them.
 			attempt = 0
 		}
-		if err := w.insert(ctx, attempt); err != nil {
+		if err := w.insert(ctx, attempt, func() {}); err != nil {
 			return err
 		}
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/ClickHouse/ch-go"
 	"github.com/ClickHouse/ch-go/proto"
+	"github.com/ClickHouse/clickhouse-go/v2"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sync/errgroup"
 
@@ -29,12 +30,15 @@ type trial struct {
 	intent consumers.Intent
 }
 
-func newTrial(t *testing.T) *trial {
+func newTrial(t *testing.T, adjust ...func(*clickhouse.Options)) *trial {
 	t.Parallel()
 	cfg := testenv.ClickHouse(t)
 	tr := &trial{T: t, intent: consumers.Intent{Batch: consumers.NewBatchID(time.Now(), 0, consumers.Topic{}, 0, 1)}}
 	client, err := chclient.Options(cfg)
 	tr.must(err)
+	for _, change := range adjust {
+		change(client)
+	}
 	tr.sink, err = New(Options{Client: client, Database: cfg.Database})
 	tr.must(err)
 	t.Cleanup(func() { _ = tr.sink.Close() })
@@ -92,14 +96,25 @@ func TestTokensKeepOneOfManyWriters(t *testing.T) {
 	tr.holds(200, 2)
 }
 
-func TestRepairGetsPastATokenWithoutItsPart(t *testing.T) {
+func TestAStoredBatchCannotSendTheNextOnesRows(t *testing.T) {
 	tr := newTrial(t)
 	b := tr.batch(0)
 	tr.must(b.Store(t.Context(), tr.intent, time.Now()))
+	for _, write := range []func(context.Context, consumers.Intent, time.Time) error{b.Store, b.Repair} {
+		if err := write(t.Context(), tr.intent, time.Now()); !errors.Is(err, errUsedUp) {
+			t.Errorf("a second write gave %v", err)
+		}
+	}
+}
+
+func TestRepairGetsPastATokenWithoutItsPart(t *testing.T) {
+	tr := newTrial(t)
+	tr.must(tr.batch(0).Store(t.Context(), tr.intent, time.Now()))
 	// Deleting rows leaves their token, as a crash between the two does.
 	tr.must(tr.sink.Delete(t.Context(), []consumers.BatchID{tr.intent.Batch}))
-	tr.must(b.Store(t.Context(), tr.intent, time.Now()))
+	tr.must(tr.batch(0).Store(t.Context(), tr.intent, time.Now()))
 	tr.holds(0, 0)
+	b := tr.batch(0)
 	for range 2 {
 		tr.must(b.Repair(t.Context(), tr.intent, time.Now()))
 		tr.holds(100, 1)
@@ -118,7 +133,7 @@ func TestTheServerRefusesAnInsertPastItsDeadline(t *testing.T) {
 	tr := newTrial(t)
 	b := tr.batch(0)
 	for piece := range b.pieces {
-		if err := tr.writer(b, piece, time.Now().Add(-2*time.Second)).store(t.Context()); !ch.IsErr(err, proto.ErrViolatedConstraint) {
+		if err := tr.writer(b, piece, time.Now().Add(-2*time.Second)).insert(t.Context(), 0, func() {}); !ch.IsErr(err, proto.ErrViolatedConstraint) {
 			t.Errorf("a late insert into %s gave %v", b.pieces[piece].table, err)
 		}
 	}
@@ -131,11 +146,11 @@ func TestTheServerGivesUpOnAMemberThatStallsAfterItsBlock(t *testing.T) {
 	tr := newTrial(t)
 	w := tr.writer(tr.batch(0), 0, time.Now().Add(time.Hour))
 	query := w.query(0)
-	query.QueryID, query.Input = tr.sink.options.Database, slices.Clone(query.Input)
+	query.QueryID = tr.sink.options.Database
 	query.Settings[slices.IndexFunc(query.Settings, func(s ch.Setting) bool { return s.Key == "receive_timeout" })].Value = "1"
 	var stalled time.Duration
+	began := time.Now() // Before the server's clock starts, however late OnInput is called.
 	query.OnInput = func(context.Context) error {
-		began := time.Now()
 		testenv.Eventually(t, func() error {
 			var running uint64
 			err := w.to.Conn.QueryRow(t.Context(), "SELECT count() FROM system.processes WHERE query_id = ?", query.QueryID).Scan(&running)

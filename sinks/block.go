@@ -9,261 +9,206 @@ import (
 	"time"
 
 	"github.com/ClickHouse/ch-go/proto"
-	"github.com/google/uuid"
 
 	"github.com/saltline/saltline/consumers"
-	"github.com/saltline/saltline/internal/shardmap"
 )
 
-// piece is one insert: a block that becomes one part on one shard.
-type piece struct {
-	shard shardmap.ShardID
-	table string
-	// name tells the piece from the batch's others in the same table.
-	name    string
-	columns func(consumers.Topic) proto.Input
-	rows    int
-	// probe is a condition that some row meets if, and only if, the piece is stored.
-	probe probe
-	// partition and slots, which has one for each row, say where a piece of readings lies.
-	partition int32
-	slots     []uint16
-}
+const (
+	// stretchRows is about how many rows of a block one core encodes at a time.
+	stretchRows = 1 << 16
+	// warmReadings is as many as stay in a core's own cache.
+	warmReadings = 256
+)
 
-type probe struct {
-	condition string
-	arguments []any
-}
-
-// encodeAll makes the pieces' blocks, on up to the given number of cores.
-func (rows *sortedRows) encodeAll(cuts []*pieceEntries, id consumers.BatchID, cores int) []piece {
-	pieces := make([]piece, len(cuts))
-	var (
-		taken    atomic.Int64
-		encoding sync.WaitGroup
-	)
-	for range min(cores, len(cuts)) {
-		encoding.Go(func() {
-			e := newEncoder(rows)
-			for i := int(taken.Add(1)) - 1; i < len(cuts); i = int(taken.Add(1)) - 1 {
-				pieces[i] = e.encode(cuts[i], id)
-			}
-		})
-	}
-	encoding.Wait()
-	return pieces
-}
-
-// encoder lays out blocks in the table's order of device, metric and time, which saves the server its sort.
-type encoder struct {
-	*sortedRows
-	device, metric, tag, text lowCardinality
+// block is the columns of a piece of readings, in the table's order of device,
+// metric and time, which saves the server its sort.
+type block struct {
+	*pieceEntries
+	device, metric, tag, text wordColumn
 
 	nanos  []proto.DateTime64
 	values proto.ColFloat64
 	nulls  proto.ColUInt8
 	slots  proto.ColUInt16
-
-	// nextRow is, by metric, first how many rows the current device has and then where its next one goes.
-	nextRow []uint32
-	present []uint32 // The current device's metrics.
 }
 
-func newEncoder(rows *sortedRows) *encoder {
-	return &encoder{
-		sortedRows: rows,
-		device:     newLowCardinality(rows.devices.words),
-		metric:     newLowCardinality(rows.metrics.words),
-		tag:        newLowCardinality(rows.tags.words),
-		text:       newLowCardinality(rows.texts.words),
-		nextRow:    make([]uint32, len(rows.metrics.words)),
-	}
+// stretch is some whole devices of a block.
+type stretch struct {
+	block    *block
+	places   []uint32
+	firstRow uint32
 }
 
-func (e *encoder) encode(cut *pieceEntries, id consumers.BatchID) piece {
-	count := 0
-	for _, place := range cut.places {
-		count += int(e.entries[place].endCell - e.entries[place].firstCell)
+// encodeAll makes the pieces' blocks, on up to the given number of cores.
+func (rows *sortedRows) encodeAll(cuts []*pieceEntries, id consumers.BatchID, memory *blockMemory, cores int) []piece {
+	var (
+		blocks    = make([]block, len(cuts))
+		stretches []stretch
+	)
+	for i, cut := range cuts {
+		stretches = append(stretches, rows.layOut(&blocks[i], cut, memory)...)
 	}
-	e.nanos, e.values = make([]proto.DateTime64, count), make(proto.ColFloat64, count)
-	e.nulls, e.slots = make(proto.ColUInt8, count), make(proto.ColUInt16, count)
-	for _, column := range []*lowCardinality{&e.device, &e.metric, &e.tag, &e.text} {
-		column.begin(count)
+	share(len(stretches), cores, func() func(int) {
+		e := &encoder{sortedRows: rows, nextRow: make([]uint32, rows.metrics.count())}
+		return func(i int) { e.encode(stretches[i]) }
+	})
+	pieces := make([]piece, len(cuts))
+	share(len(pieces), cores, func() func(int) {
+		var words wordPicker
+		return func(i int) { pieces[i] = rows.finish(&blocks[i], id, &words) }
+	})
+	return pieces
+}
+
+// share has up to cores workers do the tasks from 0 up to count.
+func share(count, cores int, newWorker func() func(task int)) {
+	var (
+		taken   atomic.Int64
+		working sync.WaitGroup
+	)
+	for range min(cores, count) {
+		working.Go(func() {
+			do := newWorker()
+			for i := int(taken.Add(1)) - 1; i < count; i = int(taken.Add(1)) - 1 {
+				do(i)
+			}
+		})
 	}
-	row := uint32(0)
-	for rest := cut.places; len(rest) > 0; {
-		end := 1
-		for end < len(rest) && e.entries[rest[end]].device == e.entries[rest[0]].device {
-			end++
+	working.Wait()
+}
+
+// layOut gives b its columns, and cuts the work of filling them into stretches.
+func (rows *sortedRows) layOut(b *block, cut *pieceEntries, memory *blockMemory) (stretches []stretch) {
+	var row, firstRow, device uint32
+	first := 0
+	for i, place := range cut.places {
+		e := &rows.entries[place]
+		if e.device != device && row-firstRow >= stretchRows {
+			stretches = append(stretches, stretch{b, cut.places[first:i], firstRow})
+			first, firstRow = i, row
 		}
-		row, rest = e.encodeDevice(rest[:end], row), rest[end:]
+		row, device = row+e.endCell-e.firstCell, e.device
 	}
+	count := int(row)
+	*b = block{
+		pieceEntries: cut,
+		device:       newWordColumn(&rows.devices.wordList, count, memory),
+		metric:       newWordColumn(&rows.metrics.wordList, count, memory),
+		tag:          newWordColumn(&rows.tags.wordList, count, memory),
+		text:         newWordColumn(&rows.texts.wordList, count, memory),
+		nanos:        memory.times.cut(count),
+		values:       memory.numbers.cut(count),
+		nulls:        memory.uint8s.cut(count),
+		slots:        memory.uint16s.cut(count),
+	}
+	return append(stretches, stretch{b, cut.places[first:], firstRow})
+}
 
-	first := &e.entries[cut.places[0]]
-	firstMetric := e.segments[first.segment].metrics.words[e.segments[first.segment].cells[first.firstCell].metric]
+func (rows *sortedRows) finish(b *block, id consumers.BatchID, words *wordPicker) piece {
+	first := &rows.entries[b.places[0]]
+	firstMetric := rows.segments[first.segment].metrics.word(rows.segments[first.segment].cells[first.firstCell].metric)
 	input := proto.Input{
-		{Name: "device", Data: e.device.column},
-		{Name: "metric", Data: e.metric.column},
-		{Name: "ts", Data: (&proto.ColDateTime64{Data: e.nanos}).WithPrecision(proto.PrecisionNano).WithLocation(time.UTC)},
-		{Name: "value", Data: &proto.ColNullable[float64]{Nulls: e.nulls, Values: new(e.values)}},
-		{Name: "text", Data: e.text.column},
-		{Name: "tags", Data: e.tag.column},
-		{Name: "slot", Data: e.slots},
-		{Name: "batch", Data: proto.ColUInt64(slices.Repeat([]uint64{uint64(id)}, count))},
+		{Name: "device", Data: b.device.finish(words)},
+		{Name: "metric", Data: b.metric.finish(words)},
+		{Name: "ts", Data: (&proto.ColDateTime64{Data: b.nanos}).WithPrecision(proto.PrecisionNano).WithLocation(time.UTC)},
+		{Name: "value", Data: &proto.ColNullable[float64]{Nulls: b.nulls, Values: new(b.values)}},
+		{Name: "text", Data: b.text.finish(words)},
+		{Name: "tags", Data: b.tag.finish(words)},
+		{Name: "slot", Data: b.slots},
+		{Name: "batch", Data: constantColumn{uint64(id), len(b.nanos)}},
 	}
 	return piece{
-		shard: cut.shard, table: "readings_local", name: fmt.Sprintf("%d.%d", cut.partition, cut.way), rows: count,
-		columns: func(consumers.Topic) proto.Input { return input }, partition: cut.partition, slots: e.slots,
+		shard: b.shard, table: "readings_local", name: fmt.Sprintf("%d.%d", b.partition, b.way), rows: len(b.nanos),
+		columns: func(consumers.Topic) proto.Input { return input }, partition: b.partition, slots: b.slots,
 		probe: probe{
 			// Hex keeps a name's bytes clear of any quoting.
 			"device = unhex(?) AND metric = unhex(?) AND ts = fromUnixTimestamp64Nano(toInt64(?), 'UTC') AND slot = ? AND batch = ?",
-			[]any{fmt.Sprintf("%x", e.devices.words[first.device]), fmt.Sprintf("%x", firstMetric), first.nanos, first.slot, uint64(id)},
+			[]any{fmt.Sprintf("%x", rows.devices.word(first.device)), fmt.Sprintf("%x", firstMetric), first.nanos, first.slot, uint64(id)},
 		},
 	}
 }
 
+// encoder fills stretches, one after another.
+type encoder struct {
+	*sortedRows
+	// nextRow is, by metric, first how many rows the current device has and then where its next one goes.
+	nextRow []uint32
+	present []uint32 // The current device's metrics.
+	touched uint32   // Keeps the compiler from dropping the loads of warm.
+}
+
+func (e *encoder) encode(s stretch) {
+	row := s.firstRow
+	for rest, cold := s.places, s.places; len(rest) > 0; {
+		if len(rest) <= len(cold) {
+			cold = rest[min(len(rest), warmReadings):]
+			e.warm(rest[:len(rest)-len(cold)])
+		}
+		end := 1
+		for end < len(rest) && e.entries[rest[end]].device == e.entries[rest[0]].device {
+			end++
+		}
+		row, rest = e.encodeDevice(s.block, rest[:end], row), rest[end:]
+	}
+}
+
+// warm brings readings' cells, which lie in order of arrival, into the cache. In
+// a loop this short the misses overlap, where the encoding would wait for each.
+func (e *encoder) warm(places []uint32) {
+	for _, place := range places {
+		reading := &e.entries[place]
+		cells := e.segments[reading.segment].cells
+		e.touched += cells[reading.firstCell].metric + cells[reading.endCell-1].metric
+	}
+}
+
 // encodeDevice writes one device's readings from the given row on, and returns the row after them.
-func (e *encoder) encodeDevice(places []uint32, row uint32) uint32 {
-	e.present = e.present[:0]
+func (e *encoder) encodeDevice(b *block, places []uint32, row uint32) uint32 {
+	nextRow, present := e.nextRow, e.present[:0]
 	for _, place := range places {
 		reading := &e.entries[place]
 		ranks := e.metrics.ranks[reading.segment]
 		for _, c := range e.segments[reading.segment].cells[reading.firstCell:reading.endCell] {
 			metric := ranks[c.metric]
-			if e.nextRow[metric] == 0 {
-				e.present = append(e.present, metric)
+			if nextRow[metric] == 0 {
+				present = append(present, metric)
 			}
-			e.nextRow[metric]++
+			nextRow[metric]++
 		}
 	}
-	slices.Sort(e.present)
+	slices.Sort(present)
 	firstRow := row
-	for _, metric := range e.present {
-		end := row + e.nextRow[metric]
-		e.metric.fill(row, end, metric)
-		e.nextRow[metric], row = row, end
+	for _, metric := range present {
+		end := row + nextRow[metric]
+		b.metric.fill(row, end, metric)
+		nextRow[metric], row = row, end
 	}
-	e.device.fill(firstRow, row, e.entries[places[0]].device)
+	b.device.fill(firstRow, row, e.entries[places[0]].device)
 
 	for _, place := range places {
-		reading := &e.entries[place]
+		reading := e.entries[place]
 		ranks := e.metrics.ranks[reading.segment]
 		for _, c := range e.segments[reading.segment].cells[reading.firstCell:reading.endCell] {
-			at := e.nextRow[ranks[c.metric]]
-			e.nextRow[ranks[c.metric]]++
-			e.nanos[at], e.slots[at] = proto.DateTime64(reading.nanos), reading.slot
+			next := &nextRow[ranks[c.metric]]
+			at := *next
+			*next++
+			b.nanos[at], b.slots[at] = proto.DateTime64(reading.nanos), reading.slot
 			if math.IsNaN(c.number) {
-				e.nulls[at] = 1
+				b.nulls[at] = 1
 			} else {
-				e.values[at] = c.number
+				b.values[at] = c.number
 			}
 			if reading.tags != 0 {
-				e.tag.fill(at, at+1, reading.tags)
+				b.tag.fill(at, at+1, reading.tags)
 			}
 			if c.text != 0 {
-				e.text.fill(at, at+1, e.texts.ranks[reading.segment][c.text])
+				b.text.fill(at, at+1, e.texts.ranks[reading.segment][c.text])
 			}
 		}
 	}
-	for _, metric := range e.present {
-		e.nextRow[metric] = 0
+	for _, metric := range present {
+		nextRow[metric] = 0
 	}
+	e.present = present
 	return row
-}
-
-// lowCardinality makes LowCardinality(String) columns from a batch's ranked
-// words. A column's dictionary travels with its block, so it holds only the
-// words in use. Key 0 is the empty string, which rows that are not filled get.
-type lowCardinality struct {
-	words []string
-	keys  []uint32 // By rank; 0 for a word that the column does not have yet.
-	used  []uint32
-
-	index  *proto.ColStr
-	column *proto.ColLowCardinalityRaw
-}
-
-func newLowCardinality(words []string) lowCardinality {
-	return lowCardinality{words: words, keys: make([]uint32, len(words))}
-}
-
-func (c *lowCardinality) begin(rows int) {
-	for _, rank := range c.used {
-		c.keys[rank] = 0
-	}
-	c.used, c.index = c.used[:0], new(proto.ColStr)
-	c.index.Append("")
-	c.column = &proto.ColLowCardinalityRaw{Index: c.index}
-	// A key that is too narrow would wrap with no error.
-	switch most := min(len(c.words)-1, rows); {
-	case most <= math.MaxUint8:
-		c.column.Key, c.column.Keys8 = proto.KeyUInt8, make(proto.ColUInt8, rows)
-	case most <= math.MaxUint16:
-		c.column.Key, c.column.Keys16 = proto.KeyUInt16, make(proto.ColUInt16, rows)
-	default:
-		c.column.Key, c.column.Keys32 = proto.KeyUInt32, make(proto.ColUInt32, rows)
-	}
-}
-
-// fill sets the rows from start up to end to a word that is not empty.
-func (c *lowCardinality) fill(start, end, rank uint32) {
-	key := c.keys[rank]
-	if key == 0 {
-		key = uint32(c.index.Rows())
-		c.keys[rank], c.used = key, append(c.used, rank)
-		c.index.Append(c.words[rank])
-	}
-	switch c.column.Key {
-	case proto.KeyUInt8:
-		setAll(c.column.Keys8[start:end], uint8(key))
-	case proto.KeyUInt16:
-		setAll(c.column.Keys16[start:end], uint16(key))
-	default:
-		setAll(c.column.Keys32[start:end], key)
-	}
-}
-
-func setAll[T any](items []T, to T) {
-	for i := range items {
-		items[i] = to
-	}
-}
-
-func deadLetterPiece(shard shardmap.ShardID, id consumers.BatchID, letters []deadLetter) piece {
-	columns := func(topic consumers.Topic) proto.Input {
-		var (
-			partition                    proto.ColInt32
-			offset                       proto.ColInt64
-			reason, source, key, payload proto.ColStr
-			received                     = new(proto.ColDateTime64).WithPrecision(proto.PrecisionMilli).WithLocation(time.UTC)
-			topicName                    = new(proto.ColStr).LowCardinality()
-		)
-		for _, letter := range letters {
-			topicName.Append(topic.Name)
-			partition.Append(letter.partition)
-			offset.Append(letter.offset)
-			received.Data = append(received.Data, proto.DateTime64(letter.received.UnixMilli()))
-			reason.Append(letter.reason)
-			source.Append(letter.source)
-			key.AppendBytes(letter.key)
-			payload.AppendBytes(letter.payload)
-		}
-		return proto.Input{
-			{Name: "batch", Data: proto.ColUInt64(slices.Repeat([]uint64{uint64(id)}, len(letters)))},
-			{Name: "topic", Data: topicName},
-			{Name: "topic_id", Data: proto.ColUUID(slices.Repeat([]uuid.UUID{topic.ID}, len(letters)))},
-			{Name: "partition", Data: partition},
-			{Name: "offset", Data: offset},
-			{Name: "received", Data: received},
-			{Name: "reason", Data: reason},
-			{Name: "source", Data: source},
-			{Name: "key", Data: key},
-			{Name: "payload", Data: payload},
-			{Name: "slot", Data: proto.ColUInt16(slices.Repeat([]uint16{uint16(shardmap.DeadLetterSlot)}, len(letters)))},
-		}
-	}
-	return piece{
-		shard: shard, table: "dead_letters_local", name: "dead", rows: len(letters), columns: columns,
-		probe: probe{"batch = ?", []any{uint64(id)}},
-	}
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -24,19 +23,29 @@ const (
 
 // builder is a batch that is still being decoded.
 type builder struct {
-	sink     *ClickHouse
-	terms    terms
-	begun    time.Time
+	sink  *ClickHouse
+	terms terms
+	begun time.Time
+	// segmentOf deals the partitions out in turn, as a member may hold every second one.
+	segmentOf map[int32]*segment
+	*workspace
+}
+
+// workspace is the memory that a batch needs until it is sealed.
+type workspace struct {
 	segments []*segment
+	sorted   slab[entry]
 }
 
 func (s *ClickHouse) newBuilder(t terms) *builder {
-	b := &builder{sink: s, terms: t, begun: time.Now()}
-	for range s.cores {
-		next := s.segments.Get().(*segment)
-		next.reset(t)
-		b.segments = append(b.segments, next)
+	b := &builder{sink: s, terms: t, begun: time.Now(), segmentOf: map[int32]*segment{}, workspace: s.workspaces.take()}
+	for len(b.segments) < s.cores {
+		b.segments = append(b.segments, new(segment))
 	}
+	for _, next := range b.segments {
+		next.reset(t)
+	}
+	b.sorted.reset()
 	return b
 }
 
@@ -45,25 +54,36 @@ func (b *builder) Add(records []*kgo.Record) {
 	if len(records) == 0 {
 		return
 	}
-	s := b.segments[int(records[0].Partition)%len(b.segments)]
+	s := b.segmentOf[records[0].Partition]
+	if s == nil {
+		s = b.segments[len(b.segmentOf)%len(b.segments)]
+		b.segmentOf[records[0].Partition] = s
+	}
 	s.decoding.Wait()
 	s.decoding.Go(func() { s.add(records) })
 }
 
 func (b *builder) Full() bool {
-	var size int64
+	var size, rows int64
 	for _, s := range b.segments {
-		size += s.size.Load()
+		size, rows = size+s.size.Load(), rows+s.rows.Load()
+	}
+	if layout := b.sink.latest.Load(); layout != nil && slices.ContainsFunc(layout.Shards, (*cluster.Shard).Compresses) {
+		size += rows * compressionBytes
 	}
 	return size >= b.sink.options.Memory/batchShare || time.Since(b.begun) > maxBuilderAge
 }
 
 func (b *builder) Discard() {
+	if b.workspace == nil {
+		return
+	}
 	for _, s := range b.segments {
 		s.decoding.Wait()
-		b.sink.segments.Put(s)
+		s.trim()
 	}
-	b.segments = nil
+	b.sink.workspaces.give(b.workspace)
+	b.workspace = nil
 }
 
 func (b *builder) Seal(ctx context.Context, id consumers.BatchID) (consumers.Batch, error) {
@@ -92,9 +112,11 @@ func (b *builder) seal(id consumers.BatchID, layout cluster.Layout, sift func(*s
 	}
 	sealed.terms = b.terms
 
-	rows := sortByDevice(b.segments)
+	rows := b.sortByDevice()
 	sealed.salted = rows.assignSlots(id)
-	sealed.pieces = rows.encodeAll(sift(rows, b.cut(rows.entries, layout)), id, b.sink.cores)
+	cuts := sift(rows, b.cut(rows.entries, layout))
+	sealed.memory = b.sink.takeBlockMemory()
+	sealed.pieces = rows.encodeAll(cuts, id, sealed.memory, b.sink.cores)
 	if sealed.dead = len(dead); len(dead) > 0 {
 		sealed.firstReason = dead[0].reason
 		for _, shard := range holders(layout, shardmap.DeadLetterSlot) {
@@ -150,80 +172,4 @@ func (b *builder) cut(entries []entry, layout cluster.Layout) []*pieceEntries {
 	// Newest first, so that live readings do not wait behind a backfill.
 	slices.SortStableFunc(pieces, func(a, b *pieceEntries) int { return cmp.Compare(b.partition, a.partition) })
 	return pieces
-}
-
-// sortedRows are a batch's readings in order of device and then time. Their
-// device and tags are ranks. Their cells stay in the segments.
-type sortedRows struct {
-	entries  []entry
-	segments []*segment
-
-	devices, metrics, tags, texts ranking
-}
-
-// sortByDevice is a counting sort on the devices' ranks.
-func sortByDevice(segments []*segment) *sortedRows {
-	rankAll := func(pick func(*segment) *dictionary) ranking {
-		dictionaries := make([]*dictionary, len(segments))
-		for i, s := range segments {
-			dictionaries[i] = pick(s)
-		}
-		return rank(dictionaries)
-	}
-	rows := &sortedRows{segments: segments}
-	var ranking sync.WaitGroup
-	ranking.Go(func() { rows.tags = rankAll(func(s *segment) *dictionary { return &s.tags }) })
-	ranking.Go(func() { rows.texts = rankAll(func(s *segment) *dictionary { return &s.texts }) })
-	rows.metrics = rankAll(func(s *segment) *dictionary { return &s.metrics })
-	rows.devices = rankAll(func(s *segment) *dictionary { return &s.devices })
-	ranking.Wait()
-
-	next := make([]uint32, len(rows.devices.words)+1)
-	for i, s := range segments {
-		for j := range s.entries {
-			next[rows.devices.ranks[i][s.entries[j].device]+1]++
-		}
-	}
-	for device := 1; device < len(next); device++ {
-		next[device] += next[device-1]
-	}
-	rows.entries = make([]entry, next[len(next)-1])
-	for i, s := range segments {
-		for _, e := range s.entries {
-			e.device, e.tags, e.segment = rows.devices.ranks[i][e.device], rows.tags.ranks[i][e.tags], uint8(i)
-			rows.entries[next[e.device]] = e
-			next[e.device]++
-		}
-	}
-	start := uint32(0)
-	for _, end := range next[:len(next)-1] {
-		if end-start > 1 {
-			slices.SortFunc(rows.entries[start:end], func(a, b entry) int { return cmp.Compare(a.nanos, b.nanos) })
-		}
-		start = end
-	}
-	return rows
-}
-
-// assignSlots gives each reading its slot, and returns the devices that have salted readings.
-func (rows *sortedRows) assignSlots(id consumers.BatchID) (salted []string) {
-	var (
-		device  uint32 // The empty string's rank, which no reading has.
-		home    shardmap.Slot
-		isNoted bool
-	)
-	for i := range rows.entries {
-		e := &rows.entries[i]
-		if e.device != device {
-			device, home, isNoted = e.device, shardmap.HomeSlot(rows.devices.words[e.device]), false
-		}
-		e.slot = uint16(home)
-		if e.salt != 0 {
-			e.slot = uint16(shardmap.SaltedSlot(home, e.salt, uint64(id)))
-			if !isNoted {
-				salted, isNoted = append(salted, rows.devices.words[device]), true
-			}
-		}
-	}
-	return salted
 }

@@ -29,7 +29,7 @@ func (h *rowHasher) sum(e *entry) (sum uint64) {
 	s := h.rows.segments[e.segment]
 	for _, c := range s.cells[e.firstCell:e.endCell] {
 		row := h.buffer[:0]
-		for _, text := range [...]string{h.rows.devices.words[e.device], s.metrics.words[c.metric], h.rows.tags.words[e.tags], s.texts.words[c.text]} {
+		for _, text := range [...][]byte{h.rows.devices.word(e.device), s.metrics.word(c.metric), h.rows.tags.word(e.tags), s.texts.word(c.text)} {
 			row = append(append(row, text...), 0)
 		}
 		row = binary.LittleEndian.AppendUint64(row, uint64(e.nanos))

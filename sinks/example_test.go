@@ -58,7 +58,6 @@ func Example() {
 	check(err)
 	intent.Terms = batch.Terms()
 	check(batch.Store(ctx, intent, time.Now()))
-	check(batch.Repair(ctx, intent, time.Now())) // Finds nothing missing.
 
 	parts, err := sink.Parts(ctx)
 	check(err)

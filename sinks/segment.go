@@ -11,6 +11,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/saltline/saltline/internal/borrow"
 	"github.com/saltline/saltline/reading"
 )
 
@@ -20,12 +21,15 @@ type segment struct {
 	decoded
 	// decoding is the one goroutine at a time that adds to the segment.
 	decoding sync.WaitGroup
-	size     atomic.Int64
+	// size is in bytes. Both may be read while the segment is being added to.
+	size, rows atomic.Int64
 
 	terms   terms
 	decoder reading.Decoder
 	reading reading.Reading
 	tagText []byte
+	// names holds the devices of the newest entries, whose device is still where their name ends in it.
+	names []byte
 	// recentMetrics spares most values a hash of their name, as a fleet has few metrics.
 	recentMetrics [256]uint32
 }
@@ -76,8 +80,10 @@ type skipped struct {
 
 // What each costs in memory, from here to the block.
 const (
-	entryBytes = 68
-	cellBytes  = 48
+	entryBytes = 72
+	cellBytes  = 44
+	// compressionBytes is what a connection that compresses needs on top for each row.
+	compressionBytes = 72
 )
 
 func (s *segment) reset(t terms) {
@@ -89,9 +95,21 @@ func (s *segment) reset(t terms) {
 	s.terms = t
 	s.decoder = reading.Decoder{Rules: &s.terms.rules}
 	s.size.Store(0)
+	s.rows.Store(0)
+}
+
+// trim lets go of buffers that are mostly unused, or each segment in turn could grow to a whole batch.
+func (s *segment) trim() {
+	if len(s.entries) < cap(s.entries)/2 {
+		s.entries = nil
+	}
+	if len(s.cells) < cap(s.cells)/2 {
+		s.cells = nil
+	}
 }
 
 func (s *segment) add(records []*kgo.Record) {
+	first := len(s.entries)
 	for _, record := range records {
 		switch {
 		case record.Attrs.IsControl():
@@ -101,6 +119,8 @@ func (s *segment) add(records []*kgo.Record) {
 			s.addRecord(record)
 		}
 	}
+	s.numberDevices(s.entries[first:])
+	s.rows.Store(int64(len(s.cells)))
 	words := s.devices.size() + s.metrics.size() + s.tags.size() + s.texts.size()
 	s.size.Store(int64(len(s.entries)*entryBytes + len(s.cells)*cellBytes + words + s.deadBytes))
 }
@@ -122,10 +142,11 @@ func (s *segment) addRecord(record *kgo.Record) {
 	}
 	s.skipped.values += r.Skipped
 
-	e := entry{nanos: r.Time.UnixNano(), device: s.devices.id(r.Device), firstCell: uint32(len(s.cells)), salt: saltOf(record.Key, r.Device)}
+	s.names = append(s.names, r.Device...)
+	e := entry{nanos: r.Time.UnixNano(), device: uint32(len(s.names)), firstCell: uint32(len(s.cells)), salt: saltOf(record.Key, r.Device)}
 	if len(r.Tags) > 0 {
 		s.tagText = r.AppendTags(s.tagText[:0])
-		e.tags = s.tags.idOfBytes(s.tagText)
+		e.tags = s.tags.id(borrow.String(s.tagText))
 	}
 	for i := range r.Values {
 		value := &r.Values[i]
@@ -143,10 +164,20 @@ func (s *segment) addRecord(record *kgo.Record) {
 	s.entries = append(s.entries, e)
 }
 
+// numberDevices looks up a run of devices at once, so that their cache misses overlap.
+func (s *segment) numberDevices(entries []entry) {
+	start := uint32(0)
+	for i := range entries {
+		end := entries[i].device
+		entries[i].device, start = s.devices.id(borrow.String(s.names[start:end])), end
+	}
+	s.names = s.names[:0]
+}
+
 // metricID takes a name that is not empty.
 func (s *segment) metricID(name string) uint32 {
 	recent := &s.recentMetrics[byte(len(name))*67+name[0]*29+name[len(name)/2]*11+name[len(name)-1]]
-	if s.metrics.words[*recent] != name {
+	if string(s.metrics.word(*recent)) != name {
 		*recent = s.metrics.id(name)
 	}
 	return *recent

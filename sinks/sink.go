@@ -44,9 +44,9 @@ type Options struct {
 	Metrics prometheus.Registerer
 }
 
-// batchShare is the part of the memory budget that one batch may take. Up to
-// three are alive at once, beside the fetches and the collector's headroom.
-const batchShare = 8
+// batchShare is the part of the memory budget that a batch may take, from its decoding to its
+// blocks. The next one reuses it. The rest is for fetches and the collector's headroom.
+const batchShare = 4
 
 // ClickHouse is a [consumers.Sink].
 type ClickHouse struct {
@@ -60,8 +60,11 @@ type ClickHouse struct {
 	partitioning schema.Partitioning
 	latest       atomic.Pointer[cluster.Layout]
 	salted       saltedNotes
-	// segments are reused from batch to batch, as their buffers are large.
-	segments sync.Pool
+
+	workspaces spares[workspace]
+	blocks     spares[blockMemory]
+	// sending is read-locked while a batch's blocks are on their way out, and the next batch waits for their memory.
+	sending sync.RWMutex
 }
 
 var _ consumers.Sink = (*ClickHouse)(nil)
@@ -75,12 +78,14 @@ func New(options Options) (*ClickHouse, error) {
 		return nil, err
 	}
 	return &ClickHouse{
-		options:  options,
-		cluster:  shards,
-		log:      cmp.Or(options.Log, slog.New(slog.DiscardHandler)),
-		metrics:  newMetrics(options.Metrics),
-		cores:    min(runtime.GOMAXPROCS(0), maxSegments),
-		segments: sync.Pool{New: func() any { return new(segment) }},
+		options: options,
+		cluster: shards,
+		log:     cmp.Or(options.Log, slog.New(slog.DiscardHandler)),
+		metrics: newMetrics(options.Metrics),
+		cores:   min(runtime.GOMAXPROCS(0), maxSegments),
+
+		workspaces: make(spares[workspace], 1),
+		blocks:     make(spares[blockMemory], 1),
 	}, nil
 }
 

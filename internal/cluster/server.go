@@ -16,6 +16,8 @@ const (
 	dialTimeout = 5 * time.Second
 	// maxInserts bounds the connections for bulk inserts to one server.
 	maxInserts = 16
+	// bulkLifetime is short because a connection that compresses keeps buffers for the largest block that it has sent.
+	bulkLifetime = 30 * time.Second
 )
 
 // Server is the way to one replica of a shard.
@@ -39,10 +41,13 @@ func openServer(options Options, addr string) (*Server, error) {
 	if server.Conn, err = openPool(options, addr); err != nil {
 		return nil, server.Blame(err)
 	}
-	server.bulk, err = chpool.New(context.Background(), chpool.Options{MaxConns: maxInserts, ClientOptions: ch.Options{
-		Address: addr, User: client.Auth.Username, Password: client.Auth.Password, Database: client.Auth.Database, TLS: client.TLS,
-		DialTimeout: client.DialTimeout, HandshakeTimeout: client.DialTimeout, ClientName: "saltline", Compression: compressionFor(addr),
-	}})
+	server.bulk, err = chpool.New(context.Background(), chpool.Options{
+		MaxConns: maxInserts, MaxConnLifetime: bulkLifetime, HealthCheckPeriod: bulkLifetime / 3,
+		ClientOptions: ch.Options{
+			Address: addr, User: client.Auth.Username, Password: client.Auth.Password, Database: client.Auth.Database, TLS: client.TLS,
+			DialTimeout: client.DialTimeout, HandshakeTimeout: client.DialTimeout, ClientName: "saltline", Compression: compressionFor(addr),
+		},
+	})
 	if err != nil {
 		_ = server.Conn.Close()
 		return nil, server.Blame(err)

@@ -130,6 +130,11 @@ func (s *Shard) Insert(ctx context.Context, query ch.Query) error {
 	return s.Replicas[place].Blame(err)
 }
 
+// Compresses reports whether [Shard.Insert] may compress, for which it copies the block twice.
+func (s *Shard) Compresses() bool {
+	return slices.ContainsFunc(s.Replicas, func(r *Server) bool { return compressionFor(r.Addr) != ch.CompressionDisabled })
+}
+
 // Write runs a small INSERT statement that may safely be repeated, and returns once it is durable.
 func (s *Shard) Write(ctx context.Context, statement string, args ...any) error {
 	return s.Blame(s.Conn.Exec(s.Durably(ctx), statement, args...))

@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"strconv"
+	"sync/atomic"
 
 	"github.com/saltline/saltline/internal/ops"
 )
@@ -18,6 +19,13 @@ const (
 	portAttempts  = 100
 )
 
+// A port stays free until its server has started, so one drawn at random could be
+// given out twice. Each process counts on from a place of its own instead.
+var (
+	portsStart = rand.Int64N(lastFreePort - firstFreePort)
+	portsTried atomic.Int64
+)
+
 // Loopback returns the host:port of a port on this machine.
 func Loopback(port int) string { return net.JoinHostPort("127.0.0.1", strconv.Itoa(port)) }
 
@@ -26,7 +34,7 @@ func Loopback(port int) string { return net.JoinHostPort("127.0.0.1", strconv.It
 func FreePort(ctx context.Context) (int, error) {
 	var err error
 	for range portAttempts {
-		port := firstFreePort + rand.IntN(lastFreePort-firstFreePort)
+		port := firstFreePort + int((portsStart+portsTried.Add(1))%(lastFreePort-firstFreePort))
 		if err = checkPort(ctx, port, "another attempt"); err == nil {
 			return port, nil
 		}

@@ -1,0 +1,128 @@
+package sinks
+
+import (
+	"cmp"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/ClickHouse/ch-go/proto"
+	"github.com/ClickHouse/clickhouse-go/v2"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/saltline/saltline/consumers"
+	"github.com/saltline/saltline/reading"
+)
+
+// mixedRecords spread over three partitions. Their rows are also given as text.
+func mixedRecords(random *rand.Rand, count, devices, days int) (partitions [3][]*kgo.Record, rows []string) {
+	for range count {
+		device := random.IntN(devices)
+		r := reading.Reading{Device: fmt.Sprint("device-", device), Time: time.Unix(1767225600+random.Int64N(int64(days)*86400), 0)}
+		if random.IntN(4) == 0 {
+			r.Tags = []reading.Tag{{Name: "site", Value: fmt.Sprint(random.IntN(300))}}
+		}
+		for _, metric := range random.Perm(5)[:1+random.IntN(3)] {
+			value := reading.Int(fmt.Sprint("m", metric), int64(len(rows)))
+			if random.IntN(8) == 0 {
+				value.Kind = reading.KindText
+			}
+			r.Values = append(r.Values, value)
+			site := ""
+			if r.Tags != nil {
+				site = r.Tags[0].Value
+			}
+			rows = append(rows, fmt.Sprintf("%s %s %d %s %t %s", r.Device, value.Name, r.Time.Unix(), value.Text, value.Kind == reading.KindText, site))
+		}
+		partition := random.IntN(len(partitions))
+		partitions[partition] = append(partitions[partition], &kgo.Record{Partition: int32(partition), Value: r.AppendJSON(nil)})
+	}
+	return partitions, rows
+}
+
+// The batches differ in size, keys' widths and pieces, and each takes over the memory of the last.
+func TestBatchesAreStoredAsTheyWereSent(t *testing.T) {
+	for name, host := range map[string]string{"plain": "127.0.0.1", "compressed": "LOCALHOST"} {
+		t.Run(name, func(t *testing.T) {
+			tr := newTrial(t, func(o *clickhouse.Options) { o.Addr = []string{strings.Replace(o.Addr[0], "127.0.0.1", host, 1)} })
+			random := rand.New(rand.NewPCG(1, 1))
+			for _, shape := range []struct{ readings, devices, days int }{{80_000, 1_000_000, 1}, {40_000, 300, 1}, {30_000, 5000, 6}, {300, 256, 2}, {1, 1, 1}} {
+				partitions, want := mixedRecords(random, shape.readings, shape.devices, shape.days)
+				builder := tr.sink.Begin()
+				for _, records := range partitions {
+					for chunk := range slices.Chunk(records, 1000) {
+						builder.Add(chunk)
+					}
+				}
+				tr.intent.Batch = consumers.NewBatchID(time.Now(), tr.intent.Batch, consumers.Topic{}, 0, 1)
+				sealed, err := builder.Seal(t.Context(), tr.intent.Batch)
+				tr.must(err)
+				tr.must(sealed.Store(t.Context(), tr.intent, time.Now()))
+
+				got, err := tr.sink.latest.Load().Shards[0].Replicas[0].Strings(t.Context(), `SELECT concatWithSeparator(' ', toString(device), toString(metric),
+					toString(toUnixTimestamp(ts)), concat(ifNull(toString(value), ''), toString(text)), if(value IS NULL, 'true', 'false'), JSONExtractString(tags, 'site'))
+					FROM `+tr.sink.options.Database+`.readings_local WHERE batch = ?`, uint64(tr.intent.Batch))
+				tr.must(err)
+				slices.Sort(got)
+				if slices.Sort(want); !slices.Equal(got, want) {
+					t.Fatalf("%+v: the %d stored rows differ from the %d sent", shape, len(got), len(want))
+				}
+			}
+		})
+	}
+}
+
+// The server would sort a block that is out of order, so only its speed would tell.
+func TestBlocksAreInTheTablesOrder(t *testing.T) {
+	tr := newTrial(t)
+	partitions, _ := mixedRecords(rand.New(rand.NewPCG(2, 2)), 80_000, 5000, 1)
+	builder := tr.sink.Begin()
+	for _, records := range partitions {
+		builder.Add(records)
+	}
+	sealed, err := builder.Seal(t.Context(), tr.intent.Batch)
+	tr.must(err)
+	piece := sealed.(*batch).pieces[0]
+	columns := piece.columns(tr.intent.Topic)
+	devices, metrics := columns[0].Data.(*proto.ColLowCardinalityRaw), columns[1].Data.(*proto.ColLowCardinalityRaw)
+	device := func(row int) string { return devices.Index.(*proto.ColStr).Row(int(devices.Keys16[row])) }
+	metric := func(row int) string { return metrics.Index.(*proto.ColStr).Row(int(metrics.Keys8[row])) }
+	times := columns[2].Data.(*proto.ColDateTime64).Data
+	for row := 1; row < piece.rows; row++ {
+		if cmp.Or(cmp.Compare(device(row-1), device(row)), cmp.Compare(metric(row-1), metric(row)), cmp.Compare(times[row-1], times[row])) > 0 {
+			t.Fatalf("row %d of %d comes before the one above it", row, piece.rows)
+		}
+	}
+}
+
+func TestRanksFollowTheBytes(t *testing.T) {
+	random := rand.New(rand.NewPCG(3, 3))
+	dictionaries, want := []*dictionary{{}, {}, {}}, []string{""}
+	for _, d := range dictionaries {
+		d.reset()
+		for range 3000 {
+			// Long common starts, and zero bytes that look like the padding of a key.
+			word := strings.Repeat("a", []int{1, 7, 8, 15, 200}[random.IntN(5)])
+			for range random.IntN(6) {
+				word += []string{"\x00", "a", "\xff"}[random.IntN(3)]
+			}
+			if id := d.id(word); string(d.word(id)) != word || d.id(word) != id {
+				t.Fatalf("%q has number %d, which is %q", word, id, d.word(id))
+			}
+			want = append(want, word)
+		}
+	}
+	slices.Sort(want)
+	want = slices.Compact(want)
+	ranked := rank(dictionaries)
+	for i, d := range dictionaries {
+		for id, at := range ranked.ranks[i] {
+			if word := string(d.word(uint32(id))); want[at] != word || string(ranked.word(at)) != word {
+				t.Fatalf("%q has rank %d, which belongs to %q", word, at, want[at])
+			}
+		}
+	}
+}

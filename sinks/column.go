@@ -1,0 +1,116 @@
+package sinks
+
+import (
+	"bytes"
+	"encoding/binary"
+	"math"
+
+	"github.com/ClickHouse/ch-go/proto"
+)
+
+// constantColumn is a UInt64 column of one value, which takes no memory for each row.
+type constantColumn struct {
+	value uint64
+	rows  int
+}
+
+func (constantColumn) Type() proto.ColumnType { return proto.ColumnTypeUInt64 }
+
+func (c constantColumn) Rows() int { return c.rows }
+
+func (c constantColumn) EncodeColumn(buffer *proto.Buffer) { c.write(buffer.PutRaw) }
+
+func (c constantColumn) WriteColumn(writer *proto.Writer) { c.write(writer.ChainWrite) }
+
+func (c constantColumn) write(put func([]byte)) {
+	const runRows, rowBytes = 8192, 8
+	run := bytes.Repeat(binary.LittleEndian.AppendUint64(nil, c.value), min(c.rows, runRows))
+	for left := c.rows; left > 0; left -= runRows {
+		put(run[:min(left, runRows)*rowBytes])
+	}
+}
+
+// wordColumn makes a LowCardinality(String) column whose keys are a batch's
+// ranks. Rows that are not filled get rank 0, the empty string.
+type wordColumn struct {
+	words *wordList
+	keys  proto.ColLowCardinalityRaw
+}
+
+func newWordColumn(words *wordList, rows int, memory *blockMemory) wordColumn {
+	c := wordColumn{words: words}
+	// A key that is too narrow would wrap with no error.
+	switch highest := words.count() - 1; {
+	case highest <= math.MaxUint8:
+		c.keys.Key, c.keys.Keys8 = proto.KeyUInt8, memory.uint8s.cut(rows)
+	case highest <= math.MaxUint16:
+		c.keys.Key, c.keys.Keys16 = proto.KeyUInt16, memory.uint16s.cut(rows)
+	default:
+		c.keys.Key, c.keys.Keys32 = proto.KeyUInt32, memory.uint32s.cut(rows)
+	}
+	return c
+}
+
+// fill sets the rows from start up to end.
+func (c *wordColumn) fill(start, end, rank uint32) {
+	switch c.keys.Key {
+	case proto.KeyUInt8:
+		setAll(c.keys.Keys8[start:end], uint8(rank))
+	case proto.KeyUInt16:
+		setAll(c.keys.Keys16[start:end], uint16(rank))
+	default:
+		setAll(c.keys.Keys32[start:end], rank)
+	}
+}
+
+func setAll[T any](items []T, to T) {
+	for i := range items {
+		items[i] = to
+	}
+}
+
+// finish adds the dictionary, which travels with the block. That is all of the
+// batch's words if they are little beside the rows, and otherwise those in use.
+func (c *wordColumn) finish(picker *wordPicker) proto.ColInput {
+	index, column := new(proto.ColStr), c.keys
+	switch column.Index = index; {
+	case len(c.words.text) <= column.Rows()/4:
+		for rank := range uint32(c.words.count()) {
+			index.AppendBytes(c.words.word(rank))
+		}
+	case column.Key == proto.KeyUInt8:
+		pickWords(picker, column.Keys8, c.words, index)
+	case column.Key == proto.KeyUInt16:
+		pickWords(picker, column.Keys16, c.words, index)
+	default:
+		pickWords(picker, column.Keys32, c.words, index)
+	}
+	return &column
+}
+
+// wordPicker is the memory that one goroutine needs for [pickWords].
+type wordPicker struct {
+	places []uint32 // By rank: one more than the word's place in the index, or 0.
+	picked []uint32
+}
+
+// pickWords puts the words in use into index, and turns keys from ranks into places there.
+func pickWords[Key uint8 | uint16 | uint32](p *wordPicker, keys []Key, words *wordList, index *proto.ColStr) {
+	if len(p.places) < words.count() {
+		p.places = make([]uint32, words.count())
+	}
+	places, picked, size := p.places, p.picked[:0], 0
+	for i, rank := range keys {
+		if places[rank] == 0 {
+			picked, size = append(picked, uint32(rank)), size+len(words.word(uint32(rank)))
+			places[rank] = uint32(len(picked))
+		}
+		keys[i] = Key(places[rank] - 1)
+	}
+	index.Buf, index.Pos = make([]byte, 0, size), make([]proto.Position, 0, len(picked))
+	for _, rank := range picked {
+		index.AppendBytes(words.word(rank))
+		places[rank] = 0
+	}
+	p.picked = picked
+}
