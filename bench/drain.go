@@ -190,20 +190,30 @@ func drainCase(r *rig) error {
 	})
 }
 
+// scaleCase also runs with merges held, as a short run ends before ClickHouse starts any and a long one does not.
 func scaleCase(r *rig) error {
-	var results []result
+	var results [][]result
 	for _, readings := range []int{r.readings / 2, r.readings * 5} {
 		err := r.withBacklog(standard(readings), func(b backlog) error {
-			measured, err := compare(r.runs, b.into(fmt.Sprintf("ingest of %d readings", readings), b.ingest))
-			results = append(results, measured...)
+			name := fmt.Sprintf("%d readings", readings)
+			held := b.into(name+", merges held", func(s *store) (result, error) {
+				if err := s.shards[0].Exec(r.ctx, "SYSTEM STOP MERGES saltline.readings_local"); err != nil {
+					return result{}, err
+				}
+				return b.ingest(s)
+			})
+			measured, err := compare(r.runs, b.into(name, b.ingest), held)
+			results = append(results, measured)
 			return err
 		})
 		if err != nil {
 			return err
 		}
 	}
-	fmt.Printf("> ten times the data takes %.1fx the time (target 10x) and %.2fx the memory (target 1x)\n",
-		results[1].took.Seconds()/results[0].took.Seconds(), results[1].peakMB/results[0].peakMB)
+	for i, name := range []string{"ten times the data", "ten times the data, merges held"} {
+		small, large := results[0][i], results[1][i]
+		fmt.Printf("> %-46s %.1fx the time (target 10x), %.2fx the memory (target 1x)\n", name, large.took.Seconds()/small.took.Seconds(), large.peakMB/small.peakMB)
+	}
 	return nil
 }
 
