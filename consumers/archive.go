@@ -60,7 +60,7 @@ const (
 	// inspectedAtOnce shares the cost of one scan of the stored rows among many batches.
 	inspectedAtOnce = 500
 	// comparedAtOnce overlaps the round trips of small batches, and bounds the memory of large ones.
-	comparedAtOnce = 3
+	comparedAtOnce = 2
 )
 
 // comparer compares the batches that it is given with Kafka, many at a time.

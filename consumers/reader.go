@@ -164,7 +164,7 @@ func chunks(partitions []kgo.FetchPartition) iter.Seq[kgo.FetchPartition] {
 					size += len(chunk.Records[count].Value)
 				}
 				chunk.Records, partitions[i].Records = chunk.Records[:count], chunk.Records[count:]
-				if !yield(chunk) {
+				if count > 0 && !yield(chunk) {
 					return
 				}
 			}

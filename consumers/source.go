@@ -98,6 +98,7 @@ func (s Source) fetch(topic Topic, from map[int32]int64, options ...kgo.Opt) (*f
 		offsets[partition] = kgo.NewOffset().At(offset)
 	}
 	fetchBytes := s.fetchBytes()
+	partitionBytes := fetchBytes / int32(min(runtime.GOMAXPROCS(0), fetchSpread))
 	client, err := kgo.NewClient(slices.Concat(s.Client, []kgo.Opt{
 		kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{topic.Name: offsets}),
 		// A reset would skip records or store them again, unseen.
@@ -106,11 +107,12 @@ func (s Source) fetch(topic Topic, from map[int32]int64, options ...kgo.Opt) (*f
 		// Transaction markers move the position on, so that lag reaches 0 and a replay finds its end.
 		kgo.KeepControlRecords(),
 		kgo.FetchMaxBytes(fetchBytes),
-		kgo.FetchMaxPartitionBytes(fetchBytes / int32(min(runtime.GOMAXPROCS(0), fetchSpread))),
+		kgo.FetchMaxPartitionBytes(partitionBytes),
 		// Without sessions the client has the partitions take turns, on any broker. That keeps them
 		// abreast in time, so that a batch of a long backfill spans few of its days.
 		kgo.DisableFetchSessions(),
-		kgo.FetchMinBytes(min(fetchBytes, fetchMinBytes)),
+		// One partition with a backlog must be enough to end the broker's wait.
+		kgo.FetchMinBytes(min(partitionBytes/2, fetchMinBytes)),
 		kgo.FetchMaxWait(fetchWait),
 		kgo.MaxConcurrentFetches(2),
 		kgo.MaxDecompressBatchBytes(int(min(s.memory()/4, 1<<30))),

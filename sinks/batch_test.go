@@ -61,6 +61,10 @@ func (tr *trial) batch(first int) *batch {
 	}
 	builder := tr.sink.Begin()
 	builder.Add(records)
+	return tr.seal(builder)
+}
+
+func (tr *trial) seal(builder consumers.Builder) *batch {
 	sealed, err := builder.Seal(tr.Context(), tr.intent.Batch)
 	tr.must(err)
 	return sealed.(*batch)

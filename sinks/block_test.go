@@ -2,6 +2,7 @@ package sinks
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	"github.com/ClickHouse/ch-go/proto"
 	"github.com/ClickHouse/clickhouse-go/v2"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/saltline/saltline/consumers"
 	"github.com/saltline/saltline/reading"
@@ -43,49 +45,65 @@ func mixedRecords(random *rand.Rand, count, devices, days int) (partitions [3][]
 	return partitions, rows
 }
 
-// The batches differ in size, keys' widths and pieces, and each takes over the memory of the last.
+// The batches differ in size, keys' widths and pieces. As in a member, each is
+// built while the last is being stored, and takes over its memory.
 func TestBatchesAreStoredAsTheyWereSent(t *testing.T) {
 	for name, host := range map[string]string{"plain": "127.0.0.1", "compressed": "LOCALHOST"} {
 		t.Run(name, func(t *testing.T) {
 			tr := newTrial(t, func(o *clickhouse.Options) { o.Addr = []string{strings.Replace(o.Addr[0], "127.0.0.1", host, 1)} })
 			random := rand.New(rand.NewPCG(1, 1))
-			for _, shape := range []struct{ readings, devices, days int }{{80_000, 1_000_000, 1}, {40_000, 300, 1}, {30_000, 5000, 6}, {300, 256, 2}, {1, 1, 1}} {
-				partitions, want := mixedRecords(random, shape.readings, shape.devices, shape.days)
-				builder := tr.sink.Begin()
-				for _, records := range partitions {
-					for chunk := range slices.Chunk(records, 1000) {
-						builder.Add(chunk)
-					}
+			want := map[consumers.BatchID][]string{}
+			var (
+				storing errgroup.Group
+				last    *batch
+			)
+			for _, shape := range []struct{ readings, devices, days int }{
+				{80_000, 1_000_000, 1}, {40_000, 300, 1}, {30_000, 5000, 30}, {3000, 256, 12}, {3000, 255, 2}, {1, 1, 1},
+			} {
+				partitions, rows := mixedRecords(random, shape.readings, shape.devices, shape.days)
+				builder := tr.build(partitions)
+				if intent := tr.intent; last != nil {
+					toStore, begun := last, make(chan struct{})
+					storing.Go(func() error {
+						close(begun)
+						return toStore.Store(t.Context(), intent, time.Now())
+					})
+					<-begun
 				}
 				tr.intent.Batch = consumers.NewBatchID(time.Now(), tr.intent.Batch, consumers.Topic{}, 0, 1)
-				sealed, err := builder.Seal(t.Context(), tr.intent.Batch)
-				tr.must(err)
-				tr.must(sealed.Store(t.Context(), tr.intent, time.Now()))
+				last, want[tr.intent.Batch] = tr.seal(builder), rows
+			}
+			tr.must(errors.Join(last.Store(t.Context(), tr.intent, time.Now()), storing.Wait()))
 
-				got, err := tr.sink.latest.Load().Shards[0].Replicas[0].Strings(t.Context(), `SELECT concatWithSeparator(' ', toString(device), toString(metric),
+			for id, rows := range want {
+				got, err := last.layout.Shards[0].Replicas[0].Strings(t.Context(), `SELECT concatWithSeparator(' ', toString(device), toString(metric),
 					toString(toUnixTimestamp(ts)), concat(ifNull(toString(value), ''), toString(text)), if(value IS NULL, 'true', 'false'), JSONExtractString(tags, 'site'))
-					FROM `+tr.sink.options.Database+`.readings_local WHERE batch = ?`, uint64(tr.intent.Batch))
+					FROM `+tr.sink.options.Database+`.readings_local WHERE batch = ?`, uint64(id))
 				tr.must(err)
 				slices.Sort(got)
-				if slices.Sort(want); !slices.Equal(got, want) {
-					t.Fatalf("%+v: the %d stored rows differ from the %d sent", shape, len(got), len(want))
+				if slices.Sort(rows); !slices.Equal(got, rows) {
+					t.Errorf("the %d stored rows differ from the %d sent", len(got), len(rows))
 				}
 			}
 		})
 	}
 }
 
+func (tr *trial) build(partitions [3][]*kgo.Record) consumers.Builder {
+	builder := tr.sink.Begin()
+	for _, records := range partitions {
+		for chunk := range slices.Chunk(records, 1000) {
+			builder.Add(chunk)
+		}
+	}
+	return builder
+}
+
 // The server would sort a block that is out of order, so only its speed would tell.
 func TestBlocksAreInTheTablesOrder(t *testing.T) {
 	tr := newTrial(t)
 	partitions, _ := mixedRecords(rand.New(rand.NewPCG(2, 2)), 80_000, 5000, 1)
-	builder := tr.sink.Begin()
-	for _, records := range partitions {
-		builder.Add(records)
-	}
-	sealed, err := builder.Seal(t.Context(), tr.intent.Batch)
-	tr.must(err)
-	piece := sealed.(*batch).pieces[0]
+	piece := tr.seal(tr.build(partitions)).pieces[0]
 	columns := piece.columns(tr.intent.Topic)
 	devices, metrics := columns[0].Data.(*proto.ColLowCardinalityRaw), columns[1].Data.(*proto.ColLowCardinalityRaw)
 	device := func(row int) string { return devices.Index.(*proto.ColStr).Row(int(devices.Keys16[row])) }

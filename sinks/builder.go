@@ -16,7 +16,9 @@ import (
 const (
 	maxSegments = 16
 	// wayRows is the fewest rows for which a piece is worth an insert, and a server core, of its own.
-	wayRows = 250_000
+	wayRows = 500_000
+	// maxBatchBytes keeps a block well under the gigabyte that a server takes in one compressed frame.
+	maxBatchBytes = 1 << 30
 	// maxBuilderAge keeps the terms' idea of now close to the truth while a write is held up.
 	maxBuilderAge = time.Minute
 )
@@ -71,7 +73,7 @@ func (b *builder) Full() bool {
 	if layout := b.sink.latest.Load(); layout != nil && slices.ContainsFunc(layout.Shards, (*cluster.Shard).Compresses) {
 		size += rows * compressionBytes
 	}
-	return size >= b.sink.options.Memory/batchShare || time.Since(b.begun) > maxBuilderAge
+	return size >= min(b.sink.options.Memory/batchShare, maxBatchBytes) || time.Since(b.begun) > maxBuilderAge
 }
 
 func (b *builder) Discard() {

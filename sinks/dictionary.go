@@ -49,6 +49,9 @@ func (d *dictionary) reset() {
 	if d.count() < len(d.places)/16 || d.places == nil {
 		*d = dictionary{places: make([]place, 16), seed: maphash.MakeSeed()}
 	}
+	if len(d.text) < cap(d.text)/2 {
+		d.text = nil
+	}
 	clear(d.places)
 	d.text, d.ends = d.text[:0], append(d.ends[:0], 0)
 }

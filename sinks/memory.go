@@ -73,7 +73,7 @@ func (m *blockMemory) reset() {
 	m.uint32s.reset()
 }
 
-// takeBlockMemory waits for a batch that is being sent, so that a member needs memory for only one.
+// takeBlockMemory waits for a batch that is being sent, so as to reuse its memory and not take more.
 func (s *ClickHouse) takeBlockMemory() *blockMemory {
 	s.sending.Lock()
 	defer s.sending.Unlock()

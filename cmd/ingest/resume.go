@@ -54,6 +54,7 @@ Stop all members first, and start them when it has ended. If it is stopped, run 
 			if err != nil {
 				return err
 			}
+			ingest.LimitMemory(app.Config.Ingest)
 			service, err := ingest.New(app.Config, nil, app.Log)
 			if err != nil {
 				return err

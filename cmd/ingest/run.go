@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"net/http"
-	"runtime/debug"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
@@ -30,11 +29,7 @@ more members to share the partitions.`,
 }
 
 func run(ctx context.Context, app *cli.App) error {
-	// The collector runs as seldom as this soft limit allows. The rest of the budget is for the
-	// program itself, and for fetches that decompress to far more than most do.
-	debug.SetGCPercent(400)
-	debug.SetMemoryLimit(min(debug.SetMemoryLimit(-1), int64(app.Config.Ingest.Memory)*7/16))
-
+	ingest.LimitMemory(app.Config.Ingest)
 	registry := ops.NewRegistry()
 	service, err := ingest.New(app.Config, registry, app.Log)
 	if err != nil {

@@ -28,6 +28,7 @@ It changes nothing, and may run beside ingest.`,
 			if !until.IsZero() && !since.Before(until) {
 				return cli.Usagef("--since must be before --until")
 			}
+			ingest.LimitMemory(app.Config.Ingest)
 			service, err := ingest.New(app.Config, nil, app.Log)
 			if err != nil {
 				return err

@@ -32,7 +32,7 @@ PARTITION BY {{.PartitionKey}}
 ORDER BY (device, metric, ts)
 -- Merging a row costs several times what inserting it does, so merges wait for more parts than the usual 5.
 -- A device's metrics share their times, which only a large compressed block can make use of.
-SETTINGS {{template "durable"}}, {{template "tokens" .}}, merge_selector_base = 24, min_compress_block_size = 524288
+SETTINGS {{template "durable"}}, {{template "tokens" .}}, merge_selector_base = 24, min_compress_block_size = 262144
     {{- if .Has "materialize_projections_on_merge"}}, materialize_projections_on_insert = 0, materialize_projections_on_merge = 1{{end}}
     {{- if .Has "auto_statistics_types"}}, auto_statistics_types = ''{{end}};
 
