@@ -44,8 +44,8 @@ type batch struct {
 	terms  terms
 	layout cluster.Layout
 	pieces []piece
-	// memory holds the pieces' columns. It is nil once Store has given it away.
-	memory *blockMemory
+	// memory holds the pieces' rows. It is nil once Store has given it away.
+	memory *columns
 	// salted are the devices that have rows outside their home slot.
 	salted []string
 
@@ -64,7 +64,7 @@ func (b *batch) Store(ctx context.Context, intent consumers.Intent, asOf time.Ti
 	memory, unsent := b.memory, new(atomic.Int64)
 	b.sink.sending.RLock()
 	release := sync.OnceFunc(func() {
-		b.sink.blocks.give(memory)
+		b.sink.columns.give(memory)
 		b.sink.sending.RUnlock()
 	})
 	defer func() {

@@ -20,10 +20,9 @@ const (
 	warmReadings = 256
 )
 
-// block is the columns of a piece of readings, in the table's order of device,
-// metric and time, which saves the server its sort.
-type block struct {
-	*pieceEntries
+// columns hold the blocks of a batch's readings, one after another. Each is in
+// the table's order of device, metric and time, which saves the server its sort.
+type columns struct {
 	device, metric, tag, text wordColumn
 
 	nanos  []proto.DateTime64
@@ -32,30 +31,36 @@ type block struct {
 	slots  proto.ColUInt16
 }
 
+func (c *columns) reset(words *sortedRows, rows int) {
+	c.device.reset(words.devices.wordList, rows)
+	c.metric.reset(words.metrics.wordList, rows)
+	c.tag.reset(words.tags.wordList, rows)
+	c.text.reset(words.texts.wordList, rows)
+	c.nanos, c.values = refit(c.nanos, rows), refit(c.values, rows)
+	c.nulls, c.slots = refit(c.nulls, rows), refit(c.slots, rows)
+}
+
 // stretch is some whole devices of a block.
 type stretch struct {
-	block    *block
 	places   []uint32
 	firstRow uint32
 }
 
-// encodeAll makes the pieces' blocks, on up to the given number of cores.
-func (rows *sortedRows) encodeAll(cuts []*pieceEntries, id consumers.BatchID, memory *blockMemory, cores int) []piece {
-	var (
-		blocks    = make([]block, len(cuts))
-		stretches []stretch
-	)
-	for i, cut := range cuts {
-		stretches = append(stretches, rows.layOut(&blocks[i], cut, memory)...)
-	}
+// encodeAll makes the pieces' blocks in out, on up to the given number of cores.
+func (rows *sortedRows) encodeAll(cuts []*pieceEntries, id consumers.BatchID, out *columns, cores int) []piece {
+	stretches, bounds := rows.layOut(cuts)
+	out.reset(rows, int(bounds[len(cuts)]))
 	share(len(stretches), cores, func() func(int) {
-		e := &encoder{sortedRows: rows, nextRow: make([]uint32, rows.metrics.count())}
+		e := &encoder{sortedRows: rows, out: out, nextRow: make([]uint32, rows.metrics.count())}
 		return func(i int) { e.encode(stretches[i]) }
 	})
 	pieces := make([]piece, len(cuts))
 	share(len(pieces), cores, func() func(int) {
-		var words wordPicker
-		return func(i int) { pieces[i] = rows.finish(&blocks[i], id, &words) }
+		var picker wordPicker
+		return func(i int) {
+			start, end := bounds[i], bounds[i+1]
+			pieces[i] = rows.piece(cuts[i], id, out.block(start, end, id, &picker), out.slots[start:end])
+		}
 	})
 	return pieces
 }
@@ -77,49 +82,45 @@ func share(count, cores int, newWorker func() func(task int)) {
 	working.Wait()
 }
 
-// layOut gives b its columns, and cuts the work of filling them into stretches.
-func (rows *sortedRows) layOut(b *block, cut *pieceEntries, memory *blockMemory) (stretches []stretch) {
-	var row, firstRow, device uint32
-	first := 0
-	for i, place := range cut.places {
-		e := &rows.entries[place]
-		if e.device != device && row-firstRow >= stretchRows {
-			stretches = append(stretches, stretch{b, cut.places[first:i], firstRow})
-			first, firstRow = i, row
+// layOut cuts the work into stretches. Each piece's rows lie from its bound up to the next.
+func (rows *sortedRows) layOut(cuts []*pieceEntries) (stretches []stretch, bounds []uint32) {
+	var row, device uint32
+	for _, cut := range cuts {
+		bounds = append(bounds, row)
+		first, firstRow := 0, row
+		for i, place := range cut.places {
+			e := &rows.entries[place]
+			if e.device != device && row-firstRow >= stretchRows {
+				stretches = append(stretches, stretch{cut.places[first:i], firstRow})
+				first, firstRow = i, row
+			}
+			row, device = row+e.endCell-e.firstCell, e.device
 		}
-		row, device = row+e.endCell-e.firstCell, e.device
+		stretches = append(stretches, stretch{cut.places[first:], firstRow})
 	}
-	count := int(row)
-	*b = block{
-		pieceEntries: cut,
-		device:       newWordColumn(&rows.devices.wordList, count, memory),
-		metric:       newWordColumn(&rows.metrics.wordList, count, memory),
-		tag:          newWordColumn(&rows.tags.wordList, count, memory),
-		text:         newWordColumn(&rows.texts.wordList, count, memory),
-		nanos:        memory.times.cut(count),
-		values:       memory.numbers.cut(count),
-		nulls:        memory.uint8s.cut(count),
-		slots:        memory.uint16s.cut(count),
-	}
-	return append(stretches, stretch{b, cut.places[first:], firstRow})
+	return stretches, append(bounds, row)
 }
 
-func (rows *sortedRows) finish(b *block, id consumers.BatchID, words *wordPicker) piece {
-	first := &rows.entries[b.places[0]]
-	firstMetric := rows.segments[first.segment].metrics.word(rows.segments[first.segment].cells[first.firstCell].metric)
-	input := proto.Input{
-		{Name: "device", Data: b.device.finish(words)},
-		{Name: "metric", Data: b.metric.finish(words)},
-		{Name: "ts", Data: (&proto.ColDateTime64{Data: b.nanos}).WithPrecision(proto.PrecisionNano).WithLocation(time.UTC)},
-		{Name: "value", Data: &proto.ColNullable[float64]{Nulls: b.nulls, Values: new(b.values)}},
-		{Name: "text", Data: b.text.finish(words)},
-		{Name: "tags", Data: b.tag.finish(words)},
-		{Name: "slot", Data: b.slots},
-		{Name: "batch", Data: constantColumn{uint64(id), len(b.nanos)}},
+// block takes the rows from start up to end, once they are filled.
+func (c *columns) block(start, end uint32, id consumers.BatchID, picker *wordPicker) proto.Input {
+	return proto.Input{
+		{Name: "device", Data: c.device.cut(start, end, picker)},
+		{Name: "metric", Data: c.metric.cut(start, end, picker)},
+		{Name: "ts", Data: (&proto.ColDateTime64{Data: c.nanos[start:end]}).WithPrecision(proto.PrecisionNano).WithLocation(time.UTC)},
+		{Name: "value", Data: &proto.ColNullable[float64]{Nulls: c.nulls[start:end], Values: new(c.values[start:end])}},
+		{Name: "text", Data: c.text.cut(start, end, picker)},
+		{Name: "tags", Data: c.tag.cut(start, end, picker)},
+		{Name: "slot", Data: c.slots[start:end]},
+		{Name: "batch", Data: constantColumn{uint64(id), int(end - start)}},
 	}
+}
+
+func (rows *sortedRows) piece(cut *pieceEntries, id consumers.BatchID, block proto.Input, slots []uint16) piece {
+	first := &rows.entries[cut.places[0]]
+	firstMetric := rows.segments[first.segment].metrics.word(rows.segments[first.segment].cells[first.firstCell].metric)
 	return piece{
-		shard: b.shard, table: "readings_local", name: fmt.Sprintf("%d.%d", b.partition, b.way), rows: len(b.nanos),
-		columns: func(consumers.Topic) proto.Input { return input }, partition: b.partition, slots: b.slots,
+		shard: cut.shard, table: "readings_local", name: fmt.Sprintf("%d.%d", cut.partition, cut.way), rows: len(slots),
+		columns: func(consumers.Topic) proto.Input { return block }, partition: cut.partition, slots: slots,
 		probe: probe{
 			// Hex keeps a name's bytes clear of any quoting.
 			"device = unhex(?) AND metric = unhex(?) AND ts = fromUnixTimestamp64Nano(toInt64(?), 'UTC') AND slot = ? AND batch = ?",
@@ -131,6 +132,7 @@ func (rows *sortedRows) finish(b *block, id consumers.BatchID, words *wordPicker
 // encoder fills stretches, one after another.
 type encoder struct {
 	*sortedRows
+	out *columns
 	// nextRow is, by metric, first how many rows the current device has and then where its next one goes.
 	nextRow []uint32
 	present []uint32 // The current device's metrics.
@@ -148,7 +150,7 @@ func (e *encoder) encode(s stretch) {
 		for end < len(rest) && e.entries[rest[end]].device == e.entries[rest[0]].device {
 			end++
 		}
-		row, rest = e.encodeDevice(s.block, rest[:end], row), rest[end:]
+		row, rest = e.encodeDevice(rest[:end], row), rest[end:]
 	}
 }
 
@@ -163,8 +165,8 @@ func (e *encoder) warm(places []uint32) {
 }
 
 // encodeDevice writes one device's readings from the given row on, and returns the row after them.
-func (e *encoder) encodeDevice(b *block, places []uint32, row uint32) uint32 {
-	nextRow, present := e.nextRow, e.present[:0]
+func (e *encoder) encodeDevice(places []uint32, row uint32) uint32 {
+	out, nextRow, present := e.out, e.nextRow, e.present[:0]
 	for _, place := range places {
 		reading := &e.entries[place]
 		ranks := e.metrics.ranks[reading.segment]
@@ -180,10 +182,10 @@ func (e *encoder) encodeDevice(b *block, places []uint32, row uint32) uint32 {
 	firstRow := row
 	for _, metric := range present {
 		end := row + nextRow[metric]
-		b.metric.fill(row, end, metric)
+		out.metric.fill(row, end, metric)
 		nextRow[metric], row = row, end
 	}
-	b.device.fill(firstRow, row, e.entries[places[0]].device)
+	out.device.fill(firstRow, row, e.entries[places[0]].device)
 
 	for _, place := range places {
 		reading := e.entries[place]
@@ -192,17 +194,17 @@ func (e *encoder) encodeDevice(b *block, places []uint32, row uint32) uint32 {
 			next := &nextRow[ranks[c.metric]]
 			at := *next
 			*next++
-			b.nanos[at], b.slots[at] = proto.DateTime64(reading.nanos), reading.slot
+			out.nanos[at], out.slots[at] = proto.DateTime64(reading.nanos), reading.slot
 			if math.IsNaN(c.number) {
-				b.nulls[at] = 1
+				out.nulls[at] = 1
 			} else {
-				b.values[at] = c.number
+				out.values[at] = c.number
 			}
 			if reading.tags != 0 {
-				b.tag.fill(at, at+1, reading.tags)
+				out.tag.fill(at, at+1, reading.tags)
 			}
 			if c.text != 0 {
-				b.text.fill(at, at+1, e.texts.ranks[reading.segment][c.text])
+				out.text.fill(at, at+1, e.texts.ranks[reading.segment][c.text])
 			}
 		}
 	}

@@ -36,7 +36,7 @@ type builder struct {
 // workspace is the memory that a batch needs until it is sealed.
 type workspace struct {
 	segments []*segment
-	sorted   slab[entry]
+	sorted   []entry
 }
 
 func (s *ClickHouse) newBuilder(t terms) *builder {
@@ -47,7 +47,6 @@ func (s *ClickHouse) newBuilder(t terms) *builder {
 	for _, next := range b.segments {
 		next.reset(t)
 	}
-	b.sorted.reset()
 	return b
 }
 
@@ -117,7 +116,7 @@ func (b *builder) seal(id consumers.BatchID, layout cluster.Layout, sift func(*s
 	rows := b.sortByDevice()
 	sealed.salted = rows.assignSlots(id)
 	cuts := sift(rows, b.cut(rows.entries, layout))
-	sealed.memory = b.sink.takeBlockMemory()
+	sealed.memory = b.sink.takeColumns()
 	sealed.pieces = rows.encodeAll(cuts, id, sealed.memory, b.sink.cores)
 	if sealed.dead = len(dead); len(dead) > 0 {
 		sealed.firstReason = dead[0].reason

@@ -33,22 +33,21 @@ func (c constantColumn) write(put func([]byte)) {
 // wordColumn makes a LowCardinality(String) column whose keys are a batch's
 // ranks. Rows that are not filled get rank 0, the empty string.
 type wordColumn struct {
-	words *wordList
+	words wordList
 	keys  proto.ColLowCardinalityRaw
 }
 
-func newWordColumn(words *wordList, rows int, memory *blockMemory) wordColumn {
-	c := wordColumn{words: words}
+func (c *wordColumn) reset(words wordList, rows int) {
+	old := c.keys
 	// A key that is too narrow would wrap with no error.
-	switch highest := words.count() - 1; {
-	case highest <= math.MaxUint8:
-		c.keys.Key, c.keys.Keys8 = proto.KeyUInt8, memory.uint8s.cut(rows)
-	case highest <= math.MaxUint16:
-		c.keys.Key, c.keys.Keys16 = proto.KeyUInt16, memory.uint16s.cut(rows)
+	switch c.words = words; {
+	case words.count() <= math.MaxUint8+1:
+		c.keys = proto.ColLowCardinalityRaw{Key: proto.KeyUInt8, Keys8: refit(old.Keys8, rows)}
+	case words.count() <= math.MaxUint16+1:
+		c.keys = proto.ColLowCardinalityRaw{Key: proto.KeyUInt16, Keys16: refit(old.Keys16, rows)}
 	default:
-		c.keys.Key, c.keys.Keys32 = proto.KeyUInt32, memory.uint32s.cut(rows)
+		c.keys = proto.ColLowCardinalityRaw{Key: proto.KeyUInt32, Keys32: refit(old.Keys32, rows)}
 	}
-	return c
 }
 
 // fill sets the rows from start up to end.
@@ -69,23 +68,21 @@ func setAll[T any](items []T, to T) {
 	}
 }
 
-// finish adds the dictionary, which travels with the block. That is all of the
-// batch's words if they are little beside the rows, and otherwise those in use.
-func (c *wordColumn) finish(picker *wordPicker) proto.ColInput {
-	index, column := new(proto.ColStr), c.keys
-	switch column.Index = index; {
-	case len(c.words.text) <= column.Rows()/4:
-		for rank := range uint32(c.words.count()) {
-			index.AppendBytes(c.words.word(rank))
-		}
-	case column.Key == proto.KeyUInt8:
-		pickWords(picker, column.Keys8, c.words, index)
-	case column.Key == proto.KeyUInt16:
-		pickWords(picker, column.Keys16, c.words, index)
+// cut returns the rows from start up to end with their dictionary, which travels with each block.
+func (c *wordColumn) cut(start, end uint32, picker *wordPicker) proto.ColInput {
+	column := &proto.ColLowCardinalityRaw{Key: c.keys.Key}
+	switch column.Key {
+	case proto.KeyUInt8:
+		column.Keys8 = c.keys.Keys8[start:end]
+		column.Index = pickWords(picker, column.Keys8, &c.words)
+	case proto.KeyUInt16:
+		column.Keys16 = c.keys.Keys16[start:end]
+		column.Index = pickWords(picker, column.Keys16, &c.words)
 	default:
-		pickWords(picker, column.Keys32, c.words, index)
+		column.Keys32 = c.keys.Keys32[start:end]
+		column.Index = pickWords(picker, column.Keys32, &c.words)
 	}
-	return &column
+	return column
 }
 
 // wordPicker is the memory that one goroutine needs for [pickWords].
@@ -94,8 +91,16 @@ type wordPicker struct {
 	picked []uint32
 }
 
-// pickWords puts the words in use into index, and turns keys from ranks into places there.
-func pickWords[Key uint8 | uint16 | uint32](p *wordPicker, keys []Key, words *wordList, index *proto.ColStr) {
+// pickWords returns a dictionary for keys: all the words if they are little beside the
+// rows, and otherwise those in use, with keys turned from ranks into places among them.
+func pickWords[Key uint8 | uint16 | uint32](p *wordPicker, keys []Key, words *wordList) *proto.ColStr {
+	index := new(proto.ColStr)
+	if len(words.text) <= len(keys)/4 {
+		for rank := range uint32(words.count()) {
+			index.AppendBytes(words.word(rank))
+		}
+		return index
+	}
 	if len(p.places) < words.count() {
 		p.places = make([]uint32, words.count())
 	}
@@ -113,4 +118,5 @@ func pickWords[Key uint8 | uint16 | uint32](p *wordPicker, keys []Key, words *wo
 		places[rank] = 0
 	}
 	p.picked = picked
+	return index
 }

@@ -46,7 +46,8 @@ func (w *workspace) sortByDevice() *sortedRows {
 	for device := 1; device < len(next); device++ {
 		next[device] += next[device-1]
 	}
-	rows.entries = w.sorted.cut(int(next[len(next)-1]))
+	w.sorted = refit(w.sorted, int(next[len(next)-1]))
+	rows.entries = w.sorted
 	for i, s := range segments {
 		for _, e := range s.entries {
 			e.device, e.tags, e.segment = rows.devices.ranks[i][e.device], rows.tags.ranks[i][e.tags], uint8(i)

@@ -62,7 +62,7 @@ type ClickHouse struct {
 	salted       saltedNotes
 
 	workspaces spares[workspace]
-	blocks     spares[blockMemory]
+	columns    spares[columns]
 	// sending is read-locked while a batch's blocks are on their way out, and the next batch waits for their memory.
 	sending sync.RWMutex
 }
@@ -85,7 +85,7 @@ func New(options Options) (*ClickHouse, error) {
 		cores:   min(runtime.GOMAXPROCS(0), maxSegments),
 
 		workspaces: make(spares[workspace], 1),
-		blocks:     make(spares[blockMemory], 1),
+		columns:    make(spares[columns], 1),
 	}, nil
 }
 

@@ -10,5 +10,5 @@ import (
 // The rest of the budget is for the program itself, and for fetches that decompress to far more than most do.
 func LimitMemory(cfg config.Ingest) {
 	debug.SetGCPercent(400)
-	debug.SetMemoryLimit(min(debug.SetMemoryLimit(-1), int64(cfg.Memory)*7/16))
+	debug.SetMemoryLimit(min(debug.SetMemoryLimit(-1), int64(cfg.Memory)*42/100))
 }
