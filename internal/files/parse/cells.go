@@ -77,10 +77,11 @@ func (cr *cellReader) weigh(col *valueColumn, cell string) (marks notation.Marks
 	return marks, open
 }
 
-// read returns the value in a cell that is not empty. ok is false if it says that there is none.
-func (cr *cellReader) read(col *valueColumn, cell string) (value reading.Value, ok bool, err error) {
+// read fills a zero value from a cell that is not empty. ok is false if the cell says that there is none.
+func (cr *cellReader) read(col *valueColumn, cell string, value *reading.Value) (ok bool, err error) {
 	if col.onlyText {
-		return reading.Text("", cell), !slices.Contains(cr.options.Missing, cell), nil
+		*value = reading.Text("", cell)
+		return !slices.Contains(cr.options.Missing, cell), nil
 	}
 	// Most cells are plain numbers whose meaning is settled, and are used as they are.
 	number := cell
@@ -91,18 +92,19 @@ func (cr *cellReader) read(col *valueColumn, cell string) (value reading.Value, 
 		mark, open := cr.weigh(col, cell)
 		if open {
 			if mark, err = cr.settle(col, cell); err != nil {
-				return value, false, err
+				return false, err
 			}
 		}
 		if mark == 0 {
-			value, ok = readWord(cell, col.words)
-			return value, ok && !slices.Contains(cr.options.Missing, cell), nil
+			*value, ok = readWord(cell, col.words)
+			return ok && !slices.Contains(cr.options.Missing, cell), nil
 		}
 		start := len(cr.digits)
 		cr.digits, _ = notation.AppendNumber(cr.digits, cell, mark)
 		number = borrow.String(cr.digits[start:])
 	}
-	return reading.Value{Text: number}, !isSentinel(number, cr.options.Missing), nil
+	value.Text = number
+	return !isSentinel(number, cr.options.Missing), nil
 }
 
 // isPlainNumber reports whether cell is a JSON number with no exponent.

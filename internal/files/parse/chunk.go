@@ -53,8 +53,9 @@ func (c *Chunk) Add(piece Piece) {
 }
 
 func (c *Chunk) keepReading(r *reading.Reading) *reading.Reading {
-	for _, v := range r.Values {
-		c.values = append(c.values, reading.Value{Name: c.keep(v.Name), Kind: v.Kind, Text: c.keep(v.Text)})
+	c.values = append(c.values, r.Values...)
+	for values, i := tail(c.values, len(r.Values)), 0; i < len(values); i++ {
+		values[i].Name, values[i].Text = c.keep(values[i].Name), c.keep(values[i].Text)
 	}
 	for _, tag := range r.Tags {
 		c.tags = append(c.tags, reading.Tag{Name: c.keep(tag.Name), Value: c.keep(tag.Value)})

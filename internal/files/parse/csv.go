@@ -180,13 +180,15 @@ func (c *csvReader) read(row table.Row) (isData bool, err error) {
 		if table.Blank(cell) {
 			continue
 		}
-		value, ok, err := c.cells.read(col, cell)
+		// The value is filled where it lies, which is much faster than copying it there.
+		r.Values = append(r.Values, reading.Value{})
+		value := &r.Values[len(r.Values)-1]
+		ok, err := c.cells.read(col, cell, value)
 		if err != nil {
 			return true, err
 		}
-		if value.Name = c.plan.metricOf(col.index, metric); ok {
-			r.Values = append(r.Values, value)
-		} else {
+		if value.Name = c.plan.metricOf(col.index, metric); !ok {
+			r.Values = r.Values[:len(r.Values)-1]
 			r.Skipped++
 		}
 	}
