@@ -67,7 +67,7 @@ func storedInOrder(t *testing.T, cluster config.Kafka) (numbers []int) {
 
 func TestManyChunksKeepTheOrderOfTheFile(t *testing.T) {
 	t.Parallel()
-	const rows, skip = 18_000, 5_001
+	const rows, skip = 30_000, 9_001
 	long := strings.Repeat("m", 150)
 	for name, file := range map[string]struct{ header, row string }{
 		"table.csv":   {"device,ts,n\n", "d%d,%d,%d\n"},
@@ -83,7 +83,7 @@ func TestManyChunksKeepTheOrderOfTheFile(t *testing.T) {
 			text.WriteString(file.header)
 			for n := range rows {
 				second := firstSecond + n
-				switch bad := n%997 == 996 || n > 9_000 && n < 11_500; {
+				switch bad := n%997 == 996 || n > 17_000 && n < 19_500; {
 				case n < skip:
 				case bad:
 					second, wantLines = 5, append(wantLines, n+2)

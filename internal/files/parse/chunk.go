@@ -7,7 +7,7 @@ import (
 
 // A chunk is full at either of these. That is a few milliseconds of work, next to which handing
 // it to another goroutine costs nothing.
-const chunkPieces, chunkBytes = 4096, 384 << 10
+const chunkPieces, chunkBytes = 8192, 1 << 20
 
 // Piece is a part of a file, valid until the next. Text that means the same wherever it stands is
 // left for a [Chunk] to parse. A row of a table is parsed already, since its date order, decimal
