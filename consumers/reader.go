@@ -60,8 +60,6 @@ type reader struct {
 	epoch  Epoch
 
 	lastSealed, lastChecked time.Time
-	// isFirst is set until the session has sealed a batch.
-	isFirst bool
 	// lastRecords is the size of the batch before, which keeps the end of a flow from waiting like a trickle.
 	lastRecords int
 	// needsCue is set while the writer has something to commit even if no batch comes.
@@ -75,7 +73,7 @@ type reader struct {
 }
 
 func (s *session) newReader(ctx context.Context, bounds map[int32]Range) (*reader, error) {
-	r := &reader{session: s, unread: map[int32]Range{}, ranges: map[int32]Range{}, leaders: map[int32]int32{}, needsCue: true, isFirst: true}
+	r := &reader{session: s, unread: map[int32]Range{}, ranges: map[int32]Range{}, leaders: map[int32]int32{}, needsCue: true}
 	r.lastID = newestBatch(s.committed)
 	from := map[int32]int64{}
 	for partition, mark := range s.marks {
@@ -119,7 +117,7 @@ func (r *reader) run(ctx context.Context, steps chan<- step) error {
 		}
 		switch waited := time.Since(r.lastSealed); {
 		case r.session.unwritten.Load() > 0: // The batch may as well grow.
-		case r.builder != nil && due(waited, max(r.records, r.lastRecords), r.lag(), r.isFirst):
+		case r.builder != nil && due(waited, max(r.records, r.lastRecords), r.lag(), r.isFirst()):
 			err = r.seal(ctx, steps)
 		case r.builder == nil && r.needsCue && waited >= confirmWait:
 			r.needsCue = false
@@ -136,7 +134,7 @@ func (r *reader) add(chunk kgo.FetchPartition) {
 	first, last := chunk.Records[0], chunk.Records[len(chunk.Records)-1]
 	if r.builder == nil {
 		r.builder, r.records, r.oldest = r.session.sink.Begin(), 0, first.Timestamp
-		if r.isFirst {
+		if r.isFirst() {
 			r.lastSealed = time.Now()
 		}
 	}
@@ -176,7 +174,7 @@ func chunks(partitions []kgo.FetchPartition) iter.Seq[kgo.FetchPartition] {
 func (r *reader) seal(ctx context.Context, steps chan<- step) error {
 	ranges := slices.SortedFunc(maps.Values(r.ranges), byPartition)
 	clear(r.ranges)
-	r.lastSealed, r.lastRecords, r.needsCue, r.isFirst = time.Now(), r.records, true, false
+	r.lastSealed, r.lastRecords, r.needsCue = time.Now(), r.records, true
 	r.lastID = NewBatchID(r.lastSealed, r.lastID, r.session.topic, ranges[0].Partition, r.epoch)
 	batch, err := r.builder.Seal(ctx, r.lastID)
 	r.builder = nil
@@ -220,6 +218,9 @@ func (r *reader) check(ctx context.Context) error {
 	r.epoch, r.lastChecked = epoch, time.Now()
 	return nil
 }
+
+// isFirst holds until the session has sealed a batch, as none is empty.
+func (r *reader) isFirst() bool { return r.lastRecords == 0 }
 
 func (r *reader) lag() (records int64) {
 	for _, unread := range r.unread {
