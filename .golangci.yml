@@ -38,7 +38,7 @@ linters:
         services:
           files: ["**/cmd/producer/*.go", "**/cmd/ingest/*.go", "!$test"]
           deny:
-            - {pkg: github.com/saltline/saltline/internal/embedded, desc: only the saltline command links the embedded servers}
+            - {pkg: github.com/saltline/saltline/internal/local/embedded, desc: only the saltline command links the embedded servers}
     errcheck:
       exclude-functions: [fmt.Fprint, fmt.Fprintf, fmt.Fprintln]
     forbidigo:
@@ -71,7 +71,7 @@ linters:
   exclusions:
     presets: [std-error-handling]
     rules:
-      - {path: '(main|_test)\.go$|internal/embedded/child\.go$', linters: [forbidigo]}
+      - {path: '(main|_test)\.go$|internal/local/embedded/child\.go$', linters: [forbidigo]}
       - {path: '_test\.go$', linters: [bodyclose, gocognit, unparam]}
 
 formatters:

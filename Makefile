@@ -1,7 +1,7 @@
 VERSION   ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
 PLATFORMS ?= linux-amd64 linux-arm64 darwin-amd64 darwin-arm64
 
-BUILD = CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X github.com/saltline/saltline/internal/cli.version=$(VERSION)'
+BUILD = CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X github.com/saltline/saltline/internal/app/cli.version=$(VERSION)'
 
 .PHONY: build test test-kafka lint generate dist clean
 

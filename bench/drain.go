@@ -9,8 +9,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/saltline/saltline/internal/config"
-	"github.com/saltline/saltline/internal/kafka"
+	"github.com/saltline/saltline/internal/app/config"
+	"github.com/saltline/saltline/internal/app/connect"
 	"github.com/saltline/saltline/partitioner"
 	"github.com/saltline/saltline/reading"
 )
@@ -49,7 +49,7 @@ func (w workload) record(r *reading.Reading) *kgo.Record {
 
 // produce is a bare franz-go producer, with the gateway's guarantees and compression.
 func (r *rig) produce(cfg config.Config, records func(yield func(*kgo.Record) bool)) error {
-	client, err := kafka.Connect(r.ctx, cfg.Kafka, kgo.DefaultProduceTopic(cfg.Kafka.Topic), kgo.RecordPartitioner(kgo.ManualPartitioner()),
+	client, err := connect.Kafka(r.ctx, cfg.Kafka, kgo.DefaultProduceTopic(cfg.Kafka.Topic), kgo.RecordPartitioner(kgo.ManualPartitioner()),
 		kgo.ProducerBatchCompression(kgo.SnappyCompression()), kgo.MaxBufferedRecords(50_000))
 	if err != nil {
 		return err

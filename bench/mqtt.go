@@ -10,7 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/saltline/saltline/internal/config"
+	"github.com/saltline/saltline/internal/app/config"
 	"github.com/saltline/saltline/reading"
 )
 

@@ -11,8 +11,8 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/saltline/saltline/internal/config"
-	"github.com/saltline/saltline/internal/embedded"
+	"github.com/saltline/saltline/internal/app/config"
+	"github.com/saltline/saltline/internal/local/embedded"
 )
 
 // process is a program under test.

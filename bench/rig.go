@@ -17,11 +17,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/saltline/saltline/internal/chclient"
-	"github.com/saltline/saltline/internal/config"
-	"github.com/saltline/saltline/internal/embedded"
-	"github.com/saltline/saltline/internal/kafka"
-	"github.com/saltline/saltline/internal/topic"
+	"github.com/saltline/saltline/internal/app/config"
+	"github.com/saltline/saltline/internal/app/connect"
+	"github.com/saltline/saltline/internal/kafka/topic"
+	"github.com/saltline/saltline/internal/local/embedded"
 )
 
 // rig is the binaries, the broker and a temporary folder.
@@ -58,7 +57,7 @@ func newRig(ctx context.Context, o options) (_ *rig, err error) {
 		}
 		r.kafka.Brokers = []string{r.broker.Addr()}
 	}
-	r.admin, err = kafka.Connect(ctx, r.kafka)
+	r.admin, err = connect.Kafka(ctx, r.kafka)
 	return r, err
 }
 
@@ -77,7 +76,7 @@ func (r *rig) withTopic(w workload, use func(config.Config) error) error {
 	cfg := config.Default()
 	cfg.Kafka = r.kafka
 	cfg.Kafka.Topic, cfg.Kafka.Partitions = uniqueName(), w.partitions
-	if _, err := topic.Ensure(r.ctx, r.admin, kafka.ReadingsTopic(cfg.Kafka)); err != nil {
+	if _, err := topic.Ensure(r.ctx, r.admin, connect.ReadingsTopic(cfg.Kafka)); err != nil {
 		return err
 	}
 	err := use(cfg)
@@ -112,7 +111,7 @@ func (r *rig) withStore(cfg config.Config, shards int, use func(*store) error) e
 	cfg.ClickHouse, cfg.Kafka.Group = servers.Config(), uniqueName()
 	s := &store{rig: r, config: cfg, servers: servers.Servers}
 	for _, server := range servers.Servers {
-		conn, err := chclient.Connect(r.ctx, server.Config())
+		conn, err := connect.ClickHouse(r.ctx, server.Config())
 		if err != nil {
 			return err
 		}

@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/saltline/saltline/internal/fleet"
+	"github.com/saltline/saltline/internal/input/fleet"
 	"github.com/saltline/saltline/reading"
 )
 

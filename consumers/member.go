@@ -14,7 +14,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/saltline/saltline/internal/pause"
+	"github.com/saltline/saltline/internal/support/pause"
 )
 
 // Options configure a [Member].

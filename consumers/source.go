@@ -12,7 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/saltline/saltline/internal/topic"
+	"github.com/saltline/saltline/internal/kafka/topic"
 )
 
 // Source is a topic, and the way to fetch from it within a memory budget.

@@ -21,10 +21,10 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"go.yaml.in/yaml/v3"
 
-	"github.com/saltline/saltline/internal/console"
-	"github.com/saltline/saltline/internal/gateway"
+	"github.com/saltline/saltline/internal/admin/console"
 	"github.com/saltline/saltline/internal/ingest"
-	"github.com/saltline/saltline/internal/relay"
+	"github.com/saltline/saltline/internal/input/gateway"
+	"github.com/saltline/saltline/internal/input/relay"
 	"github.com/saltline/saltline/internal/testenv"
 )
 

@@ -13,7 +13,7 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/saltline/saltline/hotdetect"
-	"github.com/saltline/saltline/internal/fleet"
+	"github.com/saltline/saltline/internal/input/fleet"
 )
 
 const tick = 500 * time.Millisecond

@@ -14,8 +14,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/saltline/saltline/hotdetect"
-	"github.com/saltline/saltline/internal/control"
-	"github.com/saltline/saltline/internal/pause"
+	"github.com/saltline/saltline/internal/kafka/control"
+	"github.com/saltline/saltline/internal/support/pause"
 	"github.com/saltline/saltline/partitioner"
 	"github.com/saltline/saltline/salting"
 )

@@ -6,7 +6,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/saltline/saltline/internal/fleet"
+	"github.com/saltline/saltline/internal/input/fleet"
 	"github.com/saltline/saltline/internal/testenv"
 	"github.com/saltline/saltline/publisher"
 	"github.com/saltline/saltline/reading"

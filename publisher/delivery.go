@@ -10,7 +10,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/saltline/saltline/internal/pause"
+	"github.com/saltline/saltline/internal/support/pause"
 )
 
 // delivery is the state of a batch on its way to Kafka.

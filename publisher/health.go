@@ -12,8 +12,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/saltline/saltline/internal/pause"
-	"github.com/saltline/saltline/internal/topic"
+	"github.com/saltline/saltline/internal/kafka/topic"
+	"github.com/saltline/saltline/internal/support/pause"
 )
 
 const (

@@ -6,7 +6,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/saltline/saltline/hotdetect"
-	"github.com/saltline/saltline/internal/snapshot"
+	"github.com/saltline/saltline/internal/support/snapshot"
 )
 
 // metricDevices bounds the cardinality of the series by device.

@@ -9,8 +9,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/saltline/saltline/internal/control"
-	"github.com/saltline/saltline/internal/pause"
+	"github.com/saltline/saltline/internal/kafka/control"
+	"github.com/saltline/saltline/internal/support/pause"
 )
 
 // peers is what a publisher hears on the control topics.

@@ -14,11 +14,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/saltline/saltline/internal/config"
-	"github.com/saltline/saltline/internal/embedded"
-	"github.com/saltline/saltline/internal/kafka"
+	"github.com/saltline/saltline/internal/app/config"
+	"github.com/saltline/saltline/internal/app/connect"
+	"github.com/saltline/saltline/internal/kafka/topic"
+	"github.com/saltline/saltline/internal/local/embedded"
 	"github.com/saltline/saltline/internal/testenv"
-	"github.com/saltline/saltline/internal/topic"
 	"github.com/saltline/saltline/partitioner"
 	"github.com/saltline/saltline/publisher"
 	"github.com/saltline/saltline/reading"
@@ -29,7 +29,7 @@ func open(t testing.TB, cfg config.Kafka, options publisher.Options) *publisher.
 	t.Helper()
 	options.Brokers, options.Topic = cfg.Brokers, cfg.Topic
 	options.Prepare = func(ctx context.Context, client *kgo.Client) error {
-		_, err := topic.Ensure(ctx, client, kafka.ReadingsTopic(cfg))
+		_, err := topic.Ensure(ctx, client, connect.ReadingsTopic(cfg))
 		return err
 	}
 	p, err := publisher.New(t.Context(), options)
@@ -259,7 +259,7 @@ func TestStartsOfflineAndNoticesWhenKafkaGoes(t *testing.T) {
 
 	early := p.NewBatch()
 	testenv.Must(t, early.Add(new(sample("a", 1))))
-	_, err = topic.Ensure(t.Context(), testenv.KafkaClient(t, cfg), kafka.ReadingsTopic(cfg))
+	_, err = topic.Ensure(t.Context(), testenv.KafkaClient(t, cfg), connect.ReadingsTopic(cfg))
 	testenv.Must(t, err)
 	testenv.Eventually(t, p.Ready)
 	testenv.Must(t, early.Send(t.Context()))

@@ -15,11 +15,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/saltline/saltline/internal/config"
-	"github.com/saltline/saltline/internal/control"
-	"github.com/saltline/saltline/internal/kafka"
+	"github.com/saltline/saltline/internal/app/config"
+	"github.com/saltline/saltline/internal/app/connect"
+	"github.com/saltline/saltline/internal/kafka/control"
+	"github.com/saltline/saltline/internal/kafka/topic"
 	"github.com/saltline/saltline/internal/testenv"
-	"github.com/saltline/saltline/internal/topic"
 	"github.com/saltline/saltline/partitioner"
 	"github.com/saltline/saltline/publisher"
 	"github.com/saltline/saltline/reading"
@@ -89,7 +89,7 @@ func (w watched) reach(device string) (partitions int) {
 
 func change(t *testing.T, cfg config.Kafka, c control.Change) {
 	t.Helper()
-	testenv.Must(t, kafka.ControlTopics(cfg).Append(t.Context(), testenv.KafkaClient(t, cfg), c))
+	testenv.Must(t, connect.ControlTopics(cfg).Append(t.Context(), testenv.KafkaClient(t, cfg), c))
 }
 
 func TestADeviceThatIsHotOnOneGatewayIsSaltedOnAll(t *testing.T) {

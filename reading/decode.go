@@ -10,7 +10,7 @@ import (
 
 	"github.com/go-faster/jx"
 
-	"github.com/saltline/saltline/internal/borrow"
+	"github.com/saltline/saltline/internal/support/borrow"
 )
 
 // Decoder reads JSON readings without allocating. The zero value is ready, and

@@ -3,7 +3,7 @@ package reading
 import (
 	"strings"
 
-	"github.com/saltline/saltline/internal/borrow"
+	"github.com/saltline/saltline/internal/support/borrow"
 )
 
 // NullNonFinite gives a copy of data with null for each bare NaN or Infinity.

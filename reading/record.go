@@ -7,7 +7,7 @@ import (
 
 	"github.com/go-faster/jx"
 
-	"github.com/saltline/saltline/internal/borrow"
+	"github.com/saltline/saltline/internal/support/borrow"
 )
 
 // Headers that a record may carry.

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/saltline/saltline/internal/borrow"
+	"github.com/saltline/saltline/internal/support/borrow"
 )
 
 // A fleet sends few shapes of JSON: the text between the scalars repeats, and

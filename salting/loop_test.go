@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/saltline/saltline/hotdetect"
-	"github.com/saltline/saltline/internal/fleet"
+	"github.com/saltline/saltline/internal/input/fleet"
 	"github.com/saltline/saltline/partitioner"
 	"github.com/saltline/saltline/salting"
 )

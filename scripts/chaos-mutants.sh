@@ -15,7 +15,7 @@ mutant() {
 		exit 1
 	fi
 	output=$(cd "$copy" && SALTLINE_CHAOS_FAULTS=${SALTLINE_CHAOS_FAULTS:-36} \
-		go test -count=1 -run TestChaosOnTheEmbeddedBroker ./internal/chaos 2>&1) || true
+		go test -count=1 -run TestChaosOnTheEmbeddedBroker ./internal/ingest/chaos 2>&1) || true
 	echo "$name:"
 	if ! grep -o '[a-z ]* are not stored exactly once.*' <<<"$output"; then
 		echo "the test did not notice:" >&2

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/saltline/saltline/consumers"
-	"github.com/saltline/saltline/internal/schema"
+	"github.com/saltline/saltline/internal/clickhouse/schema"
 )
 
 const (

@@ -18,7 +18,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/saltline/saltline/consumers"
-	"github.com/saltline/saltline/internal/chclient"
+	"github.com/saltline/saltline/internal/app/connect"
 	"github.com/saltline/saltline/internal/testenv"
 	"github.com/saltline/saltline/reading"
 )
@@ -34,7 +34,7 @@ func newTrial(t *testing.T, adjust ...func(*clickhouse.Options)) *trial {
 	t.Parallel()
 	cfg := testenv.ClickHouse(t)
 	tr := &trial{T: t, intent: consumers.Intent{Batch: consumers.NewBatchID(time.Now(), 0, consumers.Topic{}, 0, 1)}}
-	client, err := chclient.Options(cfg)
+	client, err := connect.ClickHouseOptions(cfg)
 	tr.must(err)
 	for _, change := range adjust {
 		change(client)

@@ -9,8 +9,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/saltline/saltline/consumers"
-	"github.com/saltline/saltline/internal/cluster"
-	"github.com/saltline/saltline/internal/shardmap"
+	"github.com/saltline/saltline/internal/clickhouse/cluster"
+	"github.com/saltline/saltline/internal/clickhouse/shardmap"
 )
 
 const (

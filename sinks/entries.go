@@ -9,7 +9,7 @@ import (
 	"slices"
 
 	"github.com/saltline/saltline/consumers"
-	"github.com/saltline/saltline/internal/cluster"
+	"github.com/saltline/saltline/internal/clickhouse/cluster"
 )
 
 // ledgerPage is how many entries are read from a shard at a time.

@@ -11,8 +11,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/saltline/saltline/consumers"
-	"github.com/saltline/saltline/internal/chclient"
-	"github.com/saltline/saltline/internal/embedded"
+	"github.com/saltline/saltline/internal/app/connect"
+	"github.com/saltline/saltline/internal/local/embedded"
 	"github.com/saltline/saltline/sinks"
 )
 
@@ -30,7 +30,7 @@ func startServer(ctx context.Context) (options *clickhouse.Options, stop func())
 	check(err)
 	server, err := embedded.StartClickHouse(ctx, embedded.ClickHouseOptions{Engine: engine, Dir: dir, Shards: 1, Passwords: embedded.NewPasswords()})
 	check(err)
-	options, err = chclient.Options(server.Config())
+	options, err = connect.ClickHouseOptions(server.Config())
 	check(err)
 	return options, func() {
 		server.Close()

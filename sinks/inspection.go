@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"github.com/saltline/saltline/consumers"
-	"github.com/saltline/saltline/internal/cluster"
-	"github.com/saltline/saltline/internal/schema"
-	"github.com/saltline/saltline/internal/shardmap"
+	"github.com/saltline/saltline/internal/clickhouse/cluster"
+	"github.com/saltline/saltline/internal/clickhouse/schema"
+	"github.com/saltline/saltline/internal/clickhouse/shardmap"
 )
 
 // inspection is what the shards held of some batches.

@@ -13,7 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/saltline/saltline/consumers"
-	"github.com/saltline/saltline/internal/cluster"
+	"github.com/saltline/saltline/internal/clickhouse/cluster"
 )
 
 // note writes to every shard what must be there before a batch's rows: its

@@ -4,7 +4,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
-	"github.com/saltline/saltline/internal/cluster"
+	"github.com/saltline/saltline/internal/clickhouse/cluster"
 )
 
 type metrics struct {

@@ -6,8 +6,8 @@ import (
 	"sync"
 
 	"github.com/saltline/saltline/consumers"
-	"github.com/saltline/saltline/internal/borrow"
-	"github.com/saltline/saltline/internal/shardmap"
+	"github.com/saltline/saltline/internal/clickhouse/shardmap"
+	"github.com/saltline/saltline/internal/support/borrow"
 )
 
 // sortedRows are a batch's readings in order of device and then time. Their

@@ -8,7 +8,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/saltline/saltline/consumers"
-	"github.com/saltline/saltline/internal/shardmap"
+	"github.com/saltline/saltline/internal/clickhouse/shardmap"
 )
 
 // piece is one insert: a block that becomes one part on one shard.

@@ -7,10 +7,10 @@ import (
 	"strings"
 
 	"github.com/saltline/saltline/consumers"
-	"github.com/saltline/saltline/internal/cluster"
-	"github.com/saltline/saltline/internal/reshard"
-	"github.com/saltline/saltline/internal/schema"
-	"github.com/saltline/saltline/internal/shardmap"
+	"github.com/saltline/saltline/internal/clickhouse/cluster"
+	"github.com/saltline/saltline/internal/clickhouse/reshard"
+	"github.com/saltline/saltline/internal/clickhouse/schema"
+	"github.com/saltline/saltline/internal/clickhouse/shardmap"
 )
 
 // Replace has the blank shard at addr take the place of one that is lost. It is

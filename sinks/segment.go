@@ -11,7 +11,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/saltline/saltline/internal/borrow"
+	"github.com/saltline/saltline/internal/support/borrow"
 	"github.com/saltline/saltline/reading"
 )
 

@@ -20,8 +20,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/saltline/saltline/consumers"
-	"github.com/saltline/saltline/internal/cluster"
-	"github.com/saltline/saltline/internal/schema"
+	"github.com/saltline/saltline/internal/clickhouse/cluster"
+	"github.com/saltline/saltline/internal/clickhouse/schema"
 	"github.com/saltline/saltline/reading"
 )
 

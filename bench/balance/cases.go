@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/saltline/saltline/internal/fleet"
+	"github.com/saltline/saltline/internal/input/fleet"
 )
 
 const (

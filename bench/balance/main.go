@@ -20,8 +20,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/saltline/saltline/internal/cli"
-	"github.com/saltline/saltline/internal/embedded"
+	"github.com/saltline/saltline/internal/app/cli"
+	"github.com/saltline/saltline/internal/local/embedded"
 )
 
 func main() {

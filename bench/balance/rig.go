@@ -17,11 +17,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/saltline/saltline/internal/balance"
-	"github.com/saltline/saltline/internal/config"
-	"github.com/saltline/saltline/internal/fleet"
-	"github.com/saltline/saltline/internal/gateway"
-	"github.com/saltline/saltline/internal/kafka"
+	"github.com/saltline/saltline/internal/admin/balance"
+	"github.com/saltline/saltline/internal/app/config"
+	"github.com/saltline/saltline/internal/app/connect"
+	"github.com/saltline/saltline/internal/input/fleet"
+	"github.com/saltline/saltline/internal/input/gateway"
 	"github.com/saltline/saltline/reading"
 )
 
@@ -45,7 +45,7 @@ func withRig(ctx context.Context, c benchCase, brokers []string) (outcome result
 	cfg := config.Default()
 	cfg.Kafka.Brokers, cfg.Kafka.Topic, cfg.Kafka.Partitions = brokers, "balance-"+rand.Text()[:8], c.partitions
 	cfg.Gateway.Listen, cfg.MQTT.Listen = "127.0.0.1:0", "off"
-	client, err := kafka.Connect(ctx, cfg.Kafka)
+	client, err := connect.Kafka(ctx, cfg.Kafka)
 	if err != nil {
 		return outcome, err
 	}
@@ -85,7 +85,7 @@ func withRig(ctx context.Context, c benchCase, brokers []string) (outcome result
 }
 
 func (r *rig) deleteTopics(ctx context.Context) {
-	topics := kafka.ControlTopics(config.Kafka{Topic: r.topic})
+	topics := connect.ControlTopics(config.Kafka{Topic: r.topic})
 	if _, err := r.admin.DeleteTopics(ctx, r.topic, topics.Rules().Name, topics.Reports().Name); err != nil {
 		fmt.Fprintf(os.Stderr, "topic %s is left behind: %v\n", r.topic, err)
 	}

@@ -5,9 +5,10 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/saltline/saltline/internal/cluster"
-	"github.com/saltline/saltline/internal/config"
-	"github.com/saltline/saltline/internal/schema"
+	"github.com/saltline/saltline/internal/app/config"
+	"github.com/saltline/saltline/internal/app/connect"
+	"github.com/saltline/saltline/internal/clickhouse/cluster"
+	"github.com/saltline/saltline/internal/clickhouse/schema"
 )
 
 const (
@@ -34,7 +35,7 @@ const readingsSQL = `WITH intDiv(number, 4 * $3) AS pump, intDiv(number, $3) % 4
 
 // store writes each shard its own rows, oldest first, and returns once the servers have nothing left to merge.
 func (f fleet) store(ctx context.Context, cfg config.ClickHouse) error {
-	shards, err := cluster.Open(cfg)
+	shards, err := connect.Cluster(cfg)
 	if err != nil {
 		return err
 	}

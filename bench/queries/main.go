@@ -17,9 +17,9 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/saltline/saltline/internal/chclient"
-	"github.com/saltline/saltline/internal/cli"
-	"github.com/saltline/saltline/internal/embedded"
+	"github.com/saltline/saltline/internal/app/cli"
+	"github.com/saltline/saltline/internal/app/connect"
+	"github.com/saltline/saltline/internal/local/embedded"
 )
 
 type options struct {
@@ -70,7 +70,7 @@ func run(o options) error {
 	if err := (fleet{devices: o.devices, minutes: o.rows / o.devices / metrics}).store(ctx, servers.Config()); err != nil {
 		return err
 	}
-	conn, err := chclient.Connect(ctx, servers.AnalystConfig())
+	conn, err := connect.ClickHouse(ctx, servers.AnalystConfig())
 	if err != nil {
 		return err
 	}

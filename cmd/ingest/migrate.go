@@ -12,10 +12,10 @@ import (
 	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
-	"github.com/saltline/saltline/internal/cli"
-	"github.com/saltline/saltline/internal/config"
+	"github.com/saltline/saltline/internal/app/cli"
+	"github.com/saltline/saltline/internal/app/config"
+	"github.com/saltline/saltline/internal/clickhouse/schema"
 	"github.com/saltline/saltline/internal/ingest"
-	"github.com/saltline/saltline/internal/schema"
 )
 
 func newMigrateCommand(app *cli.App) *cobra.Command {

@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/saltline/saltline/consumers"
-	"github.com/saltline/saltline/internal/cli"
+	"github.com/saltline/saltline/internal/app/cli"
 	"github.com/saltline/saltline/internal/ingest"
 )
 

@@ -7,9 +7,9 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/saltline/saltline/internal/cli"
+	"github.com/saltline/saltline/internal/app/cli"
+	"github.com/saltline/saltline/internal/app/ops"
 	"github.com/saltline/saltline/internal/ingest"
-	"github.com/saltline/saltline/internal/ops"
 )
 
 func newRunCommand(app *cli.App) *cobra.Command {

@@ -7,10 +7,10 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/saltline/saltline/internal/cli"
-	"github.com/saltline/saltline/internal/ops"
-	"github.com/saltline/saltline/internal/publish"
-	"github.com/saltline/saltline/internal/relay"
+	"github.com/saltline/saltline/internal/app/cli"
+	"github.com/saltline/saltline/internal/app/ops"
+	"github.com/saltline/saltline/internal/app/wiring"
+	"github.com/saltline/saltline/internal/input/relay"
 )
 
 func newRelayCommand(app *cli.App) *cobra.Command {
@@ -36,7 +36,7 @@ topics and their other consumers are left as they are. Run several to share the 
 
 func runRelay(ctx context.Context, app *cli.App) error {
 	registry := ops.NewRegistry()
-	p, err := publish.Open(ctx, app.Config, registry, app.Log)
+	p, err := wiring.Publisher(ctx, app.Config, registry, app.Log)
 	if err != nil {
 		return err
 	}

@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/saltline/saltline/internal/cli"
-	"github.com/saltline/saltline/internal/relay"
+	"github.com/saltline/saltline/internal/app/cli"
+	"github.com/saltline/saltline/internal/input/relay"
 )
 
 func newRelayResumeCommand(app *cli.App) *cobra.Command {

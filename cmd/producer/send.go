@@ -13,11 +13,11 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/saltline/saltline/internal/cli"
-	"github.com/saltline/saltline/internal/files"
-	"github.com/saltline/saltline/internal/files/input"
-	"github.com/saltline/saltline/internal/files/parse"
-	"github.com/saltline/saltline/internal/publish"
+	"github.com/saltline/saltline/internal/app/cli"
+	"github.com/saltline/saltline/internal/app/wiring"
+	"github.com/saltline/saltline/internal/format/input"
+	"github.com/saltline/saltline/internal/format/parse"
+	"github.com/saltline/saltline/internal/input/files"
 	"github.com/saltline/saltline/publisher"
 )
 
@@ -129,7 +129,7 @@ func (s *sendRun) connect(ctx context.Context) (disconnect func(), err error) {
 	if !log.Enabled(ctx, slog.LevelDebug) {
 		log = slog.New(slog.DiscardHandler) // The bar and the summary tell what the user needs.
 	}
-	p, err := publish.Open(ctx, cfg, nil, log)
+	p, err := wiring.Publisher(ctx, cfg, nil, log)
 	if err != nil {
 		return nil, err
 	}

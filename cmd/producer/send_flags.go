@@ -11,11 +11,11 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/text/encoding/htmlindex"
 
-	"github.com/saltline/saltline/internal/config"
-	"github.com/saltline/saltline/internal/files"
-	"github.com/saltline/saltline/internal/files/notation"
-	"github.com/saltline/saltline/internal/files/parse"
-	"github.com/saltline/saltline/internal/mapping"
+	"github.com/saltline/saltline/internal/app/config"
+	"github.com/saltline/saltline/internal/format/mapping"
+	"github.com/saltline/saltline/internal/format/notation"
+	"github.com/saltline/saltline/internal/format/parse"
+	"github.com/saltline/saltline/internal/input/files"
 )
 
 // sendFlags are the flags of producer send. Those that need no conversion go straight to options.

@@ -3,9 +3,9 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/saltline/saltline/internal/cli"
-	"github.com/saltline/saltline/internal/gateway"
-	"github.com/saltline/saltline/internal/ops"
+	"github.com/saltline/saltline/internal/app/cli"
+	"github.com/saltline/saltline/internal/app/ops"
+	"github.com/saltline/saltline/internal/input/gateway"
 )
 
 func newServeCommand(app *cli.App) *cobra.Command {

@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/saltline/saltline/internal/cli"
-	"github.com/saltline/saltline/internal/fleet"
-	"github.com/saltline/saltline/internal/publish"
+	"github.com/saltline/saltline/internal/app/cli"
+	"github.com/saltline/saltline/internal/app/wiring"
+	"github.com/saltline/saltline/internal/input/fleet"
 )
 
 type simulation struct {
@@ -59,7 +59,7 @@ func (s *simulation) run(app *cli.App, command *cobra.Command) error {
 		return cli.Usagef("--hot-every needs the hot device's share of the readings, such as --hot 0.2")
 	}
 	ctx := command.Context()
-	publisher, err := publish.Open(ctx, app.Config, nil, app.Log)
+	publisher, err := wiring.Publisher(ctx, app.Config, nil, app.Log)
 	if err != nil {
 		return err
 	}

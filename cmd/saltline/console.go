@@ -5,9 +5,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/saltline/saltline/internal/cli"
-	"github.com/saltline/saltline/internal/console"
-	"github.com/saltline/saltline/internal/ops"
+	"github.com/saltline/saltline/internal/admin/console"
+	"github.com/saltline/saltline/internal/app/cli"
+	"github.com/saltline/saltline/internal/app/ops"
 )
 
 func newConsoleCommand(app *cli.App) *cobra.Command {

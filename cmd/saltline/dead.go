@@ -11,9 +11,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/saltline/saltline/internal/chclient"
-	"github.com/saltline/saltline/internal/cli"
-	"github.com/saltline/saltline/internal/deadletters"
+	"github.com/saltline/saltline/internal/admin/deadletters"
+	"github.com/saltline/saltline/internal/app/cli"
+	"github.com/saltline/saltline/internal/app/connect"
 )
 
 func newDeadCommand(app *cli.App) *cobra.Command {
@@ -39,7 +39,7 @@ func onLetters(app *cli.App, command *cobra.Command, filter *deadletters.Filter,
 			}
 			filter.IDs, filter.WithReplayed = append(filter.IDs, id), true
 		}
-		conn, err := chclient.Connect(command.Context(), app.Config.ClickHouse)
+		conn, err := connect.ClickHouse(command.Context(), app.Config.ClickHouse)
 		if err != nil {
 			return err
 		}

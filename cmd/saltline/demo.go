@@ -8,10 +8,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/saltline/saltline/internal/cli"
-	"github.com/saltline/saltline/internal/config"
-	"github.com/saltline/saltline/internal/demo"
-	"github.com/saltline/saltline/internal/stack"
+	"github.com/saltline/saltline/internal/app/cli"
+	"github.com/saltline/saltline/internal/app/config"
+	"github.com/saltline/saltline/internal/local/demo"
+	"github.com/saltline/saltline/internal/local/stack"
 )
 
 func newDemoCommand(app *cli.App) *cobra.Command {

@@ -7,10 +7,10 @@ import (
 	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
-	"github.com/saltline/saltline/internal/cli"
-	"github.com/saltline/saltline/internal/cluster"
-	"github.com/saltline/saltline/internal/devices"
-	"github.com/saltline/saltline/internal/files/input"
+	"github.com/saltline/saltline/internal/admin/devices"
+	"github.com/saltline/saltline/internal/app/cli"
+	"github.com/saltline/saltline/internal/app/connect"
+	"github.com/saltline/saltline/internal/format/input"
 	"github.com/saltline/saltline/internal/query"
 )
 
@@ -51,7 +51,7 @@ repeated. If any row is bad, nothing is imported.`,
 			if err != nil {
 				return cli.Exit(cli.ExitData, fmt.Errorf("nothing was imported from %s:\n%w", args[0], err))
 			}
-			shards, err := cluster.Open(app.Config.ClickHouse)
+			shards, err := connect.Cluster(app.Config.ClickHouse)
 			if err != nil {
 				return cli.Exit(cli.ExitConfig, err)
 			}

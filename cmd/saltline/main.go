@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/saltline/saltline/internal/cli"
+	"github.com/saltline/saltline/internal/app/cli"
 )
 
 func main() {

@@ -11,9 +11,9 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"github.com/saltline/saltline/internal/cli"
-	"github.com/saltline/saltline/internal/fleet"
-	"github.com/saltline/saltline/internal/whatif"
+	"github.com/saltline/saltline/internal/admin/whatif"
+	"github.com/saltline/saltline/internal/app/cli"
+	"github.com/saltline/saltline/internal/input/fleet"
 )
 
 type planFlags struct {

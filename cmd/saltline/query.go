@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/saltline/saltline/internal/cli"
-	"github.com/saltline/saltline/internal/cluster"
+	"github.com/saltline/saltline/internal/app/cli"
+	"github.com/saltline/saltline/internal/app/connect"
 	"github.com/saltline/saltline/internal/query"
 )
 
@@ -65,7 +65,7 @@ func (p *queryPrinter) print(app *cli.App, command *cobra.Command, request query
 	if err := request.Validate(); err != nil {
 		return cli.Exit(cli.ExitUsage, err)
 	}
-	shards, err := cluster.Open(app.Config.ClickHouse)
+	shards, err := connect.Cluster(app.Config.ClickHouse)
 	if err != nil {
 		return cli.Exit(cli.ExitConfig, err)
 	}

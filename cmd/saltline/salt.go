@@ -13,10 +13,10 @@ import (
 	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
-	"github.com/saltline/saltline/internal/balance"
-	"github.com/saltline/saltline/internal/cli"
-	"github.com/saltline/saltline/internal/config"
-	"github.com/saltline/saltline/internal/control"
+	"github.com/saltline/saltline/internal/admin/balance"
+	"github.com/saltline/saltline/internal/app/cli"
+	"github.com/saltline/saltline/internal/app/config"
+	"github.com/saltline/saltline/internal/kafka/control"
 	"github.com/saltline/saltline/salting"
 )
 

@@ -11,9 +11,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/saltline/saltline/internal/balance"
-	"github.com/saltline/saltline/internal/cli"
-	"github.com/saltline/saltline/internal/control"
+	"github.com/saltline/saltline/internal/admin/balance"
+	"github.com/saltline/saltline/internal/app/cli"
+	"github.com/saltline/saltline/internal/kafka/control"
 )
 
 func newSaltListCommand(app *cli.App) *cobra.Command {

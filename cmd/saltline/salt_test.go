@@ -8,9 +8,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/saltline/saltline/internal/balance"
-	"github.com/saltline/saltline/internal/cli"
-	"github.com/saltline/saltline/internal/config"
+	"github.com/saltline/saltline/internal/admin/balance"
+	"github.com/saltline/saltline/internal/app/cli"
+	"github.com/saltline/saltline/internal/app/config"
 	"github.com/saltline/saltline/internal/testenv"
 )
 

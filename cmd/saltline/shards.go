@@ -10,11 +10,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/saltline/saltline/internal/cli"
-	"github.com/saltline/saltline/internal/cluster"
-	"github.com/saltline/saltline/internal/config"
-	"github.com/saltline/saltline/internal/kafka"
-	"github.com/saltline/saltline/internal/reshard"
+	"github.com/saltline/saltline/internal/app/cli"
+	"github.com/saltline/saltline/internal/app/config"
+	"github.com/saltline/saltline/internal/app/connect"
+	"github.com/saltline/saltline/internal/clickhouse/reshard"
 	"github.com/saltline/saltline/sinks"
 )
 
@@ -70,7 +69,7 @@ func newShardsListCommand(app *cli.App) *cobra.Command {
 		Example: "  saltline shards list\n  saltline shards list --json --sample 0s",
 		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			shards, err := cluster.Open(app.Config.ClickHouse)
+			shards, err := connect.Cluster(app.Config.ClickHouse)
 			if err != nil {
 				return cli.Exit(cli.ExitConfig, err)
 			}
@@ -122,12 +121,12 @@ func withMover(app *cli.App, act func(*reshard.Mover, context.Context) error, co
 	also := command.Flags().StringToString("also", nil, "another `TOPIC=GROUP` that is stored in the same database")
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		ctx, out := command.Context(), command.OutOrStdout()
-		shards, err := cluster.Open(app.Config.ClickHouse)
+		shards, err := connect.Cluster(app.Config.ClickHouse)
 		if err != nil {
 			return cli.Exit(cli.ExitConfig, err)
 		}
 		defer shards.Close()
-		client, err := kafka.Connect(ctx, app.Config.Kafka)
+		client, err := connect.Kafka(ctx, app.Config.Kafka)
 		if err != nil {
 			return err
 		}

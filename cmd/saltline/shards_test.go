@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/saltline/saltline/internal/cli"
-	"github.com/saltline/saltline/internal/config"
+	"github.com/saltline/saltline/internal/app/cli"
+	"github.com/saltline/saltline/internal/app/config"
 	"github.com/saltline/saltline/internal/testenv"
 )
 

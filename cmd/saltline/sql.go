@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/saltline/saltline/internal/cli"
-	"github.com/saltline/saltline/internal/sqltext"
+	"github.com/saltline/saltline/internal/app/cli"
+	"github.com/saltline/saltline/internal/query/sqltext"
 )
 
 // formatClause would be ignored, as the native protocol has only one format.

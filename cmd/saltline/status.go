@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/saltline/saltline/internal/cli"
-	"github.com/saltline/saltline/internal/status"
+	"github.com/saltline/saltline/internal/admin/status"
+	"github.com/saltline/saltline/internal/app/cli"
 )
 
 func newStatusCommand(app *cli.App) *cobra.Command {

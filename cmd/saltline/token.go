@@ -13,8 +13,8 @@ import (
 	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
-	"github.com/saltline/saltline/internal/access"
-	"github.com/saltline/saltline/internal/cli"
+	"github.com/saltline/saltline/internal/app/access"
+	"github.com/saltline/saltline/internal/app/cli"
 	"github.com/saltline/saltline/reading"
 )
 

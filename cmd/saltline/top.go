@@ -14,8 +14,8 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/saltline/saltline/internal/balance"
-	"github.com/saltline/saltline/internal/cli"
+	"github.com/saltline/saltline/internal/admin/balance"
+	"github.com/saltline/saltline/internal/app/cli"
 )
 
 func newTopCommand(app *cli.App) *cobra.Command {

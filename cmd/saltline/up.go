@@ -9,9 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/saltline/saltline/internal/cli"
-	"github.com/saltline/saltline/internal/config"
-	"github.com/saltline/saltline/internal/stack"
+	"github.com/saltline/saltline/internal/app/cli"
+	"github.com/saltline/saltline/internal/app/config"
+	"github.com/saltline/saltline/internal/local/stack"
 )
 
 // maxShards guards against a slip of the finger: each shard is a process, and a

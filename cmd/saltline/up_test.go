@@ -12,7 +12,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/saltline/saltline/internal/cli"
+	"github.com/saltline/saltline/internal/app/cli"
 	"github.com/saltline/saltline/internal/testenv"
 )
 

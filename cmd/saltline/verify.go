@@ -8,7 +8,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"github.com/saltline/saltline/internal/cli"
+	"github.com/saltline/saltline/internal/app/cli"
 	"github.com/saltline/saltline/internal/ingest"
 )
 

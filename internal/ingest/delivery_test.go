@@ -15,13 +15,13 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/saltline/saltline/internal/config"
-	"github.com/saltline/saltline/internal/embedded"
+	"github.com/saltline/saltline/internal/app/config"
+	"github.com/saltline/saltline/internal/app/wiring"
+	"github.com/saltline/saltline/internal/clickhouse/reshard"
 	"github.com/saltline/saltline/internal/ingest"
-	"github.com/saltline/saltline/internal/publish"
-	"github.com/saltline/saltline/internal/reshard"
+	"github.com/saltline/saltline/internal/kafka/topic"
+	"github.com/saltline/saltline/internal/local/embedded"
 	"github.com/saltline/saltline/internal/testenv"
-	"github.com/saltline/saltline/internal/topic"
 	"github.com/saltline/saltline/reading"
 )
 
@@ -243,7 +243,7 @@ func TestEmptyRecordsAreSkippedAndCounted(t *testing.T) {
 
 func TestAnOversizedReadingIsRefusedAlone(t *testing.T) {
 	s := newSite(t)
-	p, err := publish.Open(t.Context(), s.cfg, nil, slog.New(slog.DiscardHandler))
+	p, err := wiring.Publisher(t.Context(), s.cfg, nil, slog.New(slog.DiscardHandler))
 	s.must(err)
 	defer p.Close(t.Context())
 	batch := p.NewBatch()

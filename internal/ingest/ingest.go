@@ -15,11 +15,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/saltline/saltline/consumers"
-	"github.com/saltline/saltline/internal/config"
-	"github.com/saltline/saltline/internal/consume"
-	"github.com/saltline/saltline/internal/kafka"
-	"github.com/saltline/saltline/internal/pause"
-	"github.com/saltline/saltline/internal/topic"
+	"github.com/saltline/saltline/internal/app/config"
+	"github.com/saltline/saltline/internal/app/connect"
+	"github.com/saltline/saltline/internal/app/wiring"
+	"github.com/saltline/saltline/internal/kafka/topic"
+	"github.com/saltline/saltline/internal/support/pause"
 	"github.com/saltline/saltline/sinks"
 )
 
@@ -39,11 +39,11 @@ type Service struct {
 
 // New returns a service that has not connected yet. The caller must close it.
 func New(cfg config.Config, metrics prometheus.Registerer, log *slog.Logger) (*Service, error) {
-	source, err := consume.Source(cfg, log)
+	source, err := wiring.Source(cfg, log)
 	if err != nil {
 		return nil, err
 	}
-	sink, err := consume.Sink(cfg, metrics, log)
+	sink, err := wiring.Sink(cfg, metrics, log)
 	if err != nil {
 		return nil, err
 	}
@@ -72,7 +72,7 @@ func (s *Service) ensureTopic(ctx context.Context) error {
 		return err
 	}
 	defer client.Close()
-	_, err = topic.Ensure(ctx, client, kafka.ReadingsTopic(s.config.Kafka))
+	_, err = topic.Ensure(ctx, client, connect.ReadingsTopic(s.config.Kafka))
 	return err
 }
 

@@ -12,7 +12,7 @@ import (
 	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/saltline/saltline/internal/config"
+	"github.com/saltline/saltline/internal/app/config"
 	"github.com/saltline/saltline/internal/ingest"
 	"github.com/saltline/saltline/internal/testenv"
 	"github.com/saltline/saltline/reading"

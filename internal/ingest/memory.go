@@ -3,7 +3,7 @@ package ingest
 import (
 	"runtime/debug"
 
-	"github.com/saltline/saltline/internal/config"
+	"github.com/saltline/saltline/internal/app/config"
 )
 
 // LimitMemory has the collector of a process that builds batches run as seldom as a soft limit allows.

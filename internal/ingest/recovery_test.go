@@ -14,15 +14,15 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/saltline/saltline/consumers"
-	"github.com/saltline/saltline/internal/cluster"
-	"github.com/saltline/saltline/internal/config"
-	"github.com/saltline/saltline/internal/embedded"
-	"github.com/saltline/saltline/internal/reshard"
+	"github.com/saltline/saltline/internal/app/config"
+	"github.com/saltline/saltline/internal/app/connect"
+	"github.com/saltline/saltline/internal/clickhouse/reshard"
+	"github.com/saltline/saltline/internal/local/embedded"
 	"github.com/saltline/saltline/internal/testenv"
 )
 
 func (s *site) mover() *reshard.Mover {
-	shards, err := cluster.Open(s.cfg.ClickHouse)
+	shards, err := connect.Cluster(s.cfg.ClickHouse)
 	s.must(err)
 	s.t.Cleanup(func() { _ = shards.Close() })
 	return &reshard.Mover{

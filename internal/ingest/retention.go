@@ -4,10 +4,10 @@ import (
 	"context"
 	"time"
 
-	"github.com/saltline/saltline/internal/cluster"
-	"github.com/saltline/saltline/internal/config"
-	"github.com/saltline/saltline/internal/pause"
-	"github.com/saltline/saltline/internal/schema"
+	"github.com/saltline/saltline/internal/app/config"
+	"github.com/saltline/saltline/internal/app/connect"
+	"github.com/saltline/saltline/internal/clickhouse/schema"
+	"github.com/saltline/saltline/internal/support/pause"
 )
 
 // expiryInterval is short beside a partition, which spans a day at least.
@@ -27,7 +27,7 @@ func (c RetentionChange) Shortens() bool { return c.To > 0 && (c.From == 0 || c.
 // ApplyRetention puts storage.retention in force, and returns the partitions
 // that it then deleted. If that is a change, it asks agree first, and stops at its error.
 func (s *Service) ApplyRetention(ctx context.Context, agree func(RetentionChange) error) ([]schema.Expired, error) {
-	shards, err := cluster.Open(s.config.ClickHouse)
+	shards, err := connect.Cluster(s.config.ClickHouse)
 	if err != nil {
 		return nil, err
 	}
@@ -63,7 +63,7 @@ func (s *Service) expire(ctx context.Context) {
 }
 
 func (s *Service) expireOnce(ctx context.Context) error {
-	shards, err := cluster.Open(s.config.ClickHouse)
+	shards, err := connect.Cluster(s.config.ClickHouse)
 	if err != nil {
 		return err
 	}

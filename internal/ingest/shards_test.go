@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"github.com/saltline/saltline/consumers"
-	"github.com/saltline/saltline/internal/config"
-	"github.com/saltline/saltline/internal/embedded"
-	"github.com/saltline/saltline/internal/reshard"
+	"github.com/saltline/saltline/internal/app/config"
+	"github.com/saltline/saltline/internal/clickhouse/reshard"
+	"github.com/saltline/saltline/internal/local/embedded"
 	"github.com/saltline/saltline/internal/testenv"
 )
 

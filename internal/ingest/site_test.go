@@ -19,8 +19,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/saltline/saltline/consumers"
-	"github.com/saltline/saltline/internal/config"
-	"github.com/saltline/saltline/internal/consume"
+	"github.com/saltline/saltline/internal/app/config"
+	"github.com/saltline/saltline/internal/app/wiring"
 	"github.com/saltline/saltline/internal/ingest"
 	"github.com/saltline/saltline/internal/testenv"
 )
@@ -248,10 +248,10 @@ func (s *site) spawn(freezeAt func(string) bool, run func(context.Context, consu
 		ended: make(chan struct{}), reached: make(chan struct{}, 1), wake: make(chan struct{}),
 	}
 	log := slog.New(&lineHandler{slog.NewTextHandler(nil, &slog.HandlerOptions{Level: slog.LevelDebug}), p})
-	source, err := consume.Source(s.cfg, log)
+	source, err := wiring.Source(s.cfg, log)
 	s.must(err)
 	source.Client = append(source.Client, kgo.Dialer(p.dial))
-	sink, err := consume.Sink(s.cfg, p.registry, log)
+	sink, err := wiring.Sink(s.cfg, p.registry, log)
 	s.must(err)
 	s.must(sink.Migrate(ctx))
 	options := consumers.Options{Source: source, Group: s.cfg.Kafka.Group, Log: log, Metrics: p.registry}

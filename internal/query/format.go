@@ -9,7 +9,7 @@ import (
 	"iter"
 	"strings"
 
-	"github.com/saltline/saltline/internal/cli"
+	"github.com/saltline/saltline/internal/app/cli"
 )
 
 // Format is a way to print a result.

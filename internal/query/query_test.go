@@ -13,11 +13,12 @@ import (
 	"github.com/ClickHouse/clickhouse-go/v2"
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/saltline/saltline/internal/cluster"
-	"github.com/saltline/saltline/internal/config"
+	"github.com/saltline/saltline/internal/app/config"
+	"github.com/saltline/saltline/internal/app/connect"
+	"github.com/saltline/saltline/internal/clickhouse/cluster"
+	"github.com/saltline/saltline/internal/clickhouse/schema"
+	"github.com/saltline/saltline/internal/clickhouse/shardmap"
 	"github.com/saltline/saltline/internal/query"
-	"github.com/saltline/saltline/internal/schema"
-	"github.com/saltline/saltline/internal/shardmap"
 	"github.com/saltline/saltline/internal/testenv"
 )
 
@@ -33,7 +34,7 @@ func limits() config.Query { return config.Query{Timeout: time.Minute, Memory: 1
 
 func newStore(t *testing.T, cfg config.ClickHouse) store {
 	t.Helper()
-	c, err := cluster.Open(cfg)
+	c, err := connect.Cluster(cfg)
 	testenv.Must(t, err)
 	t.Cleanup(func() { _ = c.Close() })
 	_, err = schema.Migrate(t.Context(), c, schema.ByDay)

@@ -11,9 +11,9 @@ import (
 	"github.com/ClickHouse/clickhouse-go/v2"
 	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
 
-	"github.com/saltline/saltline/internal/cluster"
-	"github.com/saltline/saltline/internal/config"
-	"github.com/saltline/saltline/internal/schema"
+	"github.com/saltline/saltline/internal/app/config"
+	"github.com/saltline/saltline/internal/clickhouse/cluster"
+	"github.com/saltline/saltline/internal/clickhouse/schema"
 )
 
 const (

@@ -9,7 +9,7 @@ import (
 	"math"
 	"time"
 
-	"github.com/saltline/saltline/internal/config"
+	"github.com/saltline/saltline/internal/app/config"
 )
 
 // Kind is what a [Request] asks for.

@@ -7,7 +7,7 @@ import (
 
 	"github.com/ClickHouse/clickhouse-go/v2"
 
-	"github.com/saltline/saltline/internal/schema"
+	"github.com/saltline/saltline/internal/clickhouse/schema"
 )
 
 // Each statement selects a row's position and then its columns, from the cursor's

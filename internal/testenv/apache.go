@@ -11,8 +11,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/saltline/saltline/internal/config"
-	"github.com/saltline/saltline/internal/embedded"
+	"github.com/saltline/saltline/internal/app/config"
+	"github.com/saltline/saltline/internal/local/embedded"
 )
 
 // ApacheCluster is a private Apache Kafka in KRaft mode. Its brokers have the

@@ -8,9 +8,9 @@ import (
 
 	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
 
-	"github.com/saltline/saltline/internal/chclient"
-	"github.com/saltline/saltline/internal/config"
-	"github.com/saltline/saltline/internal/embedded"
+	"github.com/saltline/saltline/internal/app/config"
+	"github.com/saltline/saltline/internal/app/connect"
+	"github.com/saltline/saltline/internal/local/embedded"
 )
 
 // sharedClickHouse exits with the test binary, and deletes its folder as it does.
@@ -39,7 +39,7 @@ func ClickHouse(t testing.TB) config.ClickHouse {
 	Must(t, err)
 	cfg.Database = uniqueName()
 	cleanup(t, func(ctx context.Context) error {
-		conn, err := chclient.Connect(ctx, cfg)
+		conn, err := connect.ClickHouse(ctx, cfg)
 		if err != nil {
 			return err
 		}
@@ -62,7 +62,7 @@ func PrivateClickHouse(t testing.TB, shards int) *embedded.ClickHouse {
 // ClickHouseConn returns a connection pool that is closed after the test.
 func ClickHouseConn(t testing.TB, cfg config.ClickHouse) driver.Conn {
 	t.Helper()
-	conn, err := chclient.Connect(t.Context(), cfg)
+	conn, err := connect.ClickHouse(t.Context(), cfg)
 	Must(t, err)
 	t.Cleanup(func() { _ = conn.Close() })
 	return conn

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/saltline/saltline/internal/embedded"
+	"github.com/saltline/saltline/internal/local/embedded"
 )
 
 // Shard is a shard in a cluster's definition.

@@ -12,9 +12,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/saltline/saltline/internal/config"
-	"github.com/saltline/saltline/internal/embedded"
-	"github.com/saltline/saltline/internal/kafka"
+	"github.com/saltline/saltline/internal/app/config"
+	"github.com/saltline/saltline/internal/app/connect"
+	"github.com/saltline/saltline/internal/local/embedded"
 )
 
 // sharedBrokers lives until the test binary exits.
@@ -54,7 +54,7 @@ func PrivateKafka(t testing.TB, options ...kfake.Opt) (*embedded.Broker, config.
 // KafkaClient returns a connected client that is closed after the test.
 func KafkaClient(t testing.TB, cfg config.Kafka, options ...kgo.Opt) *kgo.Client {
 	t.Helper()
-	client, err := kafka.Connect(t.Context(), cfg, options...)
+	client, err := connect.Kafka(t.Context(), cfg, options...)
 	Must(t, err)
 	t.Cleanup(client.Close)
 	return client
@@ -67,7 +67,7 @@ func kafkaConfig(brokers []string) config.Kafka {
 }
 
 func deleteTopics(ctx context.Context, cfg config.Kafka) error {
-	client, err := kafka.Connect(ctx, cfg)
+	client, err := connect.Kafka(ctx, cfg)
 	if err != nil {
 		return err
 	}

@@ -18,8 +18,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/saltline/saltline/internal/config"
-	"github.com/saltline/saltline/internal/embedded"
+	"github.com/saltline/saltline/internal/app/config"
+	"github.com/saltline/saltline/internal/local/embedded"
 )
 
 const (

@@ -1,0 +1,237 @@
+package status
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/ClickHouse/clickhouse-go/v2"
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/saltline/saltline/consumers"
+	"github.com/saltline/saltline/internal/admin/deadletters"
+	"github.com/saltline/saltline/internal/app/config"
+	"github.com/saltline/saltline/internal/app/connect"
+	"github.com/saltline/saltline/internal/app/wiring"
+	"github.com/saltline/saltline/sinks"
+)
+
+const (
+	// rateWindow is what rates are averaged over.
+	rateWindow = time.Minute
+	// patience turns a silent server into a problem.
+	patience = 10 * time.Second
+)
+
+// Monitor makes reports. It is safe for concurrent use, and does nothing between calls.
+type Monitor struct {
+	group   string
+	source  consumers.Source
+	client  *kgo.Client
+	sink    *sinks.ClickHouse
+	letters deadletters.Store
+}
+
+// New returns a monitor that has not connected yet. The caller must close it.
+func New(cfg config.Config) (*Monitor, error) {
+	quiet := slog.New(slog.DiscardHandler) // Failures are in the report.
+	m := &Monitor{group: cfg.Kafka.Group, letters: deadletters.Store{Database: cfg.ClickHouse.Database, Topic: cfg.Kafka.Topic}}
+	options, err := connect.ClickHouseOptions(cfg.ClickHouse)
+	if err != nil {
+		return nil, err
+	}
+	if m.source, err = wiring.Source(cfg, quiet); err != nil {
+		return nil, err
+	}
+	if m.sink, err = wiring.Sink(cfg, nil, quiet); err != nil {
+		return nil, err
+	}
+	if m.letters.Conn, err = clickhouse.Open(options); err != nil {
+		return nil, errors.Join(err, m.sink.Close())
+	}
+	if m.client, err = kgo.NewClient(append(slices.Clip(m.source.Client), kgo.RequestRetries(2), kgo.MetadataMinAge(time.Second))...); err != nil {
+		return nil, errors.Join(err, m.sink.Close(), m.letters.Conn.Close())
+	}
+	return m, nil
+}
+
+// Close closes the connections.
+func (m *Monitor) Close() error {
+	m.client.Close()
+	return errors.Join(m.sink.Close(), m.letters.Conn.Close())
+}
+
+// Report looks at both servers. One that cannot be read is a problem in the report.
+func (m *Monitor) Report(ctx context.Context) *Report {
+	r := &Report{At: time.Now().UTC(), Topic: m.source.Topic, Group: m.group, Problems: []Problem{}}
+	var (
+		seen                 sighting
+		kafkaErr, storageErr error
+		looking              sync.WaitGroup
+	)
+	lookCtx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	looking.Go(func() { seen, kafkaErr = m.lookAtKafka(lookCtx, r.At) })
+	r.Storage, storageErr = m.lookAtStorage(lookCtx, r.At)
+	looking.Wait()
+
+	if kafkaErr == nil && storageErr == nil {
+		ctx, cancel := context.WithTimeout(ctx, patience)
+		defer cancel()
+		seen.stored, storageErr = m.storedSince(ctx, seen, r.At.Add(-rateWindow))
+		if storageErr == nil && len(seen.group.Members) == 0 {
+			storageErr = m.source.Diagnose(ctx, m.client, m.sink, seen.topic, seen.positions)
+		}
+	}
+	if _, stops := errors.AsType[*consumers.StopError](storageErr); stops {
+		r.problem(Failing, "Members will not start: %v.", storageErr)
+	} else if storageErr != nil {
+		r.problem(Unreachable, "Cannot read ClickHouse (is it running, and has 'ingest' made the tables?): %v", storageErr)
+	}
+	switch {
+	case errors.Is(kafkaErr, kerr.UnknownTopicOrPartition):
+		r.problem(Failing, "Topic %s does not exist. Check kafka.topic, or start 'ingest run', which creates it.", r.Topic)
+	case kafkaErr != nil:
+		r.problem(Unreachable, "Cannot read Kafka (is it running, and is kafka.brokers right?): %v", kafkaErr)
+	default:
+		r.Flow = seen.flow(r.At)
+		r.judgeFlow(seen.retention)
+	}
+	if r.Storage != nil {
+		r.judgeStorage()
+	}
+	return r
+}
+
+// sighting is what the servers said about the topic.
+type sighting struct {
+	topic     consumers.Topic
+	positions []consumers.Position
+	group     kadm.DescribedGroup
+	retention time.Duration
+	// oldest is the time of each partition's first record that is not stored.
+	oldest map[int32]time.Time
+	// recent is each partition's first offset within the rates' window, and stored how many were stored within it.
+	recent, stored map[int32]int64
+}
+
+func (m *Monitor) lookAtKafka(ctx context.Context, now time.Time) (s sighting, err error) {
+	if s.topic, s.positions, err = m.source.Positions(ctx, m.client, m.group); err != nil {
+		return s, err
+	}
+	waiting := map[int32]int64{}
+	for _, p := range s.positions {
+		if p.Lag() > 0 {
+			waiting[p.Partition] = p.Next()
+		}
+	}
+	if s.oldest, err = m.source.Timestamps(ctx, s.topic, waiting); err != nil {
+		return s, err
+	}
+	if !slices.ContainsFunc(s.positions, func(p consumers.Position) bool { return !p.HasLeader }) {
+		if s.recent, err = m.source.OffsetsAt(ctx, m.client, now.Add(-rateWindow)); err != nil {
+			return s, err
+		}
+	}
+	admin := kadm.NewClient(m.client)
+	groups, err := admin.DescribeGroups(ctx, m.group)
+	if err = cmp.Or(err, groups.Error()); err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
+		return s, err
+	}
+	s.group = groups[m.group]
+	configs, err := admin.DescribeTopicConfigs(ctx, m.source.Topic)
+	if err != nil {
+		return s, err
+	}
+	for _, setting := range configs[0].Configs {
+		if ms, err := strconv.ParseInt(setting.MaybeValue(), 10, 43); setting.Key == "retention.ms" && err == nil && ms > 0 {
+			s.retention = time.Duration(ms) * time.Millisecond
+		}
+	}
+	return s, configs[0].Err
+}
+
+func (m *Monitor) lookAtStorage(ctx context.Context, now time.Time) (_ *Storage, err error) {
+	var s Storage
+	if s.Shards, err = m.sink.Parts(ctx); err != nil {
+		return nil, err
+	}
+	if s.DeadLetters, err = m.letters.Count(ctx, deadletters.Filter{}); err != nil {
+		return nil, err
+	}
+	if s.RecentDeadLetters, err = m.letters.Count(ctx, deadletters.Filter{Since: now.Add(-time.Hour)}); err != nil {
+		return nil, err
+	}
+	return &s, nil
+}
+
+// storedSince counts the offsets of each partition's confirmed batches.
+func (m *Monitor) storedSince(ctx context.Context, seen sighting, since time.Time) (map[int32]int64, error) {
+	stored := map[int32]int64{}
+	for entry, err := range m.sink.Ledger(ctx, seen.topic, consumers.BatchAt(since)) {
+		if err != nil {
+			return nil, err
+		}
+		for _, r := range entry.Ranges {
+			if int(r.Partition) < len(seen.positions) && r.End <= seen.positions[r.Partition].Mark.Offset {
+				stored[r.Partition] += r.End - r.Start
+			}
+		}
+	}
+	return stored, nil
+}
+
+func (s sighting) flow(now time.Time) *Flow {
+	f := &Flow{State: s.group.State, Members: []Member{}, Pending: []Pending{}}
+	if len(s.group.Members) == 0 {
+		f.State = "Empty"
+	}
+	pending := map[consumers.BatchID]int64{}
+	for _, p := range s.positions {
+		partition := Partition{ID: p.Partition, HasLeader: p.HasLeader}
+		partition.StoreRate, partition.LagRecords = float64(s.stored[p.Partition])/rateWindow.Seconds(), p.Lag()
+		if oldest, waits := s.oldest[p.Partition]; waits {
+			partition.LagSeconds = max(now.Sub(oldest).Seconds(), 0)
+		}
+		if p.Committed {
+			partition.Expired = p.Next() - p.Mark.Offset
+		}
+		if recent, known := s.recent[p.Partition]; known {
+			f.ArrivalRate += float64(max(p.End-recent, 0)) / rateWindow.Seconds()
+		}
+		if p.Mark.IsPending() {
+			pending[p.Mark.Pending.Batch] += p.Mark.Pending.End - p.Mark.Offset
+		}
+		f.add(partition.Load)
+		f.Partitions = append(f.Partitions, partition)
+	}
+	for _, id := range slices.Sorted(maps.Keys(pending)) {
+		f.Pending = append(f.Pending, Pending{id.String(), max(now.Sub(id.Time()).Seconds(), 0), pending[id]})
+	}
+	for _, described := range s.group.Members {
+		member := Member{ID: described.MemberID, Host: strings.TrimPrefix(described.ClientHost, "/"), Partitions: []int32{}}
+		if assigned, ok := described.Assigned.AsConsumer(); ok {
+			for _, topic := range assigned.Topics {
+				if topic.Topic == s.topic.Name {
+					member.Partitions = slices.Sorted(slices.Values(topic.Partitions))
+				}
+			}
+		}
+		for _, partition := range member.Partitions {
+			if int(partition) < len(f.Partitions) {
+				member.add(f.Partitions[partition].Load)
+			}
+		}
+		f.Members = append(f.Members, member)
+	}
+	return f
+}

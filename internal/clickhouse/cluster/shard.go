@@ -1,0 +1,179 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/ClickHouse/ch-go"
+	"github.com/ClickHouse/clickhouse-go/v2"
+	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
+
+	"github.com/saltline/saltline/internal/clickhouse/shardmap"
+)
+
+// syncTimeout is how long a replica may take to catch up before the next one is tried.
+const syncTimeout = 8 * time.Second
+
+// Shard is the way to one shard.
+type Shard struct {
+	// Addr is the address of the first replica, which names the shard to people.
+	Addr string
+	// Conn reaches any replica that is up, which may lag. Where a missing row
+	// would decide something, use [Shard.Synced].
+	Conn     driver.Conn
+	Replicas []*Server
+
+	database string
+	// active is the place in Replicas of the one that is in use.
+	active atomic.Int32
+	state  atomic.Pointer[state]
+}
+
+// state is what a shard said when it was last identified.
+type state struct {
+	id        shardmap.ShardID
+	newest    uint16 // Version of the shard map.
+	retention Retention
+	server    time.Time
+	local     time.Time // Taken after server, and with a monotonic part.
+}
+
+// Retention is how long an operator has agreed that readings be kept.
+type Retention struct {
+	// Sequence counts the agreements. The highest is in force.
+	Sequence uint32
+	// Keep is 0 if nothing expires.
+	Keep time.Duration
+}
+
+// ID is the shard's stored id, or 0 if it has not been reached yet.
+func (s *Shard) ID() shardmap.ShardID { return s.state.Load().id }
+
+// MapVersion is that of the newest shard map that the shard held when it was last reached.
+func (s *Shard) MapVersion() uint16 { return s.state.Load().newest }
+
+// IsReplicated reports whether the shard has several replicas.
+func (s *Shard) IsReplicated() bool { return len(s.Replicas) > 1 }
+
+// Synced returns a replica that holds all that was inserted into these tables before the call.
+func (s *Shard) Synced(ctx context.Context, tables ...string) (*Server, error) {
+	if !s.IsReplicated() {
+		return s.Replicas[0], nil
+	}
+	var errs []error
+	first := int(s.active.Load())
+	for i := range s.Replicas {
+		place := (first + i) % len(s.Replicas)
+		syncCtx, cancel := context.WithTimeout(ctx, syncTimeout)
+		err := s.Sync(syncCtx, s.Replicas[place], tables...)
+		cancel()
+		if err == nil {
+			s.active.Store(int32(place))
+			return s.Replicas[place], nil
+		}
+		errs = append(errs, err)
+	}
+	return nil, errors.Join(errs...)
+}
+
+// Sync waits until one replica has fetched all that was inserted into these tables.
+func (s *Shard) Sync(ctx context.Context, replica *Server, tables ...string) error {
+	if !s.IsReplicated() {
+		return nil
+	}
+	for _, table := range tables {
+		// LIGHTWEIGHT waits for parts to be fetched, and not for merges.
+		if err := replica.Exec(ctx, fmt.Sprintf("SYSTEM SYNC REPLICA %s.%s LIGHTWEIGHT", s.database, table)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// AwaitQuorum returns once most replicas hold all that any of them holds of a table.
+func (s *Shard) AwaitQuorum(ctx context.Context, table string) error {
+	ctx, cancel := context.WithCancel(ctx)
+	var syncing sync.WaitGroup
+	defer syncing.Wait()
+	defer cancel()
+	outcomes := make(chan error, len(s.Replicas))
+	for _, replica := range s.Replicas {
+		syncing.Go(func() { outcomes <- s.Sync(ctx, replica, table) })
+	}
+	var errs []error
+	for answers := 1; answers <= len(s.Replicas); answers++ {
+		if err := <-outcomes; err != nil {
+			errs = append(errs, err)
+		} else if answers-len(errs) > len(s.Replicas)/2 {
+			return nil
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// Insert sends one native block, and on a replicated shard waits until most
+// replicas have it. After a failure the next call goes to the next replica.
+func (s *Shard) Insert(ctx context.Context, query ch.Query) error {
+	if s.IsReplicated() {
+		query.Settings = append(slices.Clip(query.Settings), ch.Setting{Key: "insert_quorum", Value: "auto", Important: true})
+	}
+	place := s.active.Load()
+	err := s.Replicas[place].bulk.Do(ctx, query)
+	if err != nil {
+		s.active.CompareAndSwap(place, (place+1)%int32(len(s.Replicas)))
+	}
+	return s.Replicas[place].Blame(err)
+}
+
+// Compresses reports whether [Shard.Insert] may compress, for which it copies the block twice.
+func (s *Shard) Compresses() bool {
+	return slices.ContainsFunc(s.Replicas, func(r *Server) bool { return compressionFor(r.Addr) != ch.CompressionDisabled })
+}
+
+// Write runs a small INSERT statement that may safely be repeated, and returns once it is durable.
+func (s *Shard) Write(ctx context.Context, statement string, args ...any) error {
+	return s.Blame(s.Conn.Exec(s.Durably(ctx), statement, args...))
+}
+
+// Durably returns a context under which an insert through Conn is not buffered,
+// not taken for a repeat, and not answered before most replicas have it.
+func (s *Shard) Durably(ctx context.Context) context.Context {
+	settings := clickhouse.Settings{"async_insert": 0, "insert_deduplicate": 0, "deduplicate_insert": "disable"}
+	if s.IsReplicated() {
+		settings["insert_quorum"] = "auto"
+	}
+	return clickhouse.Context(ctx, clickhouse.WithSettings(settings))
+}
+
+// Blame names the shard in an error that is not nil.
+func (s *Shard) Blame(err error) error { return blame(s.Addr, err) }
+
+// ServerTime tells what the server's clock showed at a local moment, erring
+// early. The shard must be part of a [Layout].
+func (s *Shard) ServerTime(local time.Time) time.Time {
+	last := s.state.Load()
+	return last.server.Add(local.Sub(last.local))
+}
+
+// identify reads the shard's state afresh.
+func (s *Shard) identify(ctx context.Context) (state, error) {
+	server, err := s.Synced(ctx, "shard_maps", "retentions")
+	if err != nil {
+		return state{}, err
+	}
+	var now state
+	query := fmt.Sprintf(`SELECT (SELECT id FROM %[1]s.shard_identity), now64(), (SELECT max(version) FROM %[1]s.shard_maps),
+		max(sequence), toInt64(argMax(seconds, sequence) * 1000000000) FROM %[1]s.retentions`, s.database)
+	row := server.Conn.QueryRow(ctx, query)
+	if err := row.Scan((*uint32)(&now.id), &now.server, &now.newest, &now.retention.Sequence, (*int64)(&now.retention.Keep)); err != nil {
+		return state{}, server.Blame(err)
+	}
+	now.local = time.Now()
+	s.state.Store(&now)
+	return now, nil
+}

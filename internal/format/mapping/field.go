@@ -1,0 +1,87 @@
+package mapping
+
+import (
+	"bytes"
+	"strconv"
+	"strings"
+
+	"github.com/go-faster/jx"
+
+	"github.com/saltline/saltline/internal/support/borrow"
+)
+
+// field returns the JSON of a field of message or, failing that, of the envelope
+// that the message came in. It is nil if the field is missing, null or "".
+func (rd *Reader) field(message []byte, path string) []byte {
+	raw := rd.find(message, path)
+	if raw == nil && rd.envelope != nil {
+		// Searching the envelope anew for each of its elements would be quadratic.
+		var known bool
+		if raw, known = rd.envelopeFields[path]; !known {
+			raw = rd.find(rd.envelope, path)
+			rd.envelopeFields[path] = raw
+		}
+	}
+	if string(raw) == "null" || string(raw) == `""` {
+		return nil
+	}
+	return raw
+}
+
+// label returns a string, number or boolean field as it is spelled, or "".
+func (rd *Reader) label(message []byte, path string) string {
+	raw := rd.field(message, path)
+	if raw == nil || raw[0] == '{' || raw[0] == '[' {
+		return ""
+	}
+	if raw[0] == '"' {
+		rd.json.ResetBytes(raw)
+		raw, _ = rd.json.StrBytes() // The message has been validated.
+	}
+	return borrow.String(raw)
+}
+
+// find returns the JSON at a dotted path, or nil. A key may hold dots itself.
+func (rd *Reader) find(data []byte, path string) []byte {
+	rd.json.ResetBytes(data)
+	for path != "" {
+		var found bool
+		if path, found = rd.descend(path); !found {
+			return nil
+		}
+	}
+	raw, _ := rd.json.Raw() // The message has been validated.
+	return bytes.TrimSpace(raw)
+}
+
+// descend moves the decoder to the member that path starts with, and returns the rest of path.
+func (rd *Reader) descend(path string) (rest string, found bool) {
+	d := &rd.json
+	if d.Next() == jx.Array {
+		elements, err := d.ArrIter()
+		for i := 0; err == nil && elements.Next(); i++ {
+			if rest, found = within(path, strconv.Itoa(i)); found {
+				return rest, true
+			}
+			err = d.Skip()
+		}
+	} else if d.Next() == jx.Object {
+		members, err := d.ObjIter()
+		for err == nil && members.Next() {
+			if rest, found = within(path, borrow.String(members.Key())); found && rest != path {
+				return rest, true
+			}
+			err = d.Skip()
+		}
+	}
+	return "", false
+}
+
+// within reports whether path is parent or lies under it, and what follows
+// parent. Everything lies under "".
+func within(path, parent string) (rest string, ok bool) {
+	if rest, ok = strings.CutPrefix(path, parent); ok && rest != "" && parent != "" {
+		return strings.CutPrefix(rest, ".")
+	}
+	return rest, ok
+}

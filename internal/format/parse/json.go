@@ -1,0 +1,275 @@
+package parse
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	"github.com/saltline/saltline/internal/format/input"
+	"github.com/saltline/saltline/internal/format/mapping"
+	"github.com/saltline/saltline/internal/format/table"
+	"github.com/saltline/saltline/reading"
+)
+
+// jsonReader reads each record through a mapping: the user's, or the built-in one if the
+// records are what the gateway takes. Any others are flattened and read like rows of a table.
+type jsonReader struct {
+	options  Options
+	splitter jsonSplitter
+
+	route *mapping.Route
+
+	fields *jsonFields
+	plan   *plan
+	clock  *clock
+
+	// typed records have their values under "values", and mean it if they quote a number.
+	typed bool
+	// unquoted is set by whichever parser first reads a quoted number.
+	unquoted atomic.Bool
+}
+
+func newJSONReader(text *input.Stream, options Options) (*jsonReader, error) {
+	j := &jsonReader{options: options, route: options.Mapping}
+	j.splitter = jsonSplitter{text: text, list: options.Records}
+	if j.route != nil {
+		j.typed = true
+		return j, nil
+	}
+	head, whole, err := text.Head(1)
+	if err != nil {
+		return nil, err
+	}
+	var sample []table.Row
+	j.fields, sample = sampleJSON(head, options.Records, options.Rules)
+	if options.Records == "" && !j.fields.hasTime() {
+		const mostLists = 20
+		for _, match := range listStart.FindAllSubmatch(head, mostLists) {
+			list := string(match[1])
+			if fields, rows := sampleJSON(head, list, options.Rules); fields.hasTime() && !j.fields.holdsDeep(list) {
+				j.splitter.list, j.fields, sample = list, fields, rows
+				break
+			}
+		}
+	}
+	if whole && len(bytes.Trim(head, "[] \t\r\n")) == 0 {
+		return nil, ErrNoRows
+	}
+	if len(sample) == 0 && (whole || options.Records != "") {
+		return nil, stopf(`the file has no records: they are JSON objects such as {"device":"a","time":"2026-12-30T10:00:00Z","temp":21.5}`)
+	}
+	j.typed = slices.ContainsFunc(j.fields.names, func(name string) bool { return strings.HasPrefix(name, "values.") })
+	if len(sample) == 0 { // The first record is too large to learn from.
+		return j, j.useBuiltInMapping()
+	}
+	if j.plan, err = newPlan(j.fields.names, sample, &j.options); err != nil {
+		if j.splitter.list != "" {
+			err = fmt.Errorf("%w. Only the records in %q are read; for fields around that list, use --mapping with \"each\"", err, j.splitter.list)
+		}
+		return nil, err
+	}
+	if j.clock, err = newClock(j.plan, &j.options, newDateOrder(&j.options), j.lookAhead); err != nil {
+		return nil, err
+	}
+	if j.isNative() {
+		return j, j.useBuiltInMapping()
+	}
+	return j, nil
+}
+
+// isNative reports whether the gateway would find the device and the time where the plan does.
+func (j *jsonReader) isNative() bool {
+	p, o := j.plan, &j.options
+	if len(p.device) != 1 || len(p.time) != 1 || p.metric != nil || o.TimeFormat != (TimeFormat{}) || o.Zone != nil ||
+		len(o.DeviceFields)+len(o.TimeFields)+len(o.TagFields)+len(o.TextFields)+len(o.IgnoreFields) > 0 {
+		return false
+	}
+	when := &p.columns[p.time[0]]
+	return slices.Contains([]string{"device", "device_id", "deviceId"}, p.columns[p.device[0]].name) &&
+		slices.Contains([]string{"ts", "timestamp", "time"}, when.name) &&
+		when.mostly(func(cell string) bool {
+			_, err := reading.ParseTime(cell, nil)
+			return err == nil && (isEpoch(cell) != isDate(cell))
+		})
+}
+
+func (j *jsonReader) useBuiltInMapping() error {
+	set, err := mapping.NewSet(nil)
+	if err != nil {
+		return err
+	}
+	route, err := set.Named("native")
+	j.route = &route
+	if j.clock != nil { // It reads no more than this, to know whether the times state a zone.
+		_, _ = j.clock.read(table.Row{Cells: slices.Repeat(j.plan.columns[j.plan.time[0]].sample[:1], len(j.plan.columns))})
+	}
+	return err
+}
+
+func (j *jsonReader) Read(yield func(Piece) bool) error {
+	j.splitter.byLine = j.route != nil
+	for {
+		record, line, err := j.splitter.next()
+		piece := Piece{row: Row{Line: line}}
+		if j.splitter.depth > 0 {
+			piece.row.Element = j.splitter.records
+		}
+		switch {
+		case err == nil && isComment(record):
+			continue
+		case err == nil && j.route != nil:
+			piece.text = record
+		case err == nil:
+			r, err := j.readFlat(record, line)
+			if _, stop := errors.AsType[StopError](err); stop {
+				return fmt.Errorf("line %d: %w", line, err)
+			}
+			piece.row = j.finish(piece.row, r, err)
+		case errors.Is(err, io.EOF):
+			return nil
+		case errors.As(err, &splitError{}):
+			piece.row.Err = err
+		default:
+			return fmt.Errorf("line %d: %w", line, err)
+		}
+		if !yield(piece) {
+			return nil
+		}
+	}
+}
+
+func (j *jsonReader) newParser() pieceParser {
+	if j.route == nil {
+		return nil
+	}
+	route, mapper := *j.route, mapping.Reader{Rules: j.options.Rules}
+	route.Device = j.options.Device
+	return func(piece *Piece, yield func(Row) bool) bool {
+		for r, err := range mapper.Read(route, piece.text) {
+			row := piece.row
+			if row.Line += mapper.Line() - 1; !yield(j.finish(row, r, err)) {
+				return false
+			}
+		}
+		return true
+	}
+}
+
+func isComment(record []byte) bool { return record[0] == '#' || bytes.HasPrefix(record, []byte("//")) }
+
+func (j *jsonReader) readFlat(record []byte, line int) (*reading.Reading, error) {
+	row, err := j.fields.flatten(record)
+	if err != nil {
+		return nil, err
+	}
+	r := &j.fields.reading
+	row.Line = line
+	if r.Time, err = j.clock.read(row); err != nil {
+		return nil, err
+	}
+	metric, err := j.plan.identify(row, r)
+	if err != nil {
+		return nil, err
+	}
+	kept := r.Values[:0]
+	for n, value := range r.Values {
+		switch i := j.fields.columnOf[n]; {
+		case i >= 0 && j.plan.columns[i].role > asText:
+			continue
+		case i >= 0:
+			value.Name = j.plan.metricOf(i, metric)
+			if j.plan.columns[i].role == asText {
+				value.Kind = reading.KindText
+			}
+		case strings.HasPrefix(value.Name, "tags."):
+			r.Tags = append(r.Tags, reading.Tag{Name: value.Name[len("tags."):], Value: value.Text})
+			continue
+		}
+		value.Name = strings.TrimPrefix(value.Name, "values.")
+		kept = append(kept, value)
+	}
+	r.Values = kept
+	j.clock.place(r)
+	return r, nil
+}
+
+// finish fills in a row that has only its place in the file. Parsers call it concurrently.
+func (j *jsonReader) finish(row Row, r *reading.Reading, err error) Row {
+	if err == nil && r.Time.IsZero() && !j.options.ArrivalTime {
+		err = errNoTime
+	}
+	if row.Reading, row.Err = r, err; err != nil {
+		return row
+	}
+	for i := 0; i < len(r.Values) && !j.typed; i++ {
+		if v := &r.Values[i]; v.Kind == reading.KindText {
+			if plain, _ := isPlainNumber(v.Text); plain && table.Find(j.options.TextFields, v.Name) < 0 {
+				v.Kind = reading.KindNumber
+				j.unquoted.CompareAndSwap(false, true)
+			}
+		}
+	}
+	dropMissing(r, j.options.Missing)
+	return row
+}
+
+// dropMissing takes out the values that --missing names.
+func dropMissing(r *reading.Reading, missing []string) {
+	if len(missing) > 0 {
+		before := len(r.Values)
+		r.Values = slices.DeleteFunc(r.Values, func(v reading.Value) bool {
+			return slices.Contains(missing, v.Text) || v.Kind == reading.KindNumber && isSentinel(v.Text, missing)
+		})
+		r.Skipped += before - len(r.Values)
+	}
+}
+
+func (j *jsonReader) lookAhead(visit func(row table.Row, live bool) bool) error {
+	ahead, err := j.splitter.text.Ahead()
+	if err != nil {
+		return err
+	}
+	defer ahead.Close()
+	splitter, fields := j.splitter, j.fields.twin()
+	for splitter.text = ahead; ; {
+		switch record, line, err := splitter.next(); {
+		case err == nil:
+			row, err := fields.flatten(record)
+			if row.Line = line; err == nil && !visit(row, j.splitter.text.Live()) {
+				return nil
+			}
+		case errors.Is(err, io.EOF):
+			return nil
+		case !errors.As(err, &splitError{}):
+			return err
+		}
+	}
+}
+
+func (j *jsonReader) Facts() []Fact {
+	format := "JSON"
+	if j.splitter.list != "" {
+		format += fmt.Sprintf(", records in %q", j.splitter.list)
+	}
+	switch {
+	case j.plan == nil:
+		return []Fact{{"format", format + ", read through a mapping"}}
+	case j.route != nil:
+		return append([]Fact{{"format", format + ", read as the gateway reads it"}}, j.plan.facts(j.clock)[:2]...)
+	}
+	return append([]Fact{{"format", format}}, j.plan.facts(j.clock)...)
+}
+
+func (j *jsonReader) Notes() (notes []string) {
+	if j.clock != nil {
+		notes = j.clock.notes()
+	}
+	if j.unquoted.Load() {
+		notes = append(notes, "numbers in quotes were read as numbers; --text-fields keeps a field as text")
+	}
+	return notes
+}

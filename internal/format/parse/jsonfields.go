@@ -1,0 +1,121 @@
+package parse
+
+import (
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/saltline/saltline/internal/format/input"
+	"github.com/saltline/saltline/internal/format/table"
+	"github.com/saltline/saltline/reading"
+)
+
+// Bounds on what a sample of JSON records may teach.
+const (
+	maxSampleRecords = 500
+	maxSampleFields  = 2000
+)
+
+// jsonFields lays JSON records out as rows, with a column for each dotted name in a sample.
+type jsonFields struct {
+	names    []string
+	columns  map[string]int
+	learning bool
+
+	decoder reading.Decoder
+	// reading holds every field of the record at hand as a value.
+	reading reading.Reading
+	// columnOf gives the column of each of those values, or -1.
+	columnOf []int
+	cells    []string
+}
+
+func sampleJSON(head []byte, list string, rules *reading.Rules) (*jsonFields, []table.Row) {
+	f := &jsonFields{columns: map[string]int{}, learning: true, decoder: reading.Decoder{Rules: rules}}
+	splitter := jsonSplitter{text: input.FromBytes(head), list: list}
+	var rows []table.Row
+	for range maxSampleRecords {
+		record, _, err := splitter.next()
+		if err != nil && !errors.As(err, &splitError{}) {
+			break
+		}
+		if row, err := f.flatten(record); err == nil {
+			rows = append(rows, row.Clone())
+		}
+	}
+	if _, isRadio := f.columns["model"]; isRadio {
+		f.column("channel") // part of the device for some models, which may come later
+	}
+	f.learning = false
+	return f, rows
+}
+
+// twin returns a jsonFields with the same columns and buffers of its own.
+func (f *jsonFields) twin() *jsonFields {
+	return &jsonFields{names: f.names, columns: f.columns, decoder: reading.Decoder{Rules: f.decoder.Rules}}
+}
+
+// hasTime reports whether the records have a time at their top level.
+func (f *jsonFields) hasTime() bool {
+	return slices.ContainsFunc(f.names, func(name string) bool { return isOneOf(timeNames, name) && name != "data" })
+}
+
+// holdsDeep reports whether a list lies so deep in the records that it is a detail of each.
+func (f *jsonFields) holdsDeep(list string) bool {
+	return slices.ContainsFunc(f.names, func(name string) bool {
+		path, _, found := strings.Cut(name, "."+list+".0.")
+		return found && strings.Contains(path, ".")
+	})
+}
+
+func (f *jsonFields) column(name string) int {
+	i, known := f.columns[name]
+	switch {
+	case known:
+		return i
+	case !f.learning || len(f.names) == maxSampleFields:
+		return -1
+	}
+	name = strings.Clone(name)
+	f.columns[name], f.names = len(f.names), append(f.names, name)
+	return len(f.names) - 1
+}
+
+// flatten returns the record as a row, which is valid until the next call.
+func (f *jsonFields) flatten(record []byte) (table.Row, error) {
+	if len(record) == 0 || record[0] != '{' {
+		return table.Row{}, errors.New("not a JSON object")
+	}
+	err := f.decode(record)
+	if err != nil {
+		if mended, changed := reading.NullNonFinite(record); changed {
+			err = f.decode(mended)
+		}
+	}
+	if err != nil {
+		return table.Row{}, err
+	}
+	clear(f.cells)
+	for n, value := range f.reading.Values {
+		// Records mostly repeat the order of the one before.
+		if n == len(f.columnOf) {
+			f.columnOf = append(f.columnOf, -1)
+		}
+		if i := f.columnOf[n]; i < 0 || f.names[i] != value.Name {
+			f.columnOf[n] = f.column(value.Name)
+		}
+		for len(f.cells) < len(f.names) {
+			f.cells = append(f.cells, "")
+		}
+		if i := f.columnOf[n]; i >= 0 {
+			f.cells[i] = value.Text
+		}
+	}
+	return table.Row{Cells: f.cells}, nil
+}
+
+func (f *jsonFields) decode(record []byte) error {
+	f.reading.Reset()
+	f.decoder.Reset()
+	return f.decoder.AppendValues(&f.reading, "", record)
+}

@@ -1,0 +1,157 @@
+package parse
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/saltline/saltline/internal/format/influx"
+	"github.com/saltline/saltline/internal/format/input"
+	"github.com/saltline/saltline/reading"
+)
+
+// lineReader feeds InfluxDB line protocol to the gateway's parser, many whole lines at a time.
+type lineReader struct {
+	options Options
+	text    *input.Stream
+	lines   influx.Reader // only its settings: each parser has a copy
+}
+
+// lineSample is what the first lines of a text hold, if they are line protocol.
+type lineSample struct {
+	good, bad, timed int
+	tags             []string
+}
+
+func sampleLines(head []byte) (s lineSample) {
+	const enough = 200
+	lines := influx.Reader{Device: "any"}
+	for r, err := range lines.Read(head) {
+		if s.good+s.bad == enough {
+			break
+		}
+		if errors.Is(err, influx.ErrStatement) {
+			continue
+		} else if err != nil {
+			s.bad++
+			continue
+		}
+		if s.good++; !r.Time.IsZero() {
+			s.timed++
+		}
+		for _, tag := range r.Tags {
+			if !slices.Contains(s.tags, tag.Name) {
+				s.tags = append(s.tags, strings.Clone(tag.Name))
+			}
+		}
+	}
+	return s
+}
+
+func isLineProtocol(head []byte) bool {
+	sample := sampleLines(head)
+	return sample.good > 0 && sample.good >= sample.bad
+}
+
+func newLineReader(text *input.Stream, head []byte, options Options) (*lineReader, error) {
+	l := &lineReader{options: options, text: text}
+	l.lines = influx.Reader{DeviceTags: options.DeviceTags, Precision: options.TimeFormat.unit, Rules: options.Rules}
+	switch {
+	case len(options.DeviceFields) > 1:
+		return nil, stopf("--device-field names one tag of line protocol, not several")
+	case options.TimeFields != nil || options.TagFields != nil || options.TextFields != nil || options.IgnoreFields != nil || options.MetricField != "":
+		return nil, stopf("line protocol says itself what its time, tags and fields are: of the field flags, only --device-field applies")
+	case options.Device != "":
+		l.lines.Device, l.lines.DeviceTags = options.Device, nil
+	case options.DeviceFields != nil:
+		l.lines.DeviceTags = options.DeviceFields
+	}
+	sample := sampleLines(head)
+	namesDevice := func(tag string) bool { return slices.Contains(l.lines.DeviceTags, tag) }
+	switch {
+	case sample.good == 0:
+	case options.Device == "" && !slices.ContainsFunc(sample.tags, namesDevice):
+		return nil, stopf("no tag names the device: give --device NAME, or --device-field with one of the tags %q", sample.tags)
+	case sample.timed == 0 && !options.ArrivalTime:
+		return nil, stopf("the lines have no timestamps: give --arrival-time to store them as of now")
+	}
+	return l, nil
+}
+
+func (l *lineReader) Read(yield func(Piece) bool) error {
+	for atEOF := false; !atEOF; {
+		if wholeLines(l.text.Window()) == nil {
+			if err := l.text.Fill(); errors.Is(err, io.EOF) {
+				atEOF = true
+			} else if err != nil {
+				return fmt.Errorf("line %d: %w", l.text.Line(), err)
+			}
+		}
+		text := l.text.Window()
+		if !atEOF {
+			text = wholeLines(text)
+		}
+		if len(text) > 0 && !yield(Piece{row: Row{Line: l.text.Line()}, text: text}) {
+			return nil
+		}
+		l.text.Consume(len(text), bytes.Count(text, []byte{'\n'}))
+	}
+	return nil
+}
+
+func (l *lineReader) newParser() pieceParser {
+	lines := l.lines
+	return func(piece *Piece, yield func(Row) bool) bool {
+		for r, err := range lines.Read(piece.text) {
+			if !errors.Is(err, influx.ErrStatement) && !yield(l.finish(piece.row.Line+lines.Line()-1, r, err)) {
+				return false
+			}
+		}
+		return true
+	}
+}
+
+func (l *lineReader) finish(line int, r *reading.Reading, err error) Row {
+	row := Row{Line: line, Reading: r, Err: err}
+	if err == nil {
+		dropMissing(r, l.options.Missing)
+		if r.Time.IsZero() && !l.options.ArrivalTime {
+			row.Err = errNoTime
+		}
+	}
+	return row
+}
+
+// wholeLines returns text up to a line end that is not inside a string, or nil. A string may
+// span lines, so a line that opens one is held back until it closes, or until so much has
+// followed that it must be a stray quote.
+func wholeLines(text []byte) []byte {
+	const maxStringBytes = 64 << 10 // InfluxDB's own limit
+	end := bytes.LastIndexAny(text, "\r\n") + 1
+	recent := max(0, end-maxStringBytes)
+	if quote := recent + bytes.LastIndexByte(text[recent:end], '"'); quote > recent && text[quote-1] == '=' {
+		end = bytes.LastIndexAny(text[:quote], "\r\n") + 1
+	}
+	if end == 0 {
+		return nil
+	}
+	return text[:end]
+}
+
+func (l *lineReader) Facts() []Fact {
+	device := strconv.Quote(l.lines.Device) + " for every row"
+	if l.lines.Device == "" {
+		device = "the first of the tags " + strings.Join(l.lines.DeviceTags, ", ")
+	}
+	unit := "the unit that their size tells"
+	if l.lines.Precision != 0 {
+		unit = "units of " + l.lines.Precision.String()
+	}
+	return []Fact{{"format", "line protocol"}, {"device", device}, {"time", "timestamps in " + unit}}
+}
+
+func (*lineReader) Notes() []string { return nil }

@@ -1,0 +1,142 @@
+// Package parse reads the readings in a file: CSV, JSON or line protocol.
+//
+// It settles how a file is to be read from the file itself. What the file leaves open is never
+// guessed: reading stops, before the first row that depends on it, with an error that names the
+// flag of `producer send` that decides it.
+package parse
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"regexp"
+	"time"
+
+	"github.com/saltline/saltline/internal/format/input"
+	"github.com/saltline/saltline/internal/format/mapping"
+	"github.com/saltline/saltline/internal/format/notation"
+	"github.com/saltline/saltline/reading"
+)
+
+// Format is a kind of file.
+type Format string
+
+// The formats. NDJSON is JSON.
+const (
+	CSV          Format = "csv"
+	JSON         Format = "json"
+	LineProtocol Format = "line"
+)
+
+// What to do with a row that has cells under no column name.
+const (
+	ExtraStop   = "stop"
+	ExtraDrop   = "drop"
+	ExtraReject = "reject"
+)
+
+// Options settle what a file cannot say. Only Rules and Now are required.
+type Options struct {
+	Rules *reading.Rules
+	// Now tells a two-digit year from a day: no reading is dated years ahead.
+	Now time.Time
+
+	Format Format
+
+	// Device names the device of every row.
+	Device string
+	// DeviceFields are joined with "-" to name the device.
+	DeviceFields []string
+	// DeviceTags may name the device of a line of line protocol.
+	DeviceTags []string
+
+	// TimeFields are joined with " " to give the time.
+	TimeFields []string
+	TimeFormat TimeFormat
+	// Zone is that of times that state none. Nil means UTC.
+	Zone *time.Location
+	// ArrivalTime lets rows have no time.
+	ArrivalTime bool
+
+	// MetricField and ValueField make a table long: one value a row, named by another cell.
+	MetricField, ValueField             string
+	TagFields, TextFields, IgnoreFields []string
+	// Missing are further spellings of "no value", such as -999.
+	Missing []string
+
+	Delimiter  byte
+	Decimal    notation.Marks
+	Columns    []string
+	ExtraCells string
+
+	// Records is the key of the list that holds the records of a JSON document.
+	Records string
+	// Mapping, if set, reads each JSON record, in place of the fields named above.
+	Mapping *mapping.Route
+}
+
+// Row is one row of a file: a reading that has yet to pass [reading.Rules.Check], or the reason
+// why it is none. The reading is valid until the next row.
+type Row struct {
+	Line int
+	// Element counts the records of a JSON array, which may all be on one line. Otherwise it is 0.
+	Element int
+	Reading *reading.Reading
+	Err     error
+}
+
+// Fact is one thing that was settled about a file.
+type Fact struct{ Subject, Finding string }
+
+// Reader reads one file.
+type Reader interface {
+	// Read yields each piece until yield returns false, and a [Chunk] makes rows of them. An error
+	// means that it could not go on. The same text and options always give the same rows.
+	Read(yield func(Piece) bool) error
+	// Facts tell how the rows so far were read.
+	Facts() []Fact
+	// Notes tell what the user may not expect.
+	Notes() []string
+
+	// newParser may return nil if no piece has text.
+	newParser() pieceParser
+}
+
+// StopError ends the reading of a file where any other error rejects one row. Mostly, the file
+// leaves something open which a flag must settle.
+type StopError struct{ error }
+
+func (e StopError) Unwrap() error { return e.error }
+
+// ErrNoRows means that a file is empty, or has nothing but a header.
+var ErrNoRows = errors.New("the file has no rows")
+
+func stopf(format string, args ...any) error { return StopError{fmt.Errorf(format, args...)} }
+
+var (
+	errNoTime = errors.New("the row has no time")
+
+	jsonStart = regexp.MustCompile(`^\s*(?:(?://|#|` + "```" + `).*\s+)*(?:\{\s*["}]|\[[\s\[]*[{\]])|(?m:^\{"[^"]*" ?:)`)
+)
+
+// New looks at the start of text, and returns the Reader for it.
+func New(text *input.Stream, options Options) (Reader, error) {
+	head, _, err := text.Head(1)
+	switch {
+	case err != nil:
+		return nil, err
+	case len(bytes.TrimSpace(head)) == 0:
+		return nil, ErrNoRows
+	case bytes.HasPrefix(head, []byte("PK\x03\x04")):
+		return nil, stopf("this is a zip archive or a workbook, not text: unpack it, or save the sheet as CSV")
+	case len(head) > 3 && (head[0] == 0) != (head[1] == 0) && (head[2] == 0) != (head[3] == 0):
+		return nil, stopf("the text is not UTF-8: name its encoding, such as --encoding utf-16le")
+	}
+	switch format := options.Format; {
+	case format == JSON, format == "" && (options.Mapping != nil || jsonStart.Match(head[:min(len(head), 4096)])):
+		return newJSONReader(text, options)
+	case format == LineProtocol, format == "" && isLineProtocol(head):
+		return newLineReader(text, head, options)
+	}
+	return newCSVReader(text, options)
+}

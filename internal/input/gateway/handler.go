@@ -1,0 +1,194 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"net/http"
+	"strconv"
+	"sync"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/saltline/saltline/internal/app/access"
+	"github.com/saltline/saltline/internal/app/config"
+	"github.com/saltline/saltline/internal/app/ops"
+	"github.com/saltline/saltline/internal/format/influx"
+	"github.com/saltline/saltline/internal/format/mapping"
+	"github.com/saltline/saltline/internal/input/intake"
+	"github.com/saltline/saltline/reading"
+)
+
+// maxListed bounds the bad readings that an answer lists. It counts them all.
+const maxListed = 1000
+
+type handler struct {
+	guard          *access.Guard
+	bodies         *bodies
+	mapped, influx *intake.Input
+	readers        sync.Pool
+	requests       *prometheus.CounterVec
+	succeeded      map[int]prometheus.Counter // resolved once, for the fast path
+}
+
+// readers are the parsers of one request, kept for their buffers.
+type readers struct {
+	mapped mapping.Reader
+	influx influx.Reader
+}
+
+func newHandler(cfg config.Config, in *intake.Intake, guard *access.Guard, registry *prometheus.Registry, ready func(context.Context) error) http.Handler {
+	h := &handler{guard: guard, bodies: newBodies(cfg.Gateway, registry), mapped: in.Input("http"), influx: in.Input("influx")}
+	h.readers.New = func() any {
+		return &readers{mapping.Reader{Rules: in.Rules}, influx.Reader{Rules: in.Rules, DeviceTags: cfg.Influx.DeviceTags}}
+	}
+	h.requests = prometheus.NewCounterVec(prometheus.CounterOpts{
+		Name: "saltline_gateway_requests_total", Help: "HTTP requests that sent readings, by the status of the answer.",
+	}, []string{"code"})
+	registry.MustRegister(h.requests)
+	h.succeeded = map[int]prometheus.Counter{http.StatusOK: h.requests.WithLabelValues("200"), http.StatusNoContent: h.requests.WithLabelValues("204")}
+
+	others := http.NewServeMux()
+	ops.Register(others, registry, ready)
+	registerInfluxProbes(others, ready)
+	others.HandleFunc("/", h.notFound)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch path := r.URL.Path; {
+		case path == "/metrics" && guard.Required() && !cfg.Gateway.PublicMetrics:
+			// The metrics name the hottest devices.
+			if _, err := guard.AuthorizeRequest(r, access.Read); err != nil {
+				writeFailure(w, unauthorized(err))
+				return
+			}
+			others.ServeHTTP(w, r)
+		case r.Method != http.MethodPost && r.Method != http.MethodPut, path == "/query":
+			others.ServeHTTP(w, r)
+		case isInfluxWrite(path):
+			h.serveWrite(w, r, h.writeInflux)
+		default:
+			h.serveWrite(w, r, h.writeMapped)
+		}
+	})
+}
+
+// serveWrite runs a handler that either answers, with the status that it returns, or fails.
+func (h *handler) serveWrite(w http.ResponseWriter, r *http.Request, write func(http.ResponseWriter, *http.Request) (int, error)) {
+	status, err := write(w, r)
+	if err != nil {
+		status = h.refuse(w, r, err)
+	}
+	if counter, ok := h.succeeded[status]; ok {
+		counter.Inc()
+	} else {
+		h.requests.WithLabelValues(strconv.Itoa(status)).Inc()
+	}
+}
+
+// refuse answers at once, and then reads what is left of a large body. Many clients
+// look for an answer only when they have sent it all, and would see a reset instead.
+func (h *handler) refuse(w http.ResponseWriter, r *http.Request, err error) int {
+	const drainedByServer = 256 << 10
+	control := http.NewResponseController(w)
+	if 0 <= r.ContentLength && r.ContentLength < drainedByServer || control.EnableFullDuplex() != nil {
+		return writeFailure(w, err)
+	}
+	w.Header().Set("Connection", "close")
+	status := writeFailure(w, err)
+	if control.Flush() == nil {
+		_, _ = io.CopyN(io.Discard, r.Body, 4*int64(h.bodies.cfg.MaxBody))
+	}
+	return status
+}
+
+var errNotFound = failure{http.StatusNotFound, errors.New("no mapping has this path: POST readings to /v1/readings")}
+
+func (h *handler) notFound(w http.ResponseWriter, r *http.Request) {
+	if _, err := h.mapped.Mappings.URL(r.URL); err != nil && !isInfluxWrite(r.URL.Path) {
+		writeFailure(w, errNotFound)
+		return
+	}
+	w.Header().Set("Allow", "POST, PUT")
+	writeFailure(w, failure{http.StatusMethodNotAllowed, errors.New("send readings with POST")})
+}
+
+// writeMapped serves /v1/readings and the paths of the mappings.
+func (h *handler) writeMapped(w http.ResponseWriter, r *http.Request) (int, error) {
+	grant, err := h.guard.AuthorizeRequest(r, access.Write)
+	if err != nil {
+		return 0, unauthorized(err)
+	}
+	route, err := h.mapped.Mappings.URL(r.URL)
+	if errors.Is(err, mapping.ErrIgnored) {
+		return writeCounts(w, intake.Counts{}), nil
+	} else if err != nil {
+		return 0, errNotFound
+	}
+	route.Device = grant.Device
+	result, err := h.store(r, h.mapped, grant, func(rd *readers, body []byte) (iter.Seq2[*reading.Reading, error], liner) {
+		return rd.mapped.Read(route, body), &rd.mapped
+	})
+	switch {
+	case err != nil:
+		return 0, err
+	case result.empty:
+		return 0, failure{http.StatusBadRequest, errors.New(`the body is empty: a reading looks like {"device":"a","values":{"temp":21.5}}`)}
+	case result.Rejected > 0:
+		return writeRejections(w, result, ""), nil
+	}
+	return writeCounts(w, result.Counts), nil
+}
+
+// liner tells the line of the reading at hand.
+type liner interface{ Line() int }
+
+// result is what became of a body whose good readings are in Kafka.
+type result struct {
+	intake.Counts
+	rejections []rejection
+	empty      bool
+}
+
+// store reads the body with parse and produces its good readings, all or none.
+func (h *handler) store(r *http.Request, input *intake.Input, grant *access.Grant,
+	parse func(*readers, []byte) (iter.Seq2[*reading.Reading, error], liner),
+) (result, error) {
+	if err := input.Publisher.Ready(); err != nil {
+		return result{}, err
+	}
+	body, err := h.bodies.read(r)
+	if err != nil {
+		return result{}, err
+	}
+	rd, _ := h.readers.Get().(*readers)
+	batch, out := input.NewBatch(), result{empty: len(body.data) == 0}
+	readings, lines := parse(rd, body.data)
+	out.rejections, err = collect(&batch, readings, lines, grant)
+	h.readers.Put(rd)
+	h.bodies.release(body) // The batch has its own copy, and may wait long for Kafka.
+	if err != nil {
+		batch.Discard()
+		return out, err
+	}
+	out.Counts = batch.Counts
+	return out, batch.Send()
+}
+
+func collect(batch *intake.Batch, readings iter.Seq2[*reading.Reading, error], lines liner, grant *access.Grant) ([]rejection, error) {
+	var rejections []rejection
+	position := 0
+	for r, err := range readings {
+		position++
+		if err == nil && r.Device != "" && !grant.Covers(r.Device) {
+			return nil, unauthorized(fmt.Errorf("%w (reading %d)", grant.CheckDevice(r.Device), position))
+		}
+		if err := batch.Add(r, err); err != nil && len(rejections) < maxListed {
+			rejections = append(rejections, rejection{Position: position, Line: lines.Line(), Reason: err.Error()})
+		}
+		if err := batch.Claim(); err != nil {
+			return nil, err
+		}
+	}
+	return rejections, nil
+}

@@ -1,0 +1,197 @@
+package mqtt
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"errors"
+	"io"
+	"time"
+
+	"github.com/mochi-mqtt/server/v2/packets"
+
+	"github.com/saltline/saltline/internal/app/access"
+)
+
+// maxConnect bounds what is read from a peer that has shown no token yet.
+const maxConnect = 32 << 10
+
+// client is one device's connection to the listener.
+type client struct {
+	stream
+	listener *Listener
+	grant    *access.Grant
+}
+
+var errRevoked = fault(packets.ErrNotAuthorized, errors.New("the token was revoked"))
+
+func (c *client) serve(ctx context.Context) error {
+	ctx, kick := context.WithCancelCause(ctx)
+	defer kick(nil)
+	defer c.interruptOn(ctx)()
+
+	connect, err := c.awaitConnect(ctx)
+	if err == nil {
+		err = c.authorize(connect)
+	}
+	if err != nil {
+		if code, ok := errors.AsType[packets.Code](err); ok && c.version != 0 {
+			c.deny(code)
+		}
+		return err
+	}
+	defer c.grant.OnRevoke(func() { kick(errRevoked) })()
+
+	accept := c.packet(packets.Connack)
+	id, keep := connect.Connect.ClientIdentifier, sessionExpiry(connect)
+	if id == "" {
+		id = rand.Text()
+		accept.Properties.AssignedClientID = id
+	}
+	session, resumed := c.listener.sessions.attach(keyOf(c.grant.ID, id), connect.Connect.Clean, kick)
+	defer c.listener.sessions.detach(session, keep)
+
+	c.peer, c.received, c.maxPacket = c, &session.received, c.listener.maxPacket
+	c.idle = time.Duration(connect.Connect.Keepalive) * time.Second * 3 / 2
+	accept.SessionPresent = resumed && c.version > 3
+	accept.Properties.MaximumPacketSize = uint32(c.maxPacket) // The setting is at most 256 MiB.
+	if err := c.send(accept.ConnackEncode); err != nil {
+		return err
+	}
+	err = c.run(ctx)
+	c.disconnect(err)
+	return err
+}
+
+func (c *client) awaitConnect(ctx context.Context) (*packets.Packet, error) {
+	f, err := c.await(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if f.header.Type != packets.Connect {
+		return nil, packets.ErrProtocolViolationRequireFirstConnect
+	}
+	connect := c.packet(packets.Connect)
+	if err := connect.ConnectDecode(f.body); err != nil {
+		return nil, err
+	}
+	// ConnectValidate would refuse an empty will or password, which MQTT allows.
+	c.version = connect.ProtocolVersion
+	name := string(connect.Connect.ProtocolName)
+	if known := name == "MQTT" && (c.version == 4 || c.version == 5) || name == "MQIsdp" && c.version == 3; !known {
+		c.version = 4
+		return nil, packets.ErrUnsupportedProtocolVersion
+	}
+	return connect, nil
+}
+
+func (c *client) authorize(connect *packets.Packet) (err error) {
+	if connect.Properties.AuthenticationMethod != "" {
+		return packets.ErrBadAuthenticationMethod
+	}
+	secret := access.Credential(string(connect.Connect.Username), string(connect.Connect.Password))
+	c.grant, err = c.listener.guard.Authorize(secret, access.Write)
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, access.ErrNotLoaded):
+		return fault(packets.ErrServerUnavailable, err)
+	}
+	c.listener.refused.Inc()
+	return fault(packets.ErrNotAuthorized, err)
+}
+
+// deny answers a CONNECT with a refusal.
+func (c *client) deny(code packets.Code) {
+	answer := c.packet(packets.Connack)
+	answer.Properties.ReasonString = code.Reason
+	switch {
+	case c.version == 5:
+		answer.ReasonCode = code.Code
+	case code.Code == packets.ErrUnsupportedProtocolVersion.Code:
+		answer.ReasonCode = packets.Err3UnsupportedProtocolVersion.Code
+	case code.Code == packets.ErrNotAuthorized.Code:
+		answer.ReasonCode = packets.Err3NotAuthorized.Code
+	default:
+		answer.ReasonCode = packets.Err3ServerUnavailable.Code
+	}
+	_ = c.send(answer.ConnackEncode)
+}
+
+func sessionExpiry(connect *packets.Packet) time.Duration {
+	switch {
+	case connect.ProtocolVersion == 5:
+		return time.Duration(connect.Properties.SessionExpiryInterval) * time.Second
+	case connect.Connect.Clean || connect.Connect.ClientIdentifier == "":
+		return 0
+	}
+	return neverExpires
+}
+
+// admit refuses a whole message if any of it is of a device that the token does not cover.
+func (c *client) admit(m *message, _ packets.FixedHeader) error {
+	if m.sender = c.grant; !c.grant.Limited() || m.fault != nil {
+		return nil
+	}
+	m.route.Device = c.grant.Device
+	err := c.checkDevices(m)
+	if err != nil {
+		c.listener.refused.Inc()
+		c.warn("refused an MQTT message", "reason", err)
+	}
+	return err
+}
+
+func (c *client) checkDevices(m *message) error {
+	if device := m.route.CapturedDevice(); device != "" {
+		return c.grant.CheckDevice(device)
+	}
+	for r, err := range c.reader.Read(m.route, m.payload) {
+		if err == nil && r.Device != "" && !c.grant.Covers(r.Device) {
+			return c.grant.CheckDevice(r.Device)
+		}
+	}
+	return nil
+}
+
+func (c *client) control(f frame) error {
+	switch f.header.Type {
+	case packets.Pingreq:
+		c.replies = append(c.replies, packets.Pingresp<<4, 0)
+		return nil
+	case packets.Subscribe, packets.Unsubscribe:
+		return c.refuseFilters(f)
+	case packets.Disconnect:
+		return io.EOF
+	}
+	return errUnexpected(f)
+}
+
+// refuseFilters answers that no subscription is granted, or that none existed.
+func (c *client) refuseFilters(f frame) (err error) {
+	// mochi-mqtt reads past the end of an MQTT 5 SUBSCRIBE whose last filter has no options.
+	defer func() {
+		if recover() != nil {
+			err = packets.ErrMalformedPacket
+		}
+	}()
+	request, answer := c.packet(f.header.Type), c.packet(f.header.Type+1)
+	decode, encode, reason := request.UnsubscribeDecode, answer.UnsubackEncode, packets.CodeNoSubscriptionExisted
+	if f.header.Type == packets.Subscribe {
+		decode, encode, reason = request.SubscribeDecode, answer.SubackEncode, packets.ErrUnspecifiedError
+		if c.version == 5 {
+			reason = packets.ErrNotAuthorized
+		}
+	}
+	if len(f.body) > maxConnect {
+		return packets.ErrPacketTooLarge // Decoded, a filter takes many times its size.
+	}
+	if err := decode(f.body); err != nil {
+		return err
+	}
+	answer.PacketID, answer.ReasonCodes = request.PacketID, bytes.Repeat([]byte{reason.Code}, len(request.Filters))
+	replies := bytes.NewBuffer(c.replies)
+	err = encode(replies)
+	c.replies = replies.Bytes()
+	return err
+}

@@ -1,0 +1,158 @@
+package mqtt
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/mochi-mqtt/server/v2/packets"
+	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/time/rate"
+
+	"github.com/saltline/saltline/internal/app/access"
+	"github.com/saltline/saltline/internal/format/mapping"
+	"github.com/saltline/saltline/internal/input/intake"
+	"github.com/saltline/saltline/internal/support/pause"
+	"github.com/saltline/saltline/publisher"
+)
+
+const (
+	// holdFor is how long messages wait for a Kafka that is full or away before
+	// their connection is closed. It is within the usual keep-alive of a minute,
+	// and spares a short outage the QoS 0 messages that a close would lose.
+	holdFor                = 30 * time.Second
+	firstRetry, lastRetry  = 2 * time.Millisecond, 250 * time.Millisecond
+	warningsEvery, atFirst = 10 * time.Second, 20
+)
+
+// side is what the connections of the listener, or of the bridge, share.
+type side struct {
+	input    *intake.Input
+	log      *slog.Logger
+	dropped  prometheus.Counter
+	warnings rate.Sometimes
+	inboxes  sync.Pool
+}
+
+func newSide(name string, in *intake.Intake, registerer prometheus.Registerer, log *slog.Logger) *side {
+	s := &side{input: in.Input(name), log: log, warnings: rate.Sometimes{First: atFirst, Interval: warningsEvery}}
+	s.dropped = prometheus.NewCounter(prometheus.CounterOpts{
+		Name: "saltline_" + name + "_ignored_messages_total",
+		Help: "Messages acknowledged and dropped as carrying no new reading: an ignored topic, an empty payload or a retained replay.",
+	})
+	registerer.MustRegister(s.dropped)
+	return s
+}
+
+// warn logs at a rate that a fleet of failing devices cannot turn into a flood.
+func (s *side) warn(text string, attributes ...any) {
+	s.warnings.Do(func() { s.log.Warn(text, attributes...) })
+}
+
+// message is a publish. It borrows from the connection's buffer.
+type message struct {
+	topic   string
+	payload []byte
+	arrived time.Time
+	route   mapping.Route
+	onceID  uint16        // the packet id at QoS 2, and otherwise 0
+	sender  *access.Grant // nil for the bridge
+	fault   error         // if set, the payload is a dead letter without being read
+}
+
+// inbox is what one read of a connection brought.
+type inbox struct {
+	messages []message
+	replies  []byte // to write once the messages are in Kafka
+
+	candidate message
+	reader    mapping.Reader
+}
+
+func (s *side) newInbox() *inbox {
+	if box, ok := s.inboxes.Get().(*inbox); ok {
+		return box
+	}
+	return &inbox{reader: mapping.Reader{Rules: s.input.Rules}}
+}
+
+func (s *side) recycle(box *inbox) {
+	clear(box.messages)
+	box.messages, box.replies = box.messages[:0], box.replies[:0]
+	s.inboxes.Put(box)
+}
+
+// deliver returns once Kafka has the messages, or else with those that it may not have.
+func (s *side) deliver(ctx context.Context, box *inbox) (pending []message, err error) {
+	start, wait := time.Now(), firstRetry
+	for pending = box.messages; len(pending) > 0; {
+		sent, err := s.produce(box, pending)
+		switch {
+		case err == nil:
+			pending = pending[sent:]
+			continue
+		case errors.Is(err, publisher.ErrOutcomeUnknown) || time.Since(start) > holdFor:
+			return pending, fault(packets.ErrServerBusy, err)
+		}
+		// Nothing was produced, so trying again cannot double anything.
+		if pause.For(ctx, wait) != nil {
+			return pending, context.Cause(ctx)
+		}
+		wait = min(2*wait, lastRetry)
+	}
+	return nil, nil
+}
+
+// produce sends the first messages, which is all of them unless they are huge.
+func (s *side) produce(box *inbox, messages []message) (sent int, err error) {
+	if err := s.input.Publisher.Ready(); err != nil {
+		return 0, err
+	}
+	batch := s.input.NewBatch()
+	for ; sent < len(messages) && batch.Size() < batch.Capacity()/4; sent++ {
+		if err := s.add(&batch, &box.reader, &messages[sent]); err != nil {
+			batch.Discard()
+			return 0, err
+		}
+	}
+	return sent, batch.Send()
+}
+
+// add adds the readings of a message, and one dead letter for what is wrong with it.
+func (s *side) add(batch *intake.Batch, reader *mapping.Reader, m *message) error {
+	if m.fault != nil {
+		s.addDeadLetter(batch, m, m.payload, batch.Add(nil, m.fault))
+		return batch.Claim()
+	}
+	var left mapping.Leftover
+	before := batch.Accepted
+	for r, err := range reader.Read(m.route, m.payload) {
+		if batch.Size() > batch.Capacity()/2 {
+			err = intake.ErrTooLarge
+		} else if err == nil && r.Time.IsZero() {
+			r.Time = m.arrived
+		}
+		if err := batch.Add(r, err); err != nil {
+			left.Add(reader, err)
+		}
+		if err := batch.Claim(); err != nil {
+			return err
+		}
+	}
+	if bad, reason := left.Letter(m.payload, batch.Accepted > before); reason != nil {
+		s.addDeadLetter(batch, m, bad, reason)
+	}
+	return batch.Claim()
+}
+
+func (s *side) addDeadLetter(batch *intake.Batch, m *message, payload []byte, reason error) {
+	s.warn("an MQTT message becomes a dead letter", "topic", fmt.Sprintf("%.200s", m.topic), "reason", reason)
+	source := "mqtt:" + m.topic
+	if m.sender != nil {
+		source = m.sender.MarkSource(source)
+	}
+	batch.AddUnreadable(source, payload, reason.Error())
+}

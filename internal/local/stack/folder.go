@@ -1,0 +1,123 @@
+package stack
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/gofrs/flock"
+	"github.com/google/renameio/v2"
+
+	"github.com/saltline/saltline/internal/app/config"
+	"github.com/saltline/saltline/internal/local/embedded"
+)
+
+// A data folder holds these, and the settings file.
+const (
+	manifestFile  = "folder.json"
+	lockFile      = "lock"
+	kafkaDir      = "kafka"
+	clickHouseDir = "clickhouse"
+)
+
+// folderVersion numbers the layout of a data folder and its manifest.
+const folderVersion = 1
+
+type manifest struct {
+	Version   int                `json:"version"`
+	Shards    int                `json:"shards"`
+	Passwords embedded.Passwords `json:"passwords"`
+}
+
+// folder is a data folder that this process alone has open.
+type folder struct {
+	manifest
+	dir  string
+	lock *flock.Flock
+}
+
+// openFolder locks dir, which it creates if need be. shards may raise the number
+// that the folder has, and 0 keeps it. Nothing is recorded before save.
+func openFolder(dir string, shards int) (*folder, error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, fmt.Errorf("create the data folder (choose another with --data): %w", err)
+	}
+	f := &folder{dir: dir, lock: flock.New(filepath.Join(dir, lockFile))}
+	locked, err := f.lock.TryLock()
+	if err != nil {
+		return nil, fmt.Errorf("lock the data folder (choose another with --data): %w", err)
+	}
+	if !locked {
+		return nil, fmt.Errorf("another 'saltline up' is running on %s: stop it, or start this one with another --data and --free-ports", dir)
+	}
+	if err = f.read(); err == nil && shards != 0 && shards < f.Shards {
+		err = fmt.Errorf("%s has %d shards, and starting fewer would hide their rows: leave out --shards, or choose another --data", dir, f.Shards)
+	}
+	if err != nil {
+		return nil, errors.Join(err, f.close())
+	}
+	f.Shards = max(f.Shards, shards)
+	return f, nil
+}
+
+func (f *folder) read() error {
+	content, err := os.ReadFile(f.path(manifestFile))
+	if errors.Is(err, fs.ErrNotExist) {
+		for _, name := range []string{kafkaDir, clickHouseDir} {
+			if _, err := os.Stat(f.path(name)); err == nil {
+				return fmt.Errorf("%s exists but %s does not, so this is not saltline's data folder: choose another with --data", f.path(name), manifestFile)
+			}
+		}
+		f.manifest = manifest{Version: folderVersion, Shards: 1, Passwords: embedded.NewPasswords()}
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	// A later version may not decode, and is refused for what it is.
+	err = json.Unmarshal(content, &f.manifest)
+	switch {
+	case f.Version > folderVersion:
+		return fmt.Errorf("%s has format version %d, and this saltline knows only up to %d: upgrade saltline", f.dir, f.Version, folderVersion)
+	case err != nil || f.Version < 1 || f.Shards < 1 || f.Passwords.Writer == "" || f.Passwords.Analyst == "":
+		return fmt.Errorf("%s is damaged: restore it, or choose another --data", f.path(manifestFile))
+	}
+	return nil
+}
+
+func (f *folder) save() error {
+	content, err := json.MarshalIndent(f.manifest, "", "  ")
+	if err != nil {
+		return err
+	}
+	return f.write(manifestFile, append(content, '\n'))
+}
+
+// pointSettingsAt makes the folder's settings file name the running servers, and
+// keeps whatever else its user put there.
+func (f *folder) pointSettingsAt(cfg config.Config) error {
+	content, err := os.ReadFile(f.path(config.FileName))
+	if errors.Is(err, fs.ErrNotExist) {
+		content = []byte("# 'saltline up' rewrites the addresses, names and passwords here at each start,\n# and keeps any other settings that you add.\nkafka:\n")
+	} else if err != nil {
+		return err
+	}
+	content, err = cfg.Patch(content, "kafka.brokers", "kafka.topic", "kafka.group",
+		"clickhouse.dsn", "clickhouse.password", "clickhouse.database", "clickhouse.cluster")
+	if err != nil {
+		return fmt.Errorf("%s: %w", f.path(config.FileName), err)
+	}
+	return f.write(config.FileName, content)
+}
+
+// write replaces a file whole or not at all. A new one is readable by its owner alone.
+func (f *folder) write(name string, content []byte) error {
+	return renameio.WriteFile(f.path(name), content, 0o600, renameio.WithTempDir(f.dir))
+}
+
+func (f *folder) path(name string) string { return filepath.Join(f.dir, name) }
+
+func (f *folder) close() error { return f.lock.Close() }

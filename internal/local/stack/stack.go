@@ -1,0 +1,157 @@
+// Package stack runs the whole pipeline on one machine: the embedded servers on a
+// data folder, and the services on top of them.
+package stack
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/saltline/saltline/internal/admin/console"
+	"github.com/saltline/saltline/internal/app/config"
+	"github.com/saltline/saltline/internal/app/ops"
+	"github.com/saltline/saltline/internal/ingest"
+	"github.com/saltline/saltline/internal/input/gateway"
+	"github.com/saltline/saltline/internal/support/pause"
+)
+
+const readyPollInterval = 10 * time.Millisecond
+
+// Options says where and how to run a stack.
+type Options struct {
+	Dir    string
+	Shards int // 0 is as many as the folder has, and at least 1
+	// A port of 0 is any free one.
+	KafkaPort, ClickHousePort, ClickHouseHTTPPort int
+
+	ServersOnly bool
+	Console     bool      // is served too, unless ServersOnly
+	NoSync      bool      // see [embedded.BrokerOptions]
+	Temporary   bool      // Dir, an absolute path, is deleted if the process is killed
+	Progress    io.Writer // of the first run's download
+}
+
+// Address says where one part of a stack listens.
+type Address struct{ Name, At string }
+
+// Stack is a running pipeline.
+type Stack struct {
+	// Config is the settings in force, and ConfigFile points other commands at them.
+	Config     config.Config
+	ConfigFile string
+	Addresses  []Address
+
+	log   *slog.Logger
+	fail  context.CancelCauseFunc
+	stops []func() error // in the order of starting
+}
+
+// Run starts a stack, calls use once it is ready, and stops it when use returns.
+// The context that use gets also ends if a part of the stack fails, and Run then
+// returns that failure.
+func Run(ctx context.Context, cfg config.Config, options Options, log *slog.Logger, use func(context.Context, *Stack) error) error {
+	alive, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	s := &Stack{Config: cfg, log: log, fail: fail}
+	err := s.start(alive, options)
+	if err == nil {
+		err = use(alive, s)
+	}
+	if errors.Is(context.Cause(alive), errPartFailed) {
+		err = nil // only an echo of what that part's stop returns
+	}
+	for _, stop := range slices.Backward(s.stops) {
+		err = errors.Join(err, stop())
+	}
+	return err
+}
+
+var errPartFailed = errors.New("a part of the stack failed")
+
+// start brings up each part after those it needs. They stop in reverse, so the
+// gateway finishes its requests and ingest its batch while the servers still run.
+func (s *Stack) start(ctx context.Context, options Options) error {
+	if err := s.startServers(ctx, options); err != nil || options.ServersOnly {
+		return err
+	}
+	// The gateway's /metrics shows ingest's too.
+	registry := ops.NewRegistry()
+	if err := s.startIngest(ctx, registry); err != nil {
+		return err
+	}
+	if err := s.startGateway(ctx, registry); err != nil || !options.Console {
+		return err
+	}
+	return s.startConsole(ctx)
+}
+
+func (s *Stack) startIngest(ctx context.Context, registry *prometheus.Registry) error {
+	service, err := ingest.New(s.Config, registry, s.log.With("service", "ingest"))
+	if err != nil {
+		return err
+	}
+	s.stops = append(s.stops, service.Close)
+	s.launch(ctx, func(ctx context.Context) error {
+		if err := service.Run(ctx); err != nil {
+			return fmt.Errorf("ingest: %w\n'saltline up --servers-only' starts Kafka and ClickHouse without it", err)
+		}
+		return nil
+	})
+	return await(ctx, func() error { return service.Ready(ctx) })
+}
+
+func (s *Stack) startGateway(ctx context.Context, registry *prometheus.Registry) error {
+	service, err := gateway.Open(ctx, s.Config, registry, s.log.With("service", "gateway"))
+	if err != nil {
+		return err
+	}
+	s.launch(ctx, service.Run)
+	s.Addresses = append(s.Addresses, Address{"gateway", service.URL()})
+	if address := service.MQTTAddr(); address != "" {
+		s.Addresses = append(s.Addresses, Address{"mqtt", address})
+	}
+	return await(ctx, service.Publisher().Ready)
+}
+
+func (s *Stack) startConsole(ctx context.Context) error {
+	service, err := console.Open(ctx, s.Config, prometheus.NewRegistry(), s.log.With("service", "console"))
+	if err != nil {
+		return err
+	}
+	s.launch(ctx, service.Run)
+	s.Addresses = append(s.Addresses, Address{"console", service.URL()})
+	return nil
+}
+
+// launch runs a part until its turn to stop. If it fails sooner, the whole stack stops.
+func (s *Stack) launch(ctx context.Context, run func(context.Context) error) {
+	running, stop := context.WithCancel(context.WithoutCancel(ctx))
+	done := make(chan error, 1)
+	go func() {
+		err := run(running)
+		if err != nil && running.Err() == nil {
+			s.fail(errPartFailed)
+		}
+		done <- err
+	}()
+	s.stops = append(s.stops, func() error {
+		stop()
+		return <-done
+	})
+}
+
+// await waits for a service, which logs whatever holds it up.
+func await(ctx context.Context, ready func() error) error {
+	for ready() != nil {
+		if pause.For(ctx, readyPollInterval) != nil {
+			return ctx.Err()
+		}
+	}
+	return nil
+}
