@@ -114,7 +114,7 @@ func (s *ClickHouse) Delete(ctx context.Context, batches []consumers.BatchID) er
 			for _, table := range []string{schema.ReadingsTable, schema.DeadLettersTable} {
 				statement := fmt.Sprintf("ALTER TABLE %s.%s DELETE WHERE batch IN ? SETTINGS mutations_sync = 2", s.options.Database, table)
 				if err := shard.Conn.Exec(ctx, statement, numbers(ids)); err != nil {
-					return shard.Blame(err)
+					return shard.WrapError(err)
 				}
 			}
 		}

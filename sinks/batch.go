@@ -183,7 +183,7 @@ func (w pieceWriter) repair(ctx context.Context) error {
 			return err
 		}
 	}
-	return &consumers.StopError{Err: w.to.Blame(fmt.Errorf(
+	return &consumers.StopError{Err: w.to.WrapError(fmt.Errorf(
 		"%s reported success for %d inserts whose rows are not there: does a row policy or a TTL hide them?", w.table, maxAttempts))}
 }
 

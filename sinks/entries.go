@@ -76,5 +76,5 @@ func selectFrom(ctx context.Context, shard *cluster.Shard, table string, rows an
 	if err != nil {
 		return err
 	}
-	return server.Blame(server.Conn.Select(ctx, rows, query, arguments...))
+	return server.WrapError(server.Conn.Select(ctx, rows, query, arguments...))
 }

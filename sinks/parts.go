@@ -33,7 +33,7 @@ func (s *ClickHouse) Parts(ctx context.Context) ([]Parts, error) {
 		p := &all[i]
 		p.Shard = shard.Addr
 		if err := shard.Conn.QueryRow(ctx, query, s.options.Database).Scan(&p.Active, &p.Busiest, &p.Rows, &p.Bytes, &p.DiskFree, &p.DiskTotal); err != nil {
-			return nil, shard.Blame(fmt.Errorf("count parts: %w", err))
+			return nil, shard.WrapError(fmt.Errorf("count parts: %w", err))
 		}
 	}
 	return all, nil

@@ -23,7 +23,7 @@ func Store(ctx context.Context, c *cluster.Cluster, devices []Device, only bool)
 	for _, member := range members {
 		newest, err := newestVersion(ctx, c.Database, member.Shard)
 		if err != nil {
-			return 0, schema.Explain(c.Database, member.Blame(err))
+			return 0, schema.Explain(c.Database, member.WrapError(err))
 		}
 		if !newest.Before(version.Truncate(time.Microsecond)) {
 			version = newest.Add(time.Microsecond)
@@ -55,7 +55,7 @@ func newestVersion(ctx context.Context, database string, shard *cluster.Shard) (
 func insert(ctx context.Context, database string, shard *cluster.Shard, devices []Device, version time.Time) error {
 	batch, err := shard.Conn.PrepareBatch(shard.Durably(ctx), fmt.Sprintf("INSERT INTO %s.devices_local (device, name, site, attributes, updated)", database))
 	if err != nil {
-		return shard.Blame(err)
+		return shard.WrapError(err)
 	}
 	defer batch.Close()
 	for _, d := range devices {
@@ -63,5 +63,5 @@ func insert(ctx context.Context, database string, shard *cluster.Shard, devices 
 			return err
 		}
 	}
-	return shard.Blame(batch.Send())
+	return shard.WrapError(batch.Send())
 }

@@ -142,7 +142,7 @@ func (c *Cluster) definition(ctx context.Context) ([]listedShard, error) {
 			return listed, nil
 		}
 	}
-	return nil, blame(dsn, err)
+	return nil, wrapError(dsn, err)
 }
 
 // shard returns the one Shard that has these replicas.
@@ -166,7 +166,7 @@ func (c *Cluster) shard(addrs []string) (shard *Shard, err error) {
 		shard.Replicas = append(shard.Replicas, c.servers[addr])
 	}
 	if shard.Conn, err = openPool(c.Options, addrs...); err != nil {
-		return nil, shard.Blame(err)
+		return nil, shard.WrapError(err)
 	}
 	c.shards[key] = shard
 	return shard, nil

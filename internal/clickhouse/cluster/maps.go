@@ -147,13 +147,13 @@ func (c *Cluster) Map(ctx context.Context, version uint16, shards []*Shard) (*sh
 			return nil, err
 		}
 		if err := server.Conn.Select(ctx, &rows, query, version); err != nil {
-			return nil, server.Blame(err)
+			return nil, server.WrapError(err)
 		}
 		if len(rows) == 0 {
 			continue
 		}
 		if len(rows) > 1 {
-			return nil, shard.Blame(fmt.Errorf("it holds %d different shard maps of version %d", len(rows), version))
+			return nil, shard.WrapError(fmt.Errorf("it holds %d different shard maps of version %d", len(rows), version))
 		}
 		m := &shardmap.Map{Version: version}
 		for slot := range shardmap.Slots {

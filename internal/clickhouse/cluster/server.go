@@ -39,7 +39,7 @@ func openServer(options Options, addr string) (*Server, error) {
 	server, client := &Server{Addr: addr}, options.Client
 	var err error
 	if server.Conn, err = openPool(options, addr); err != nil {
-		return nil, server.Blame(err)
+		return nil, server.WrapError(err)
 	}
 	server.bulk, err = chpool.New(context.Background(), chpool.Options{
 		MaxConns: maxInserts, MaxConnLifetime: bulkLifetime, HealthCheckPeriod: bulkLifetime / 3,
@@ -50,7 +50,7 @@ func openServer(options Options, addr string) (*Server, error) {
 	})
 	if err != nil {
 		_ = server.Conn.Close()
-		return nil, server.Blame(err)
+		return nil, server.WrapError(err)
 	}
 	return server, nil
 }
@@ -73,7 +73,7 @@ func (s *Server) close() error {
 func (s *Server) Exec(ctx context.Context, statements ...string) error {
 	for _, statement := range statements {
 		if err := s.Conn.Exec(ctx, statement); err != nil {
-			return s.Blame(err)
+			return s.WrapError(err)
 		}
 	}
 	return nil
@@ -83,13 +83,13 @@ func (s *Server) Exec(ctx context.Context, statements ...string) error {
 func (s *Server) Strings(ctx context.Context, query string, args ...any) ([]string, error) {
 	var rows []string
 	err := s.Conn.QueryRow(ctx, "SELECT groupArray(toString(*)) FROM ("+query+")", args...).Scan(&rows)
-	return rows, s.Blame(err)
+	return rows, s.WrapError(err)
 }
 
-// Blame names the server in an error that is not nil.
-func (s *Server) Blame(err error) error { return blame(s.Addr, err) }
+// WrapError names the server in an error that is not nil.
+func (s *Server) WrapError(err error) error { return wrapError(s.Addr, err) }
 
-func blame(addr string, err error) error {
+func wrapError(addr string, err error) error {
 	if err == nil {
 		return nil
 	}

@@ -127,7 +127,7 @@ func (s *Shard) Insert(ctx context.Context, query ch.Query) error {
 	if err != nil {
 		s.active.CompareAndSwap(place, (place+1)%int32(len(s.Replicas)))
 	}
-	return s.Replicas[place].Blame(err)
+	return s.Replicas[place].WrapError(err)
 }
 
 // Compresses reports whether [Shard.Insert] may compress, for which it copies the block twice.
@@ -137,7 +137,7 @@ func (s *Shard) Compresses() bool {
 
 // Write runs a small INSERT statement that may safely be repeated, and returns once it is durable.
 func (s *Shard) Write(ctx context.Context, statement string, args ...any) error {
-	return s.Blame(s.Conn.Exec(s.Durably(ctx), statement, args...))
+	return s.WrapError(s.Conn.Exec(s.Durably(ctx), statement, args...))
 }
 
 // Durably returns a context under which an insert through Conn is not buffered,
@@ -150,8 +150,8 @@ func (s *Shard) Durably(ctx context.Context) context.Context {
 	return clickhouse.Context(ctx, clickhouse.WithSettings(settings))
 }
 
-// Blame names the shard in an error that is not nil.
-func (s *Shard) Blame(err error) error { return blame(s.Addr, err) }
+// WrapError adds the shard's address to an error. It returns nil for nil.
+func (s *Shard) WrapError(err error) error { return wrapError(s.Addr, err) }
 
 // ServerTime tells what the server's clock showed at a local moment, erring
 // early. The shard must be part of a [Layout].
@@ -171,7 +171,7 @@ func (s *Shard) identify(ctx context.Context) (state, error) {
 		max(sequence), toInt64(argMax(seconds, sequence) * 1000000000) FROM %[1]s.retentions`, s.database)
 	row := server.Conn.QueryRow(ctx, query)
 	if err := row.Scan((*uint32)(&now.id), &now.server, &now.newest, &now.retention.Sequence, (*int64)(&now.retention.Keep)); err != nil {
-		return state{}, server.Blame(err)
+		return state{}, server.WrapError(err)
 	}
 	now.local = time.Now()
 	s.state.Store(&now)

@@ -71,7 +71,7 @@ func (r *run) checkFeeds(ctx context.Context) error {
 	}
 	query := "SELECT DISTINCT toString(topic) AS name, toString(topic_id) AS id FROM " + r.Cluster.Database + ".batches"
 	if err := ledger.Conn.Select(ctx, &stored, query); err != nil {
-		return ledger.Blame(err)
+		return ledger.WrapError(err)
 	}
 	for _, t := range stored {
 		group, known := r.Groups[t.Name]

@@ -92,7 +92,7 @@ func lastEntry(ctx context.Context, database string, shards []*cluster.Shard) (l
 		for _, text := range texts {
 			e, err := parseEntry(text)
 			if err != nil {
-				return nil, server.Blame(err)
+				return nil, server.WrapError(err)
 			}
 			if last == nil || e.Sequence > last.Sequence {
 				last = e

@@ -52,7 +52,7 @@ func withLock(ctx context.Context, database string, members []cluster.Member, wo
 		holding.Go(func() {
 			for rows.Next() { // The rows say nothing. Only their end does.
 			}
-			release(server.Blame(errors.Join(errLockLost, rows.Close())))
+			release(server.WrapError(errors.Join(errLockLost, rows.Close())))
 		})
 	}
 	err := work(ctx)
@@ -66,7 +66,7 @@ func acquire(ctx context.Context, database string, server *cluster.Server) (driv
 	for giveUp := time.Now().Add(lockPatience); time.Now().Before(giveUp); {
 		rows, err := server.Conn.Query(clickhouse.Context(ctx, clickhouse.WithQueryID(lockID(database))), lockQuery)
 		if !hasCode(err, proto.ErrQueryWithSameIDIsAlreadyRunning) {
-			return rows, server.Blame(err)
+			return rows, server.WrapError(err)
 		}
 		if err := pause.For(ctx, pollInterval); err != nil {
 			return nil, err
@@ -79,7 +79,7 @@ func acquire(ctx context.Context, database string, server *cluster.Server) (driv
 func isLocked(ctx context.Context, database string, shard *cluster.Shard) (locked bool, err error) {
 	err = shard.Conn.QueryRow(ctx, "SELECT toBool(count()) FROM system.processes WHERE query_id = ?", lockID(database)).Scan(&locked)
 	if err != nil {
-		return false, fmt.Errorf("look for a running move: %w", shard.Blame(err))
+		return false, fmt.Errorf("look for a running move: %w", shard.WrapError(err))
 	}
 	return locked, nil
 }

@@ -207,7 +207,7 @@ func (m *Mover) checkDefinitions(ctx context.Context) error {
 			return fmt.Errorf("query the whole cluster: %w", err)
 		}
 		if slices.Sort(got); !slices.Equal(got, want) {
-			return server.Blame(fmt.Errorf("its cluster %q reaches %d shards, which are not the %d that the DSN's server lists: make remote_servers the same on every server",
+			return server.WrapError(fmt.Errorf("its cluster %q reaches %d shards, which are not the %d that the DSN's server lists: make remote_servers the same on every server",
 				m.Cluster.Name, len(got), len(want)))
 		}
 	}

@@ -162,7 +162,7 @@ func (p *Plan) count(ctx context.Context, database string, members []cluster.Mem
 		var rows uint64
 		query := fmt.Sprintf("SELECT count() FROM %s.%s WHERE %s", database, schema.ReadingsTable, schema.SlotIn(transfer.Slots))
 		if err := source.Conn.QueryRow(ctx, query).Scan(&rows); err != nil {
-			return source.Blame(err)
+			return source.WrapError(err)
 		}
 		from.RowsOut += rows
 		to.RowsIn += rows

@@ -145,7 +145,7 @@ func (r *run) countByPartition(ctx context.Context, shard *cluster.Shard, table,
 	}
 	query := fmt.Sprintf("SELECT toString(_partition_id) AS id, count() AS n FROM %s.%s WHERE %s GROUP BY _partition_id", r.Cluster.Database, table, condition)
 	if err := server.Conn.Select(ctx, &rows, query); err != nil {
-		return nil, server.Blame(err)
+		return nil, server.WrapError(err)
 	}
 	counts := map[schema.PartitionID]uint64{}
 	for _, row := range rows {
@@ -160,7 +160,7 @@ type checksum struct{ rows, hashes uint64 }
 func (r *run) checksum(ctx context.Context, server *cluster.Server, table string, p piece) (sum checksum, err error) {
 	query := fmt.Sprintf("SELECT count(), sum(cityHash64(%s)) FROM %s.%s WHERE %s", p.table.hashed, r.Cluster.Database, table, p.where())
 	err = server.Conn.QueryRow(ctx, query).Scan(&sum.rows, &sum.hashes)
-	return sum, server.Blame(err)
+	return sum, server.WrapError(err)
 }
 
 func (p piece) where() string {

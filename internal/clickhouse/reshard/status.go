@@ -62,7 +62,7 @@ func measure(ctx context.Context, database string, shard *cluster.Shard) (u Usag
 		FROM (SELECT sum(rows) AS all_rows, sum(bytes_on_disk) AS all_bytes FROM system.parts
 			WHERE database = $1 AND table = $2 AND active GROUP BY partition_id)`
 	err = shard.Conn.QueryRow(ctx, query, database, schema.ReadingsTable).Scan(&u.Rows, &u.Bytes, &u.LargestPartitionBytes, &u.FreeBytes)
-	return u, shard.Blame(err)
+	return u, shard.WrapError(err)
 }
 
 // isBlank reports whether a server failed to identify itself because it has no tables yet.

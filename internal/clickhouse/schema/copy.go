@@ -54,9 +54,9 @@ func CreateLike(ctx context.Context, database string, server *cluster.Server, na
 	var partitioning, sortingKey, policy string
 	const query = "SELECT if(partition_key = '', '', 'PARTITION BY ' || partition_key), sorting_key, storage_policy FROM system.tables WHERE database = ? AND name = ?"
 	if err := server.Conn.QueryRow(ctx, query, database, like).Scan(&partitioning, &sortingKey, &policy); err != nil {
-		return server.Blame(err)
+		return server.WrapError(err)
 	}
-	return server.Blame(server.Conn.Exec(ctx, fmt.Sprintf(`CREATE TABLE %[1]s.%s AS %[1]s.%[3]s ENGINE = MergeTree %s ORDER BY (%s)
+	return server.WrapError(server.Conn.Exec(ctx, fmt.Sprintf(`CREATE TABLE %[1]s.%s AS %[1]s.%[3]s ENGINE = MergeTree %s ORDER BY (%s)
 		SETTINGS storage_policy = ?, fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1`,
 		database, name, like, partitioning, sortingKey), policy))
 }

@@ -99,18 +99,18 @@ func inspectShard(ctx context.Context, database string, shard *cluster.Shard) ([
 		var tables []table
 		err := replica.Conn.Select(ctx, &tables, "SELECT name, engine, partition_key FROM system.tables WHERE database = ?", database)
 		if _, away := errors.AsType[net.Error](err); away {
-			down = replica.Blame(err)
+			down = replica.WrapError(err)
 			continue
 		}
 		if err != nil {
-			return nil, replica.Blame(err)
+			return nil, replica.WrapError(err)
 		}
 		s := &server{Server: replica, shard: shard, database: database, tables: map[string]table{}}
 		for _, t := range tables {
 			s.tables[t.Name] = t
 		}
 		if shard.IsReplicated() && s.tables[ReadingsTable].Engine == "MergeTree" {
-			return nil, replica.Blame(errors.New("its tables were made for a shard with no other replica: " +
+			return nil, replica.WrapError(errors.New("its tables were made for a shard with no other replica: " +
 				"list the replicas as a new shard, and move the data with 'saltline shards add' and 'saltline shards drain'"))
 		}
 		reached = append(reached, s)
@@ -132,7 +132,7 @@ func partitioningOf(servers []*server, otherwise Partitioning) (Partitioning, er
 				return p, nil
 			}
 		}
-		return "", s.Blame(fmt.Errorf("%s.%s is partitioned by %q, so saltline did not create it", s.database, ReadingsTable, key))
+		return "", s.WrapError(fmt.Errorf("%s.%s is partitioned by %q, so saltline did not create it", s.database, ReadingsTable, key))
 	}
 	return otherwise, nil
 }
@@ -170,7 +170,7 @@ func (s *server) migrate(ctx context.Context, all []*server, partitioning Partit
 		return err
 	}
 	if version > len(files) {
-		return s.Blame(fmt.Errorf("database %s has schema version %d, and this release knows up to %d: %w", s.database, version, len(files), ErrNewer))
+		return s.WrapError(fmt.Errorf("database %s has schema version %d, and this release knows up to %d: %w", s.database, version, len(files), ErrNewer))
 	}
 	p := parameters{Database: s.database, PartitionKey: partitioning.key()}
 	if s.shard.IsReplicated() {
@@ -199,7 +199,7 @@ func (s *server) storedVersion(ctx context.Context) (int, error) {
 	if s.has("schema_versions") {
 		var version uint8
 		err := s.Conn.QueryRow(ctx, fmt.Sprintf("SELECT max(version) FROM %s.schema_versions", s.database)).Scan(&version)
-		return int(version), s.Blame(err)
+		return int(version), s.WrapError(err)
 	}
 	return 0, s.Exec(ctx, "CREATE DATABASE IF NOT EXISTS "+s.database, fmt.Sprintf(
 		"CREATE TABLE IF NOT EXISTS %s.schema_versions (version UInt8, applied DateTime('UTC') DEFAULT now()) ENGINE = MergeTree ORDER BY version", s.database))
@@ -217,7 +217,7 @@ func (s *server) takeIdentity(ctx context.Context, all []*server) (shardmap.Shar
 			return 0, err
 		}
 		if err := replica.Conn.QueryRow(ctx, "SELECT id FROM "+view).Scan(&id); err != nil {
-			return 0, replica.Blame(err)
+			return 0, replica.WrapError(err)
 		}
 	}
 	return shardmap.ShardID(id), nil

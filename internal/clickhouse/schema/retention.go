@@ -47,7 +47,7 @@ func FindExpired(ctx context.Context, c *cluster.Cluster, layout cluster.Layout,
 		const query = `SELECT partition_id, sum(rows) AS all_rows, sum(bytes_on_disk) AS all_bytes FROM system.parts
 			WHERE database = ? AND table = ? AND active AND rows > 0 GROUP BY partition_id`
 		if err := shard.Conn.Select(ctx, &partitions, query, c.Database, ReadingsTable); err != nil {
-			return nil, shard.Blame(err)
+			return nil, shard.WrapError(err)
 		}
 		for _, p := range partitions {
 			// Both clocks must agree, so that one that has jumped ahead deletes nothing.
@@ -93,7 +93,7 @@ func DropExpired(ctx context.Context, c *cluster.Cluster) ([]Expired, error) {
 	for i, p := range expired {
 		statement := fmt.Sprintf("ALTER TABLE %s.%s DROP PARTITION ID ? SETTINGS max_partition_size_to_drop = 0", c.Database, ReadingsTable)
 		if err := p.Shard.Conn.Exec(ctx, statement, string(p.ID)); err != nil {
-			return expired[:i], p.Shard.Blame(err)
+			return expired[:i], p.Shard.WrapError(err)
 		}
 	}
 	return expired, err

@@ -86,7 +86,7 @@ func (r *Router) route(ctx context.Context, survey *cluster.Survey, device strin
 		return Route{}, false, err
 	}
 	if err := server.Conn.QueryRow(ctx, query, device).Scan(&newest, &salted); err != nil {
-		return Route{}, false, server.Blame(err)
+		return Route{}, false, server.WrapError(err)
 	}
 	current = newest <= survey.Map.Version
 	if !current || salted > 0 || survey.Map.Targets[slot] != 0 {
