@@ -8,7 +8,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/saltline/saltline/internal/app/cli"
-	"github.com/saltline/saltline/internal/app/ops"
+	"github.com/saltline/saltline/internal/app/listen"
 	"github.com/saltline/saltline/internal/ingest"
 )
 
@@ -30,22 +30,22 @@ more members to share the partitions.`,
 
 func run(ctx context.Context, app *cli.App) error {
 	ingest.LimitMemory(app.Config.Ingest)
-	registry := ops.NewRegistry()
+	registry := listen.NewRegistry()
 	service, err := ingest.New(app.Config, registry, app.Log)
 	if err != nil {
 		return err
 	}
 	defer service.Close()
-	listener, err := ops.Listen(ctx, app.Config.Ingest.Listen, "--listen or ingest.listen")
+	listener, err := listen.TCP(ctx, app.Config.Ingest.Listen, "--listen or ingest.listen")
 	if err != nil {
 		return err
 	}
 	app.Log.Info("ingest started", "metrics", "http://"+listener.Addr().String()+"/metrics", "topic", app.Config.Kafka.Topic, "group", app.Config.Kafka.Group)
 	mux := http.NewServeMux()
-	ops.Register(mux, registry, service.Ready)
+	listen.Probes(mux, registry, service.Ready)
 
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return ops.Serve(ctx, listener, mux, app.Log) })
+	group.Go(func() error { return listen.Serve(ctx, listener, mux, app.Log) })
 	group.Go(func() error { return service.Run(ctx) })
 	return group.Wait()
 }

@@ -8,7 +8,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/saltline/saltline/internal/app/cli"
-	"github.com/saltline/saltline/internal/app/ops"
+	"github.com/saltline/saltline/internal/app/listen"
 	"github.com/saltline/saltline/internal/app/wiring"
 	"github.com/saltline/saltline/internal/input/relay"
 )
@@ -35,7 +35,7 @@ topics and their other consumers are left as they are. Run several to share the 
 }
 
 func runRelay(ctx context.Context, app *cli.App) error {
-	registry := ops.NewRegistry()
+	registry := listen.NewRegistry()
 	p, err := wiring.Publisher(ctx, app.Config, registry, app.Log)
 	if err != nil {
 		return err
@@ -48,13 +48,13 @@ func runRelay(ctx context.Context, app *cli.App) error {
 
 	group, ctx := errgroup.WithContext(ctx)
 	if address := app.Config.Relay.Listen; address != "off" {
-		listener, err := ops.Listen(ctx, address, "relay.listen")
+		listener, err := listen.TCP(ctx, address, "relay.listen")
 		if err != nil {
 			return err
 		}
 		mux := http.NewServeMux()
-		ops.Register(mux, registry, r.Ready)
-		group.Go(func() error { return ops.Serve(ctx, listener, mux, app.Log) })
+		listen.Probes(mux, registry, r.Ready)
+		group.Go(func() error { return listen.Serve(ctx, listener, mux, app.Log) })
 	}
 	group.Go(func() error { return cli.Exit(cli.ExitConfig, r.Run(ctx)) })
 	return group.Wait()

@@ -4,7 +4,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/saltline/saltline/internal/app/cli"
-	"github.com/saltline/saltline/internal/app/ops"
+	"github.com/saltline/saltline/internal/app/listen"
 	"github.com/saltline/saltline/internal/input/gateway"
 )
 
@@ -20,7 +20,7 @@ what is under way and exits.`,
   producer serve --mqtt-listen off --mqtt-bridge broker.lan:1883`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			g, err := gateway.Open(command.Context(), app.Config, ops.NewRegistry(), app.Log)
+			g, err := gateway.Open(command.Context(), app.Config, listen.NewRegistry(), app.Log)
 			if err != nil {
 				return err
 			}

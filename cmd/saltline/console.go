@@ -7,7 +7,7 @@ import (
 
 	"github.com/saltline/saltline/internal/admin/console"
 	"github.com/saltline/saltline/internal/app/cli"
-	"github.com/saltline/saltline/internal/app/ops"
+	"github.com/saltline/saltline/internal/app/listen"
 )
 
 func newConsoleCommand(app *cli.App) *cobra.Command {
@@ -22,7 +22,7 @@ Off loopback, looking needs a read token and changing a rule an admin token.`,
   saltline console --listen 0.0.0.0:8090`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			c, err := console.Open(command.Context(), app.Config, ops.NewRegistry(), app.Log)
+			c, err := console.Open(command.Context(), app.Config, listen.NewRegistry(), app.Log)
 			if err != nil {
 				return err
 			}

@@ -22,7 +22,6 @@ import (
 	"github.com/saltline/saltline/internal/app/access"
 	"github.com/saltline/saltline/internal/app/config"
 	"github.com/saltline/saltline/internal/app/listen"
-	"github.com/saltline/saltline/internal/app/ops"
 	"github.com/saltline/saltline/internal/query"
 	"github.com/saltline/saltline/internal/query/queryapi"
 )
@@ -91,7 +90,7 @@ func (c *Console) open(ctx context.Context, registry *prometheus.Registry) (err 
 	c.register(mux)
 	queryapi.New(query.NewReader(c.sources.cluster, c.cfg.Query), c.cfg.Query, c.guard, registry, c.log).Register(mux)
 	// Readiness does not wait for Kafka or ClickHouse: their absence is when the page is needed most.
-	ops.Register(mux, registry, func(context.Context) error { return nil })
+	listen.Probes(mux, registry, func(context.Context) error { return nil })
 	c.handler = confine(mux)
 	return nil
 }
@@ -128,7 +127,7 @@ func (c *Console) Run(ctx context.Context) error {
 	case c.cfg.Console.TLS.CertFile == "":
 		c.log.Warn("tokens cross the network in the clear: set console.tls.cert_file, or put a proxy with TLS in front")
 	}
-	return ops.Serve(ctx, c.listener, c.handler, c.log, func(server *http.Server) {
+	return listen.Serve(ctx, c.listener, c.handler, c.log, func(server *http.Server) {
 		server.MaxHeaderBytes, server.ReadTimeout = maxHeaderBytes, readTimeout
 	})
 }

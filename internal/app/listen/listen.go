@@ -1,5 +1,5 @@
-// Package listen is what the HTTP and MQTT listeners share to keep memory flat
-// under any number of senders: a limit on connections and a budget for buffers.
+// Package listen is what the services listen with: limits on connections and buffers, which keep memory
+// flat under any number of senders, an HTTP server that stops gracefully, and its metrics and probes.
 package listen
 
 import (
@@ -15,7 +15,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/saltline/saltline/internal/app/config"
-	"github.com/saltline/saltline/internal/app/ops"
 )
 
 const (
@@ -52,7 +51,7 @@ func Open(ctx context.Context, options Options, registerer prometheus.Registerer
 	if err != nil {
 		return nil, fmt.Errorf("%s.tls.%w", options.Section, err)
 	}
-	inner, err := ops.Listen(ctx, options.Address, options.Section+".listen")
+	inner, err := TCP(ctx, options.Address, options.Section+".listen")
 	if err != nil {
 		return nil, err
 	}

@@ -16,7 +16,6 @@ import (
 	"github.com/saltline/saltline/internal/app/access"
 	"github.com/saltline/saltline/internal/app/config"
 	"github.com/saltline/saltline/internal/app/listen"
-	"github.com/saltline/saltline/internal/app/ops"
 	"github.com/saltline/saltline/internal/app/wiring"
 	"github.com/saltline/saltline/internal/input/intake"
 	"github.com/saltline/saltline/internal/input/mqtt"
@@ -117,7 +116,7 @@ func (g *Gateway) Run(ctx context.Context) error {
 	inputs, running := errgroup.WithContext(ctx)
 	g.announce("HTTP", g.listener.Addr(), g.cfg.Gateway.TLS)
 	inputs.Go(func() error {
-		return ops.Serve(running, g.listener, g.handler, g.log, func(server *http.Server) {
+		return listen.Serve(running, g.listener, g.handler, g.log, func(server *http.Server) {
 			server.MaxHeaderBytes = maxHeaderBytes
 			server.ReadTimeout = g.cfg.Gateway.BodyTimeout
 			server.WriteTimeout = g.cfg.Gateway.BodyTimeout + g.cfg.Publisher.Timeout + answerTimeout

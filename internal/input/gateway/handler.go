@@ -14,7 +14,7 @@ import (
 
 	"github.com/saltline/saltline/internal/app/access"
 	"github.com/saltline/saltline/internal/app/config"
-	"github.com/saltline/saltline/internal/app/ops"
+	"github.com/saltline/saltline/internal/app/listen"
 	"github.com/saltline/saltline/internal/format/influx"
 	"github.com/saltline/saltline/internal/format/mapping"
 	"github.com/saltline/saltline/internal/input/intake"
@@ -51,7 +51,7 @@ func newHandler(cfg config.Config, in *intake.Intake, guard *access.Guard, regis
 	h.succeeded = map[int]prometheus.Counter{http.StatusOK: h.requests.WithLabelValues("200"), http.StatusNoContent: h.requests.WithLabelValues("204")}
 
 	others := http.NewServeMux()
-	ops.Register(others, registry, ready)
+	listen.Probes(others, registry, ready)
 	registerInfluxProbes(others, ready)
 	others.HandleFunc("/", h.notFound)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

@@ -15,7 +15,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kfake"
 
-	"github.com/saltline/saltline/internal/app/ops"
+	"github.com/saltline/saltline/internal/app/listen"
 )
 
 const (
@@ -45,7 +45,7 @@ type Broker struct{ *kfake.Cluster }
 
 // StartBroker starts a broker, with whatever an earlier one left in its folder.
 func StartBroker(ctx context.Context, options BrokerOptions, extra ...kfake.Opt) (*Broker, error) {
-	listener, err := ops.Listen(ctx, Loopback(options.Port), "--kafka-port")
+	listener, err := listen.TCP(ctx, Loopback(options.Port), "--kafka-port")
 	if err != nil {
 		return nil, err
 	}

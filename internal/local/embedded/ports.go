@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"sync/atomic"
 
-	"github.com/saltline/saltline/internal/app/ops"
+	"github.com/saltline/saltline/internal/app/listen"
 )
 
 // Free ports come from below the range that the system gives to outgoing
@@ -51,7 +51,7 @@ func choosePort(ctx context.Context, port int, flag string) (int, error) {
 }
 
 func checkPort(ctx context.Context, port int, flag string) error {
-	listener, err := ops.Listen(ctx, Loopback(port), flag)
+	listener, err := listen.TCP(ctx, Loopback(port), flag)
 	if err != nil {
 		return err
 	}

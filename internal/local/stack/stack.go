@@ -15,7 +15,7 @@ import (
 
 	"github.com/saltline/saltline/internal/admin/console"
 	"github.com/saltline/saltline/internal/app/config"
-	"github.com/saltline/saltline/internal/app/ops"
+	"github.com/saltline/saltline/internal/app/listen"
 	"github.com/saltline/saltline/internal/ingest"
 	"github.com/saltline/saltline/internal/input/gateway"
 	"github.com/saltline/saltline/internal/support/pause"
@@ -81,7 +81,7 @@ func (s *Stack) start(ctx context.Context, options Options) error {
 		return err
 	}
 	// The gateway's /metrics shows ingest's too.
-	registry := ops.NewRegistry()
+	registry := listen.NewRegistry()
 	if err := s.startIngest(ctx, registry); err != nil {
 		return err
 	}

@@ -1,4 +1,4 @@
-package ops
+package listen
 
 import (
 	"context"
@@ -18,9 +18,9 @@ const (
 	shutdownGrace = 20 * time.Second
 )
 
-// Listen opens a TCP address. If that fails, the error tells the user to change
+// TCP opens a TCP address. If that fails, the error tells the user to change
 // setting, which is the key or flag that the address came from.
-func Listen(ctx context.Context, address, setting string) (net.Listener, error) {
+func TCP(ctx context.Context, address, setting string) (net.Listener, error) {
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
 	if errors.Is(err, syscall.EADDRINUSE) {
 		return nil, fmt.Errorf("%s is already in use: stop the program that listens there, or choose another address with %s", address, setting)

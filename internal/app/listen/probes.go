@@ -1,6 +1,4 @@
-// Package ops is what a long-running service shows its operator: metrics, health
-// and readiness, on an HTTP server that stops gracefully.
-package ops
+package listen
 
 import (
 	"context"
@@ -22,10 +20,10 @@ func NewRegistry() *prometheus.Registry {
 	return registry
 }
 
-// Register adds /metrics, /healthz and /readyz to mux. /healthz answers 200 for
+// Probes adds /metrics, /healthz and /readyz to mux. /healthz answers 200 for
 // as long as the process serves. /readyz answers 503, with the error, while
 // ready returns one.
-func Register(mux *http.ServeMux, metrics prometheus.Gatherer, ready func(context.Context) error) {
+func Probes(mux *http.ServeMux, metrics prometheus.Gatherer, ready func(context.Context) error) {
 	mux.Handle("GET /metrics", promhttp.HandlerFor(metrics, promhttp.HandlerOpts{}))
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) {

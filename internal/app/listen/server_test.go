@@ -1,4 +1,4 @@
-package ops_test
+package listen_test
 
 import (
 	"context"
@@ -11,13 +11,13 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/saltline/saltline/internal/app/ops"
+	"github.com/saltline/saltline/internal/app/listen"
 	"github.com/saltline/saltline/internal/testenv"
 )
 
 func TestEndpoints(t *testing.T) {
 	mux, problem := http.NewServeMux(), errors.New("no broker")
-	ops.Register(mux, ops.NewRegistry(), func(context.Context) error { return problem })
+	listen.Probes(mux, listen.NewRegistry(), func(context.Context) error { return problem })
 	expect := func(path string, status int, text string) {
 		t.Helper()
 		answer := httptest.NewRecorder()
@@ -35,18 +35,18 @@ func TestEndpoints(t *testing.T) {
 
 func TestAStopLetsRequestsFinish(t *testing.T) {
 	address := testenv.FreeAddr(t)
-	listener, err := ops.Listen(t.Context(), address, "--listen")
+	listener, err := listen.TCP(t.Context(), address, "--listen")
 	if err != nil {
 		t.Fatal(err)
 	}
-	if _, err := ops.Listen(t.Context(), address, "--listen"); err == nil || !strings.Contains(err.Error(), "another address with --listen") {
+	if _, err := listen.TCP(t.Context(), address, "--listen"); err == nil || !strings.Contains(err.Error(), "another address with --listen") {
 		t.Errorf("a second listener got %v", err)
 	}
 
 	ctx, stop := context.WithCancel(t.Context())
 	served := make(chan error)
 	go func() {
-		served <- ops.Serve(ctx, listener, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		served <- listen.Serve(ctx, listener, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			stop()
 			testenv.Eventually(t, func() error {
 				if conn, err := net.Dial("tcp", address); err == nil {
