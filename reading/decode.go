@@ -22,6 +22,10 @@ type Decoder struct {
 	Rules *Rules
 	// Zone is for times that state none. Nil means UTC.
 	Zone *time.Location
+	// Legacy gives the results of saltline's first decoder, to rebuild what that stored:
+	// strings are always text, a name may repeat, and fewer time formats are known.
+	// It must not change once the decoder is in use.
+	Legacy bool
 
 	json    jx.Decoder
 	names   []byte // Holds the dotted names of nested values.
@@ -37,6 +41,10 @@ type Decoder struct {
 // Any other member is a value too, and nested ones get dotted names. Without
 // "ts", a top-level "timestamp" or "time" is the time; without "device", a
 // "device_id" or "deviceId" is the device. A null, or a bare NaN, is skipped.
+//
+// A string is read as by [Untyped], unless "as_text" names it:
+//
+//	{"device":"pump-7","firmware":"1.10","as_text":{"firmware":null}}
 func (d *Decoder) Decode(data []byte, r *Reading) error {
 	_, err := d.decode(data, r)
 	return err
@@ -55,10 +63,12 @@ func (d *Decoder) DecodeChecked(data []byte, r *Reading, arrived, now time.Time)
 	if shape != nil && shape.hasSoundValues {
 		return d.Rules.check(r, now, false)
 	}
-	skipped := r.Skipped
-	err = d.Rules.Check(r, now)
-	if err == nil && shape != nil && r.Skipped == skipped {
-		shape.hasSoundValues = !slices.ContainsFunc(r.Values, func(v Value) bool { return v.Kind == KindText })
+	given := len(r.Values)
+	if err = d.Rules.check(r, now, true); err == nil && !d.Legacy {
+		err = mergeRepeats(r)
+	}
+	if err == nil && shape != nil && len(r.Values) == given {
+		shape.hasSoundValues = !slices.ContainsFunc(r.Values, Value.IsString)
 	}
 	return err
 }
@@ -81,6 +91,9 @@ func (d *Decoder) decode(data []byte, r *Reading) (shape *step, err error) {
 		shape = nil
 	}
 	r.Skipped = end.skipped
+	for _, i := range end.asText {
+		r.Values[i].Kind = KindText
+	}
 	return shape, d.promote(r, end.otherDevice, end.otherTime)
 }
 
@@ -120,28 +133,25 @@ func (d *Decoder) parse(data []byte, r *Reading) (end ending, err error) {
 	if err != nil {
 		return end, notJSON(err)
 	}
+	var asText map[string]bool
 	for members.Next() {
-		key, before := borrow.String(members.Key()), len(r.Values)
-		switch key {
-		case "device":
+		switch key, before := borrow.String(members.Key()), len(r.Values); {
+		case key == "device":
 			err = d.device(r)
-		case "ts":
+		case key == "ts":
 			err = d.time(r)
-		case "tags":
+		case key == "tags":
 			err = d.tags(r)
-		case "values":
-			if d.json.Next() == jx.Object {
-				key = ""
-			}
-			err = d.value(r, key, 1)
-		case "device_id", "deviceId", "DeviceId", "DeviceID", "deviceID":
-			err = d.value(r, key, 1)
-			end.otherDevice.note(r, before, key, key == "device_id")
-		case "timestamp", "time", "Timestamp", "TimeStamp", "timeStamp":
-			err = d.value(r, key, 1)
-			end.otherTime.note(r, before, key, key != "time")
+		case key == "values" && d.json.Next() == jx.Object:
+			err = d.value(r, "", 1)
+		case key == KeyAsText && d.json.Next() == jx.Object && !d.Legacy:
+			asText, err = d.declaredText()
 		default:
-			err = d.value(r, key, 1)
+			if err = d.value(r, key, 1); slices.Contains(deviceKeys, key) {
+				end.otherDevice.note(r, before, key, key == "device_id")
+			} else if slices.Contains(timeKeys, key) {
+				end.otherTime.note(r, before, key, key != "time")
+			}
 		}
 		if err != nil {
 			return end, err
@@ -154,7 +164,35 @@ func (d *Decoder) parse(data []byte, r *Reading) (end ending, err error) {
 		return end, errors.New("invalid JSON: text follows the reading")
 	}
 	end.skipped = r.Skipped
+	for i := 0; asText != nil && i < len(r.Values); i++ {
+		if r.Values[i].IsString() && asText[r.Values[i].Name] {
+			end.asText = append(end.asText, i)
+		}
+	}
 	return end, nil
+}
+
+// declaredText reads the names under [KeyAsText].
+func (d *Decoder) declaredText() (map[string]bool, error) {
+	names := map[string]bool{}
+	err := d.json.Obj(func(member *jx.Decoder, name string) error {
+		if len(names) >= d.Rules.MaxValues {
+			return d.Rules.errTooManyValues()
+		}
+		names[name] = true
+		return member.Null()
+	})
+	if err != nil {
+		return nil, fmt.Errorf(`%q must name values, as in {"firmware":null}: %w`, KeyAsText, err)
+	}
+	return names, nil
+}
+
+func (d *Decoder) parseTime(text string) (time.Time, error) {
+	if d.Legacy {
+		return parseTime(text, d.Zone, parseLegacyTime)
+	}
+	return parseTime(text, d.Zone, parseStamp)
 }
 
 // alias is a top-level value that stands in for "device" or "ts" if that is missing.
@@ -171,7 +209,7 @@ func (a *alias) note(r *Reading, index int, key string, preferred bool) {
 
 func (d *Decoder) promote(r *Reading, device, when alias) (err error) {
 	if when.found && r.Time.IsZero() {
-		if r.Time, err = ParseTime(r.Values[when.index].Text, d.Zone); err != nil {
+		if r.Time, err = d.parseTime(r.Values[when.index].Text); err != nil {
 			return err
 		}
 		r.Values = slices.Delete(r.Values, when.index, when.index+1)
@@ -200,7 +238,7 @@ func (d *Decoder) time(r *Reading) error {
 	}
 	text, given, err := d.label(roleTime, "ts")
 	if given {
-		r.Time, err = ParseTime(text, d.Zone)
+		r.Time, err = d.parseTime(text)
 	}
 	return err
 }
@@ -266,6 +304,9 @@ func (d *Decoder) value(r *Reading, name string, depth int) error {
 		return d.Rules.errTooManyValues()
 	}
 	text, kind, err := d.scalar(next, roleValue, name)
+	if kind == KindText && !d.Legacy {
+		kind = kindOfString(text)
+	}
 	r.Values = append(r.Values, Value{Name: name, Kind: kind, Text: text})
 	return err
 }

@@ -88,6 +88,67 @@ func TestShapes(t *testing.T) {
 	}
 }
 
+// stored lists the rows of a record, from a decoder that has seen it often enough to know its shape.
+func stored(t *testing.T, legacy bool, record string) string {
+	t.Helper()
+	decoder, first := reading.Decoder{Legacy: legacy}, ""
+	for i := range 40 {
+		var r reading.Reading
+		rows := ""
+		if err := decoder.DecodeChecked([]byte(record), &r, now, now); err != nil {
+			return "refused"
+		}
+		for _, v := range r.Values {
+			number, hasNumber, text := v.Stored()
+			if rows += " " + v.Name + "="; hasNumber {
+				rows += fmt.Sprint(number)
+			}
+			rows += "/" + text
+		}
+		if i == 0 {
+			first = rows
+		} else if rows != first {
+			t.Fatalf("%s gave%s, and later%s", record, first, rows)
+		}
+	}
+	return first[1:]
+}
+
+func TestRowsNowAndFromTheLegacyDecoder(t *testing.T) {
+	var many, manyRows string
+	for i := range 300 {
+		many, manyRows = many+fmt.Sprintf(`"v%d":1,`, i), manyRows+fmt.Sprintf("v%d=1/ ", i)
+	}
+	for members, want := range map[string][2]string{
+		`"v":"-2.50","e":"1.5e-3"`:                                                   {"v=-2.5/-2.50 e=0.0015/1.5e-3", "v=/-2.50 e=/1.5e-3"},
+		`"a":"007","b":"12e4","c":"1.0e999","d":""`:                                  {"a=/007 b=/12e4 c=/1.0e999 d=/", "a=/007 b=/12e4 c=/1.0e999 d=/"},
+		`"as_text":{"fw":null,"n":null},"time":1600000000,"fw":"1.10","v":"2","n":3`: {"fw=/1.10 v=2/2 n=3/", "fw=/1.10 v=/2 n=3/"},
+		`"as_text":{"fw":1}`:                                                         {"refused", "as_text.fw=1/"},
+		`"v":1,"v":2`:                                                                {"refused", "v=1/ v=2/"},
+		`"v":1,"v":1`:                                                                {"v=1/", "v=1/ v=1/"},
+		`"a.b":1,"a":{"b":2}`:                                                        {"refused", "a.b=1/ a.b=2/"},
+		many + `"v7":2`:                                                              {"refused", manyRows + "v7=2/"},
+		many + `"w":2`:                                                               {manyRows + "w=2/", manyRows + "w=2/"},
+		`"ts":"2026/12/30 10:00","v":1`:                                              {"v=1/", "refused"},
+		`"ts":"03/04/2026 10:00","v":1`:                                              {"refused", "refused"},
+		`"ts":"Mar 14 10:00:05","v":1`:                                               {"refused", "refused"},
+		`"ts":"2026-12-30 10:00 CET","v":1`:                                          {"refused", "refused"},
+	} {
+		record := `{"device":"a",` + members + "}"
+		if got := [2]string{stored(t, false, record), stored(t, true, record)}; got != want {
+			t.Errorf("%.80s\n got %.80q\nwant %.80q", record, got, want)
+		}
+	}
+}
+
+func TestDeclaredTextStaysTextInARecord(t *testing.T) {
+	r := reading.Reading{Device: "a", Time: now, Values: []reading.Value{reading.Text("fw", "1.10"), reading.Untyped("v", "1.10"), reading.Text("hw", "2")}}
+	record := string(r.AppendJSON(nil))
+	if got, legacy := stored(t, false, record), stored(t, true, record); got != "fw=/1.10 v=1.1/1.10 hw=/2" || legacy != "fw=/1.10 v=/1.10 hw=/2" {
+		t.Errorf("%s gave %s, and from the legacy decoder %s", record, got, legacy)
+	}
+}
+
 func TestRefusalsSayWhy(t *testing.T) {
 	for input, want := range map[string]string{
 		`[1]`:                               "not a JSON object",
@@ -210,6 +271,9 @@ func FuzzKnownShapesChangeNothing(f *testing.F) {
 	const known = `{"device":"a","ts":1.5e9,"values":{"v":[1,{"w":"x"}],"on":true,"n":null},"tags":{"t":true,"u":7}}`
 	const numeric = `{"device":"a","ts":1.5e9,"values":{"v":[1],"on":true,"n":null},"tags":{"t":"x","u":7}}`
 	f.Add(known, known)
+	f.Add(`{"device":"a","v":"1"}`, `{"device":"a","v":"nan"}`)
+	f.Add(`{"device":"a","v":1,"v":1}`, `{"device":"a","v":1,"v":2}`)
+	f.Add(`{"device":"a","v":"x","as_text":{"v":null}}`, `{"device":"a","v":"1","as_text":{"v":null}}`)
 	f.Add(`{"device":"a","v":1,"w":"nan"}`, "{\"device\":\"a\",\"v\":1,\"w\":\"\xff\"}")
 	for _, change := range [][2]string{
 		{`"a"`, `"b"`}, {`"a"`, `""`}, {`"a"`, `"a\"b"`}, {`"x"`, "\"\n\""}, {"1.5e9", "1.5e"}, {"1.5e9", "1e99"}, {"[1", "[01"}, {"[1", "[-0.5E+3"},

@@ -24,6 +24,10 @@ const (
 // Version is the record format that this package reads and writes.
 const Version = 1
 
+// KeyAsText is the member of a JSON reading that names the strings which are text although they
+// spell numbers. Each name maps to null, which a decoder that does not know the member skips.
+const KeyAsText = "as_text"
+
 // AppendKey appends a record's key: device|unix nanoseconds|salt. Salt 0 means not salted.
 func AppendKey(dst []byte, device string, t time.Time, salt int) []byte {
 	dst = append(append(dst, device...), '|')
@@ -66,6 +70,7 @@ func (r *Reading) appendJSON(dst, nanos []byte) []byte {
 	dst = append(dst, `,"ts":`...)
 	dst = appendTime(dst, r.Time, nanos)
 	dst = append(dst, `,"values":{`...)
+	declare := false
 	for i := range r.Values {
 		v := &r.Values[i]
 		if i > 0 {
@@ -73,8 +78,9 @@ func (r *Reading) appendJSON(dst, nanos []byte) []byte {
 		}
 		dst = appendString(dst, v.Name)
 		dst = append(dst, ':')
-		if v.Kind == KindText {
+		if v.IsString() {
 			dst = appendString(dst, v.Text)
+			declare = declare || v.needsDeclaring()
 		} else {
 			dst = append(dst, v.Text...)
 		}
@@ -83,7 +89,24 @@ func (r *Reading) appendJSON(dst, nanos []byte) []byte {
 	if len(r.Tags) > 0 {
 		dst = r.AppendTags(append(dst, `,"tags":`...))
 	}
+	if declare {
+		dst = r.appendAsText(dst)
+	}
 	return append(dst, '}')
+}
+
+// needsDeclaring reports whether v is text that a decoder would take for a number.
+func (v Value) needsDeclaring() bool { return v.Kind == KindText && kindOfString(v.Text) != KindText }
+
+func (r *Reading) appendAsText(dst []byte) []byte {
+	dst = append(dst, `,"`+KeyAsText+`":{`...)
+	for _, v := range r.Values {
+		if v.needsDeclaring() {
+			dst = append(appendString(dst, v.Name), ":null,"...)
+		}
+	}
+	dst[len(dst)-1] = '}'
+	return dst
 }
 
 // appendString turns to jx only for text that needs escaping, since a

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"time"
 	"unicode/utf8"
+
+	"github.com/saltline/saltline/internal/support/notation"
 )
 
 // ErrNoValues means that a reading has nothing to store.
@@ -47,8 +49,14 @@ func DefaultRules() Rules {
 }
 
 // Check makes r canonical or says why it cannot be stored. It gives a reading
-// with no time the time now, drops and counts NaN values, and sorts the tags.
-func (rules *Rules) Check(r *Reading, now time.Time) error { return rules.check(r, now, true) }
+// with no time the time now, drops and counts NaN values, merges a value
+// that is repeated exactly, and sorts the tags.
+func (rules *Rules) Check(r *Reading, now time.Time) error {
+	if err := rules.check(r, now, true); err != nil {
+		return err
+	}
+	return mergeRepeats(r)
+}
 
 func (rules *Rules) check(r *Reading, now time.Time, withValues bool) error {
 	if err := rules.CheckDevice(r.Device); err != nil {
@@ -115,7 +123,8 @@ func (rules *Rules) checkValues(r *Reading) error {
 			return fmt.Errorf("value %s is not valid UTF-8", quote(v.Name))
 		case v.Kind == KindNumber && !isFloat(v.Text):
 			return fmt.Errorf("value %s: %s is not a number that a float can hold", quote(v.Name), quote(v.Text))
-		case v.Kind == KindBool && v.Text != "true" && v.Text != "false", v.Kind > KindText:
+		case v.Kind == KindBool && v.Text != "true" && v.Text != "false",
+			v.Kind == KindQuotedNumber && kindOfString(v.Text) != v.Kind, v.Kind > KindQuotedNumber:
 			return fmt.Errorf("value %s is malformed: make it with reading.Bool, Float, Int or Text", quote(v.Name))
 		}
 	}
@@ -131,7 +140,7 @@ func (rules *Rules) checkValues(r *Reading) error {
 
 // isFloat reports whether literal is a JSON number within float64's range.
 func isFloat(literal string) bool {
-	length, hasExponent := jsonNumberLength(literal)
+	length, hasExponent := notation.JSONLength(literal)
 	if length == 0 || length < len(literal) {
 		return false
 	}

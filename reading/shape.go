@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/saltline/saltline/internal/support/borrow"
+	"github.com/saltline/saltline/internal/support/notation"
 )
 
 // A fleet sends few shapes of JSON: the text between the scalars repeats, and
@@ -19,7 +20,8 @@ const (
 	// shapeBytes bounds the memory of a decoder's shapes, and shapeForks the time that a miss can take.
 	shapeBytes = 64 << 10
 	shapeForks = 16
-	stepBytes  = 120
+	// stepBytes is the size of a step without its strings.
+	stepBytes = 144
 	// shapeRelearn is the number of misses after which the shapes are taken to be out of date.
 	shapeRelearn = 1 << 16
 )
@@ -47,6 +49,8 @@ type scalar struct {
 type ending struct {
 	skipped                int
 	otherDevice, otherTime alias
+	// asText indexes the values that the reading declares to be text.
+	asText []int
 }
 
 // step is some fixed text and the scalar after it. Shapes that begin alike share their first steps.
@@ -58,7 +62,7 @@ type step struct {
 	next []step
 	ending
 	// hasSoundValues is set on a last step once the shape's values have passed the rules. As
-	// none is text, and their names are fixed, any others that are in range will pass too.
+	// none is a string, and their names are fixed, any others that are in range will pass too.
 	hasSoundValues bool
 }
 
@@ -87,7 +91,7 @@ func (d *Decoder) match(data string, r *Reading) (last *step, inRange bool) {
 				return s, inRange
 			case s.role == roleEnd:
 			case s.kind == KindNumber:
-				length, hasExponent = jsonNumberLength(rest)
+				length, hasExponent = notation.JSONLength(rest)
 			case s.kind == KindText:
 				length = plainTextLength(rest)
 			default:
@@ -106,13 +110,16 @@ func (d *Decoder) match(data string, r *Reading) (last *step, inRange bool) {
 			r.Values = append(r.Values, Value{})
 			value := &r.Values[len(r.Values)-1]
 			value.Name, value.Kind, value.Text = s.name, s.kind, text
+			if s.kind == KindText && !d.Legacy {
+				value.Kind = kindOfString(text)
+			}
 		case roleTag:
 			r.Tags = append(r.Tags, Tag{Name: s.name, Value: text})
 		case roleDevice:
 			r.Device = text
 		default:
 			var err error
-			if r.Time, err = ParseTime(text, d.Zone); err != nil {
+			if r.Time, err = d.parseTime(text); err != nil {
 				return nil, false
 			}
 		}
@@ -150,9 +157,8 @@ func (s *shapes) learn(data []byte, scalars []scalar, end ending) {
 	}
 	steps, from := &s.first, 0
 	for _, next := range scalars {
-		// A string with an escape was copied, and so is not a part of data.
-		at := cap(data) - cap(next.text)
-		if len(next.text) == 0 || at < from || at >= len(data) || &data[at] != &next.text[0] {
+		at := offsetOf(next.text, data, from)
+		if at < 0 {
 			return
 		}
 		taken := s.add(steps, step{text: borrow.String(data[from:at]), role: next.role, kind: next.kind, name: next.name})
@@ -164,6 +170,17 @@ func (s *shapes) learn(data []byte, scalars []scalar, end ending) {
 	s.add(steps, step{text: borrow.String(data[from:]), role: roleEnd, ending: end})
 }
 
+// offsetOf finds where in data, at or after from, the slice part starts. It is -1
+// if part is empty or lies elsewhere, as does a string whose escapes were resolved.
+func offsetOf(part, data []byte, from int) int {
+	for at := from; at < len(data) && len(part) > 0; at++ {
+		if &data[at] == &part[0] {
+			return at
+		}
+	}
+	return -1
+}
+
 // add returns the one of steps that is like wanted, adding it if there is room.
 func (s *shapes) add(steps *[]step, wanted step) *step {
 	i := slices.IndexFunc(*steps, func(known step) bool {
@@ -172,7 +189,7 @@ func (s *shapes) add(steps *[]step, wanted step) *step {
 	if i >= 0 {
 		return &(*steps)[i]
 	}
-	size := stepBytes + len(wanted.text) + len(wanted.name)
+	size := stepBytes + len(wanted.text) + len(wanted.name) + 8*len(wanted.asText)
 	if len(*steps) == shapeForks || s.bytes+size > shapeBytes {
 		return nil
 	}

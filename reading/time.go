@@ -1,60 +1,60 @@
 package reading
 
 import (
+	"cmp"
 	"fmt"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/saltline/saltline/internal/support/notation"
 )
 
-// ParseTime reads RFC 3339 and its near relatives, or an epoch whose unit its
-// size tells. A time that states no zone is read in zone, or in UTC if that is nil.
+// ParseTime reads an epoch whose unit its size tells, or any date and time that has only one
+// meaning: RFC 3339, "2026/12/30 10:00" or "30 Dec 2026 10:00 GMT", but not "03/04/2026".
+// A time that states no zone is read in zone, or in UTC if that is nil.
 func ParseTime(text string, zone *time.Location) (time.Time, error) {
+	return parseTime(text, zone, parseStamp)
+}
+
+// parseTime leaves to fallback what is neither an epoch nor RFC 3339.
+func parseTime(text string, zone *time.Location, fallback func(string, *time.Location) (time.Time, bool)) (time.Time, error) {
 	if t, ok := wholeEpoch(text); ok {
 		return t, nil
 	}
-	if number, ok := splitDecimal(text); ok {
-		return number.epoch(text, 0)
+	if number, ok := notation.ParseNumber(text, notation.Strict); ok {
+		return epoch(number, text, 0)
 	}
 	t, err := time.Parse(time.RFC3339, text)
 	if err != nil {
-		t, err = parseLooseTime(text, zone)
+		var ok bool
+		if t, ok = fallback(strings.TrimSpace(text), cmp.Or(zone, time.UTC)); !ok {
+			return t, fmt.Errorf("time %s is neither a valid RFC 3339 time, such as 2026-12-30T10:00:00Z, nor an epoch", quote(text))
+		}
 	}
-	if err == nil && t.IsZero() {
+	if t.IsZero() {
 		// It would pass for "no time given" and be replaced unseen.
 		return t, fmt.Errorf("time %s is from an unset clock", quote(text))
 	}
-	return t, err
+	return t, nil
 }
 
 // ParseEpoch reads an epoch in the given unit: a second, millisecond,
 // microsecond or nanosecond. Fractions are kept to the nanosecond.
 func ParseEpoch(text string, unit time.Duration) (time.Time, error) {
-	number, ok := splitDecimal(text)
+	number, ok := notation.ParseNumber(text, notation.Strict)
 	if !ok {
 		return time.Time{}, fmt.Errorf("time %s is not a number", quote(text))
 	}
-	return number.epoch(text, unit)
+	return epoch(number, text, unit)
 }
 
-func parseLooseTime(text string, zone *time.Location) (time.Time, error) {
-	if zone == nil {
-		zone = time.UTC
+func parseStamp(text string, zone *time.Location) (time.Time, bool) {
+	stamp, ok := notation.ParseStamp(text)
+	if !ok || !stamp.Evident || stamp.Orders&(stamp.Orders-1) != 0 || stamp.Zone != "" {
+		return time.Time{}, false
 	}
-	s := strings.ToUpper(strings.TrimSpace(text))
-	if utc, ok := strings.CutSuffix(s, "UTC"); ok {
-		s, zone = utc, time.UTC
-	}
-	s = strings.ReplaceAll(strings.Replace(s, " ", "T", 1), " ", "")
-	for _, layout := range [...]string{
-		"2006-01-02T15:04:05", time.RFC3339, "2006-01-02T15:04:05Z0700", "2006-01-02T15:04:05Z07",
-		"2006-01-02T15:04", "2006-01-02T15:04Z07:00", "20060102T150405Z0700", time.DateOnly,
-	} {
-		if t, err := time.ParseInLocation(layout, s, zone); err == nil {
-			return t, nil
-		}
-	}
-	return time.Time{}, fmt.Errorf("time %s is neither a valid RFC 3339 time, such as 2026-12-30T10:00:00Z, nor an epoch", quote(text))
+	return stamp.Time(stamp.Orders, zone), true
 }
 
 // wholeEpoch reads, in one pass, the bare integer that most times are.
@@ -77,17 +77,17 @@ func wholeEpoch(text string) (t time.Time, ok bool) {
 }
 
 // epoch converts the number, in unit or, if that is 0, in the unit that its size tells.
-func (d decimal) epoch(text string, unit time.Duration) (time.Time, error) {
+func epoch(d notation.Number, text string, unit time.Duration) (time.Time, error) {
 	const maxSecondsDigits = 12
-	point := len(d.whole)
-	if d.exponent != "" {
-		shift, err := strconv.ParseInt(d.exponent, 10, 16)
+	point := len(d.Whole)
+	if d.Exponent != "" {
+		shift, err := strconv.ParseInt(d.Exponent, 10, 16)
 		if err != nil {
 			return time.Time{}, errTimeRange(text)
 		}
 		point += int(shift)
 	}
-	digits := d.whole + d.fraction
+	digits := d.Whole + d.Fraction
 	significant := strings.TrimLeft(digits, "0")
 	point -= len(digits) - len(significant)
 	if unit == 0 {
@@ -100,7 +100,7 @@ func (d decimal) epoch(text string, unit time.Duration) (time.Time, error) {
 		return time.Time{}, errTimeRange(text)
 	}
 	seconds, nanos := digitsAt(significant, 0, point), digitsAt(significant, point, point+9)
-	if d.negative {
+	if d.Negative {
 		seconds, nanos = -seconds, -nanos
 	}
 	t := time.Unix(seconds, nanos).UTC()

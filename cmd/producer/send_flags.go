@@ -13,7 +13,7 @@ import (
 
 	"github.com/saltline/saltline/internal/app/config"
 	"github.com/saltline/saltline/internal/format/mapping"
-	"github.com/saltline/saltline/internal/format/notation"
+	"github.com/saltline/saltline/internal/support/notation"
 	"github.com/saltline/saltline/internal/format/parse"
 	"github.com/saltline/saltline/internal/input/files"
 )

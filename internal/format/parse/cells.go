@@ -8,9 +8,9 @@ import (
 
 	"golang.org/x/text/width"
 
-	"github.com/saltline/saltline/internal/format/notation"
 	"github.com/saltline/saltline/internal/format/table"
 	"github.com/saltline/saltline/internal/support/borrow"
+	"github.com/saltline/saltline/internal/support/notation"
 	"github.com/saltline/saltline/reading"
 )
 

@@ -9,9 +9,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/saltline/saltline/internal/format/notation"
 	"github.com/saltline/saltline/internal/format/table"
 	"github.com/saltline/saltline/internal/support/borrow"
+	"github.com/saltline/saltline/internal/support/notation"
 	"github.com/saltline/saltline/reading"
 )
 

@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"github.com/saltline/saltline/internal/format/input"
-	"github.com/saltline/saltline/internal/format/notation"
 	"github.com/saltline/saltline/internal/format/table"
+	"github.com/saltline/saltline/internal/support/notation"
 	"github.com/saltline/saltline/reading"
 )
 

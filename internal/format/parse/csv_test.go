@@ -3,7 +3,7 @@ package parse
 import (
 	"testing"
 
-	"github.com/saltline/saltline/internal/format/notation"
+	"github.com/saltline/saltline/internal/support/notation"
 )
 
 const twoRows = "a 2024-03-14T10:00:00 temp=21.5\nb 2024-03-15T13:00:00 temp=22"

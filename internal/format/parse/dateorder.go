@@ -4,7 +4,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/saltline/saltline/internal/format/notation"
+	"github.com/saltline/saltline/internal/support/notation"
 )
 
 // dateOrder weighs what the dates of one file show about the order of day, month and year.

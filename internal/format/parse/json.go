@@ -206,7 +206,9 @@ func (j *jsonReader) finish(row Row, r *reading.Reading, err error) Row {
 		return row
 	}
 	for i := 0; i < len(r.Values) && !j.typed; i++ {
-		if v := &r.Values[i]; v.Kind == reading.KindText {
+		if v := &r.Values[i]; v.Kind == reading.KindQuotedNumber && table.Find(j.options.TextFields, v.Name) >= 0 {
+			v.Kind = reading.KindText
+		} else if v.IsString() {
 			if plain, _ := isPlainNumber(v.Text); plain && table.Find(j.options.TextFields, v.Name) < 0 {
 				v.Kind = reading.KindNumber
 				j.unquoted.CompareAndSwap(false, true)

@@ -37,7 +37,7 @@ func jsonCases() []fileCase {
 		{name: "failed sensor", text: `{"node":"a","ts":1710410400,"temp":21.5,"a":NaN,"b":null}`, want: first},
 		{name: "order open", text: `{"device":"a","time":"01/02/2024","n":1}`, want: "stop line 1…--time-format dmy or mdy"},
 		{name: "device given", text: a, options: Options{Device: "x"}, want: "x 2024-03-14T10:00:00 temp=21.5 #device=a"},
-		{name: "typed text", text: `{"device":"a","ts":1710410400,"values":{"fw":"1.10"}}`, want: `a 2024-03-14T10:00:00 fw="1.10"`},
+		{name: "typed text", text: `{"device":"a","ts":1710410400,"values":{"fw":"1.10","v":"2.50"},"as_text":{"fw":null}}`, want: `a 2024-03-14T10:00:00 fw="1.10" v=2.50`},
 		{name: "long", text: `{"device":"a","ts":1710410400,"metric":"temp","value":21.5}`, want: first},
 		{
 			name: "rtl_433", text: `{"time":"2024-03-14 10:00:00","model":"TH","id":7,"channel":2,"t":1}` + "\n" + `{"time":"2024-03-14 10:00:00","model":"Rain","id":7,"mm":2}`,

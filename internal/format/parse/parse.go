@@ -14,7 +14,7 @@ import (
 
 	"github.com/saltline/saltline/internal/format/input"
 	"github.com/saltline/saltline/internal/format/mapping"
-	"github.com/saltline/saltline/internal/format/notation"
+	"github.com/saltline/saltline/internal/support/notation"
 	"github.com/saltline/saltline/reading"
 )
 

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/saltline/saltline/internal/format/notation"
+	"github.com/saltline/saltline/internal/support/notation"
 )
 
 // withoutFirstDay drops the date that spreadsheets and pandas put before a time of day.

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/saltline/saltline/internal/format/influx"
-	"github.com/saltline/saltline/internal/format/notation"
+	"github.com/saltline/saltline/internal/support/notation"
 )
 
 // TimeFormat says how times are written. The zero value takes any spelling that is not ambiguous.

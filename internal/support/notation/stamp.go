@@ -44,7 +44,7 @@ func ParseStamp(text string) (s Stamp, ok bool) {
 	}
 	c := cursor{text}
 	if s.date(&c) {
-		c.skip(" ,_-T:@")
+		c.skip(" ,_-Tt:@")
 		c.rest = strings.TrimPrefix(c.rest, "at ")
 	} else {
 		s, c = Stamp{}, cursor{text}
@@ -74,6 +74,7 @@ func (s *Stamp) date(c *cursor) bool {
 	yearAt := [3]Orders{YMD, 0, DMY | MDY}
 	monthAt := [3]Orders{MDY, DMY | YMD, 0}
 	for i := range s.Fields {
+		afterSpace := strings.HasPrefix(c.rest, " ")
 		if i > 0 && !c.skip("/.-, ") {
 			return false
 		}
@@ -87,6 +88,9 @@ func (s *Stamp) date(c *cursor) bool {
 		case 1:
 			s.Fields[i], orders = atoi(digits), orders&^yearAt[i]
 		case 2:
+			if afterSpace && strings.HasPrefix(c.rest, ":") {
+				return false // "Mar 14 10:00" has an hour here, and no year.
+			}
 			s.Fields[i] = atoi(digits)
 		case 4:
 			s.Fields[i], orders = atoi(digits), orders&yearAt[i]
