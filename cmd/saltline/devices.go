@@ -72,13 +72,13 @@ repeated. If any row is bad, nothing is imported.`,
 func newDevicesListCommand(app *cli.App) *cobra.Command {
 	var printer queryPrinter
 	command := &cobra.Command{
-		Use:   "list [TEXT]",
-		Short: "List the devices, or those whose id, name or site contains TEXT",
+		Use:   "list [WORD...]",
+		Short: "List the devices, or those whose id, name or site contain each WORD",
 		Example: `  saltline devices list
   saltline devices list north --format csv`,
-		Args: cobra.MaximumNArgs(1),
+		Args: cobra.ArbitraryArgs,
 		RunE: func(command *cobra.Command, args []string) error {
-			return printer.print(app, command, query.Request{Kind: query.Devices, Search: strings.Join(args, "")})
+			return printer.print(app, command, query.Request{Kind: query.Devices, Search: strings.Join(args, " ")})
 		},
 	}
 	printer.register(command)

@@ -110,6 +110,9 @@ func checkAnswers(s store) {
 		"devices":             {query.Request{Kind: query.Devices}, []string{"Meter,,,", pump, "spare,,depot,"}},
 		"devices by id":       {query.Request{Kind: query.Devices, Search: "mete"}, []string{"Meter,,,"}},
 		"devices by site":     {query.Request{Kind: query.Devices, Search: "öst"}, []string{pump}},
+		"words combine":       {query.Request{Kind: query.Devices, Search: " OSTRA  wéll"}, []string{pump}},
+		"every word counts":   {query.Request{Kind: query.Devices, Search: "pump depot"}, []string{}},
+		"one device":          {query.Request{Kind: query.Devices, Device: "pump"}, []string{pump}},
 		"no wildcards":        {query.Request{Kind: query.Devices, Search: "%"}, []string{}},
 	} {
 		whole := s.lines(c.request)
@@ -245,5 +248,22 @@ func TestBadRequests(t *testing.T) {
 		if _, err := s.Page(t.Context(), request); !errors.Is(err, query.ErrRequest) || !strings.Contains(err.Error(), want) {
 			t.Errorf("%+v: %v, want %q", request, err, want)
 		}
+	}
+}
+
+func TestAReadingFromTheFutureDoesNotPinTheLatest(t *testing.T) {
+	s := newStore(t, testenv.ClickHouse(t))
+	row := func(metric string, ahead time.Duration, value int) string {
+		return fmt.Sprintf("('%s', '%s', %d, '', '')", metric, time.Now().Add(ahead).UTC().Format(time.DateTime), value)
+	}
+	s.insert("d", strings.Join([]string{
+		row("a", -time.Second, 1), row("a", 5*time.Minute, 9), row("b", -48*time.Hour, 2), row("b", 20*time.Hour, 9), row("only", time.Hour, 3),
+	}, ","))
+	var values string
+	for _, line := range s.lines(query.Request{Kind: query.Latest, Device: "d"}) {
+		values += strings.Split(line, ",")[3]
+	}
+	if values != "123" {
+		t.Errorf("the latest values are %s", values)
 	}
 }

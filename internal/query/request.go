@@ -30,6 +30,9 @@ const (
 // MaxRows is the most rows in a page.
 const MaxRows = 10_000
 
+// ClockSkew is how far ahead of this machine's clock a reading may be dated and still count as of the present.
+const ClockSkew = time.Minute
+
 const defaultSpan = time.Hour
 
 // ErrRequest is wrapped by every error that the request itself is to blame for.
@@ -42,7 +45,7 @@ type Request struct {
 	Device string
 	// Metric narrows Series and Latest to one metric.
 	Metric string
-	// Search narrows Devices to those whose id, name or site contains it, in any case.
+	// Search narrows Devices to those whose id, name or site contain each of its words, whatever the case and accents.
 	Search string
 	// From is included and To is not. Each is a time, "now", or a span before now, such
 	// as "-1h". Without To there is no end. Without From, the series starts an hour before To or now.

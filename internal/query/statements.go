@@ -38,11 +38,17 @@ const (
 		ORDER BY metric, at, series` + limit
 
 	// The view readings_latest reads all of a device's rows, which a hot device has too many of. The rollup tells which few to read.
+	// A reading from the future counts only in a series that has no other. If one ends the present hour, that hour's rows are read.
 	selectLatest = `
+		WITH fromUnixTimestamp64Nano({present:Int64}, 'UTC') AS present
 		SELECT metric, toInt64(0) AS at, sipHash64(tags) AS series, toUInt64(0) AS content,
-			device, metric, max(ts), argMax((value, text), ts).1, argMax((value, text), ts).2, ` + tagMap + `
-		FROM %s WHERE device = {device:String} AND (metric, ts) GLOBAL IN (
-			SELECT metric, max(last_ts) FROM %s WHERE ` + ofMetric + ` AND metric >= {name:String} GROUP BY metric, tags)
+			device, metric, (argMax((ts, value, text), (ts <= present, ts)) AS latest).1, latest.2, latest.3, ` + tagMap + `
+		FROM %[1]s WHERE device = {device:String} AND (metric, ts) GLOBAL IN (
+			SELECT metric, max(last_ts) FROM %[2]s WHERE ` + ofMetric + ` AND metric >= {name:String} GROUP BY metric, tags, last_ts <= present
+			UNION ALL
+			SELECT metric, max(ts) FROM %[1]s WHERE device = {device:String} AND ts BETWEEN toStartOfHour(present) AND present AND metric GLOBAL IN (
+				SELECT metric FROM %[2]s WHERE ` + ofMetric + ` AND hour = toStartOfHour(present) AND last_ts > present)
+			GROUP BY metric, tags)
 		GROUP BY device, metric, tags HAVING (metric, at, series, content) >= ` + cursorTuple + `
 		ORDER BY metric, series` + limit
 
@@ -55,17 +61,21 @@ const (
 
 	// A device's name and site are searched too, so those that were imported are found in their own table.
 	selectDevices = `
-		WITH ids AS (
+		WITH ` + fold + ` AS fold, splitByWhitespace(fold({search:String})) AS words, ids AS (
 			SELECT device FROM (
 				SELECT DISTINCT toString(device) AS device FROM (
 					SELECT DISTINCT device FROM %[1]s
-					WHERE device >= {name:String} AND positionCaseInsensitiveUTF8(device, {search:String}) > 0 ORDER BY device` + limit + `)
+					WHERE ` + ofDevices + ` AND NOT has(multiSearchAllPositions(fold(device), words), 0) ORDER BY device` + limit + `)
 				UNION DISTINCT
 				SELECT device FROM %[2]s
-				WHERE device >= {name:String} AND arrayExists(text -> positionCaseInsensitiveUTF8(text, {search:String}) > 0, [device, name, site])
+				WHERE ` + ofDevices + ` AND NOT has(multiSearchAllPositions(fold(concat(device, ' ', name, ' ', site)), words), 0)
 			) ORDER BY device` + limit + `)
 		SELECT device, ` + byNameAlone + `, device, name, site, attributes
 		FROM %[2]s AS known RIGHT JOIN ids USING (device) ORDER BY device`
+	ofDevices = `device >= {name:String} AND ({device:String} = '' OR device = {device:String})`
+	// fold drops case and accents. Unicode does not split the stroke off ø, ł and đ. ASCII, as most ids are, takes the quick way.
+	fold = `(s -> if(length(s) = lengthUTF8(s), lower(s),
+		translateUTF8(replaceRegexpAll(normalizeUTF8NFD(lowerUTF8(toValidUTF8(s))), '\\pM', ''), 'øłđı', 'oldi')))`
 )
 
 // statement is how to get and read the rows of a plan.
@@ -111,6 +121,7 @@ func (p plan) parameters() []any {
 	return []any{
 		clickhouse.Named("device", p.Device), clickhouse.Named("metric", p.Metric), clickhouse.Named("search", p.Search),
 		clickhouse.Named("start", p.Start), clickhouse.Named("end", p.End), clickhouse.Named("step", int64(p.step)),
+		clickhouse.Named("present", time.Now().Add(ClockSkew).UnixNano()),
 		clickhouse.Named("name", p.after.Name), clickhouse.Named("time", p.after.Time),
 		clickhouse.Named("series", p.after.Series), clickhouse.Named("content", p.after.Content),
 		// Those given already come again, and one row more tells whether there is a next page.

@@ -112,7 +112,11 @@ paths:
       parameters:
         - name: search
           in: query
-          description: Only those whose id, name or site contains this text, in any case.
+          description: Only those whose id, name or site contain each of these words, whatever the case and accents.
+          schema: {type: string}
+        - name: device
+          in: query
+          description: Only the one with exactly this id.
           schema: {type: string}
         - $ref: "#/components/parameters/limit"
         - $ref: "#/components/parameters/cursor"

@@ -26,7 +26,7 @@ func routes() []route {
 		{query.Series, paged("device", "metric", "from", "to", "step")},
 		{query.Latest, paged("device", "metric")},
 		{query.Metrics, paged("device")},
-		{query.Devices, paged("search")},
+		{query.Devices, paged("search", "device")},
 	}
 }
 
