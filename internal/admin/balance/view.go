@@ -68,6 +68,10 @@ type Device struct {
 	// Salts are the ones in use or, in StateRecommended, the ones proposed.
 	Salts  []salting.Share `json:"salts"`
 	Reason string          `json:"reason"`
+	// Partitions are those that its readings go to, in ascending order.
+	Partitions []int `json:"partitions"`
+	// Rule is the pin or never in force, if any.
+	Rule *control.Change `json:"rule,omitempty"`
 }
 
 // Partition is one row of a [View].
@@ -178,7 +182,7 @@ func (v *View) describe(id string, rate float64, planned salting.Assignment) Dev
 	rule, ruled := v.state.Devices[id]
 	switch {
 	case ruled && rule.Rule().InForce(v.At):
-		d.State, d.Reason = StateNever, "rule by "+rule.By
+		d.State, d.Reason, d.Rule = StateNever, "rule by "+rule.By, &rule
 		if rule.Why != "" {
 			d.Reason += ": " + rule.Why
 		}
@@ -198,6 +202,14 @@ func (v *View) describe(id string, rate float64, planned salting.Assignment) Dev
 	default:
 		d.Reason = v.whyUnsalted(d.Home)
 	}
+	d.Partitions = []int{d.Home}
+	if d.State == StatePinned || d.State == StateAuto {
+		d.Partitions = nil
+		for _, share := range d.Salts {
+			d.Partitions = append(d.Partitions, v.placement.Partition(d.Home, int(share.Salt)))
+		}
+		slices.Sort(d.Partitions)
+	}
 	return d
 }
 
@@ -214,6 +226,9 @@ func (v *View) whyUnsalted(home int) string {
 		return "has not stood out from the fleet for long enough"
 	}
 }
+
+// Busy reports whether any partition carries enough for the planner to relieve it.
+func (v *View) Busy() bool { return slices.Max(v.rates.Actual) > v.settings.MinRate }
 
 // Prediction is how load would lie once gateways have followed some changes.
 type Prediction struct {

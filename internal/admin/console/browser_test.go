@@ -135,11 +135,12 @@ func TestFromAHotDeviceToPinningIt(t *testing.T) {
 	background(t, member.Run)
 	url, _ := serve(t, cfg)
 	page := openTab(t, url)
-	page.shows("#headline", "All is well")
+	page.shows("#findings", "No gateway is running")
 	page.shows("#hot", "No device is hot")
 	page.shows("#matches", "No readings are stored yet")
 
 	heat(t, cfg, markup)
+	page.shows("#headline", "All is well")
 	produce(t, cfg, markup)
 	const row = "#hot tbody tr:first-child "
 	page.shows(row+"a", markup)

@@ -88,7 +88,7 @@ func (c *Console) open(ctx context.Context, registry *prometheus.Registry) (err 
 	// The files are the same for everyone, and it is they that ask for a token.
 	mux.Handle("GET /", http.FileServerFS(page))
 	c.register(mux)
-	queryapi.New(query.NewReader(c.sources.cluster, c.cfg.Query), c.cfg.Query, c.guard, registry, c.log).Register(mux)
+	queryapi.New(query.NewReader(c.sources.monitor.Cluster, c.cfg.Query), c.cfg.Query, c.guard, registry, c.log).Register(mux)
 	// Readiness does not wait for Kafka or ClickHouse: their absence is when the page is needed most.
 	listen.Probes(mux, registry, func(context.Context) error { return nil })
 	c.handler = confine(mux)

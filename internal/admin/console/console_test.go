@@ -201,7 +201,7 @@ func TestASkewUnderRecommendComesWithItsRemedy(t *testing.T) {
 	url, _ := serve(t, cfg)
 	heat(t, cfg, "pump")
 	testenv.Eventually(t, func() error {
-		if _, text := call(t, url+"/console/traffic", ""); !strings.Contains(text, "'saltline salt mode auto' makes it 1.") {
+		if _, text := call(t, url+"/console/status", ""); !strings.Contains(text, "'saltline salt mode auto' makes it 1.") {
 			return fmt.Errorf("no remedy in %s", text)
 		}
 		return nil

@@ -5,17 +5,16 @@ import (
 	"encoding/json"
 	"net/http"
 
-	"github.com/saltline/saltline/internal/admin/status"
 	"github.com/saltline/saltline/internal/app/access"
 	"github.com/saltline/saltline/internal/query/queryapi"
 )
 
 // register adds the routes under /console/. They are for the page alone, and change with it.
 func (c *Console) register(mux *http.ServeMux) {
-	mux.Handle("GET /console/traffic", c.guarded(access.Read, panelOf(c.sources.view, judgeTraffic)))
-	mux.Handle("GET /console/status", c.guarded(access.Read, panelOf(c.sources.status, func(r *status.Report) []status.Problem { return r.Problems })))
-	mux.Handle("GET /console/shards", c.guarded(access.Read, panelOf(c.sources.shards, judgeShards)))
-	mux.Handle("GET /console/letters", c.guarded(access.Read, panelOf(c.sources.letters, nil)))
+	mux.Handle("GET /console/traffic", c.guarded(access.Read, panel(c.sources.view)))
+	mux.Handle("GET /console/status", c.guarded(access.Read, panel(c.sources.status)))
+	mux.Handle("GET /console/shards", c.guarded(access.Read, panel(c.sources.shards)))
+	mux.Handle("GET /console/letters", c.guarded(access.Read, panel(c.sources.letters)))
 	mux.Handle("POST /console/predictions", c.guarded(access.Read, c.predict))
 	mux.Handle("POST /console/rules", c.guarded(access.Admin, c.setRule))
 }
@@ -33,24 +32,15 @@ func (c *Console) guarded(scope access.Scope, handle guardedHandler) http.Handle
 	}
 }
 
-// panel is facts, and what an operator should do about them.
-type panel[V any] struct {
-	Value    V                `json:"value"`
-	Problems []status.Problem `json:"problems,omitempty"`
-}
-
-func panelOf[V any](look func(context.Context) (V, error), judge func(V) []status.Problem) guardedHandler {
+// panel answers with what look finds.
+func panel[V any](look func(context.Context) (V, error)) guardedHandler {
 	return func(w http.ResponseWriter, r *http.Request, _ *access.Grant) {
 		value, err := look(r.Context())
 		if err != nil {
 			queryapi.Refuse(w, http.StatusServiceUnavailable, err)
 			return
 		}
-		p := panel[V]{Value: value}
-		if judge != nil {
-			p.Problems = judge(value)
-		}
-		reply(w, p)
+		reply(w, value)
 	}
 }
 

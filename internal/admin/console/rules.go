@@ -66,7 +66,7 @@ func (c *Console) setRule(w http.ResponseWriter, r *http.Request, grant *access.
 		return
 	}
 	by := operator(r, grant)
-	switch err := c.sources.salting.Apply(r.Context(), by, change); {
+	switch err := c.sources.monitor.Salting.Apply(r.Context(), by, change); {
 	case errors.Is(err, balance.ErrInvalid):
 		queryapi.Refuse(w, http.StatusBadRequest, err)
 	case err != nil:

@@ -2,15 +2,12 @@ package console
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/saltline/saltline/internal/admin/balance"
 	"github.com/saltline/saltline/internal/admin/deadletters"
 	"github.com/saltline/saltline/internal/admin/status"
 	"github.com/saltline/saltline/internal/app/config"
-	"github.com/saltline/saltline/internal/app/connect"
-	"github.com/saltline/saltline/internal/clickhouse/cluster"
 	"github.com/saltline/saltline/internal/clickhouse/reshard"
 	"github.com/saltline/saltline/internal/support/memo"
 )
@@ -27,8 +24,6 @@ const (
 
 // sources is where the panels get their facts: the same code as the commands that print them.
 type sources struct {
-	salting *balance.Cluster
-	cluster *cluster.Cluster
 	monitor *status.Monitor
 
 	view    func(context.Context) (*balance.View, error)
@@ -39,23 +34,17 @@ type sources struct {
 
 func openSources(cfg config.Config) (s *sources, err error) {
 	s = new(sources)
-	if s.cluster, err = connect.Cluster(cfg.ClickHouse); err != nil {
+	if s.monitor, err = status.New(cfg); err != nil {
 		return nil, err
 	}
-	if s.monitor, err = status.New(cfg); err != nil {
-		return nil, errors.Join(err, s.cluster.Close())
-	}
-	if s.salting, err = balance.New(cfg); err != nil {
-		return nil, errors.Join(err, s.cluster.Close(), s.monitor.Close())
-	}
 	s.view = shared(func(ctx context.Context) (*balance.View, error) {
-		view, err := s.salting.View(ctx)
+		view, err := s.monitor.Salting.View(ctx)
 		return &view, err
 	})
 	// A report bounds its own time, and holds its failures as problems.
 	s.status = memo.Func(freshness, func(ctx context.Context) (*status.Report, error) { return s.monitor.Report(ctx), nil })
-	s.shards = shared(reshard.NewMonitor(s.cluster).Status)
-	letters := deadletters.Store{Conn: s.cluster.Conn(), Database: cfg.ClickHouse.Database, Topic: cfg.Kafka.Topic}
+	s.shards = shared(reshard.NewMonitor(s.monitor.Cluster).Status)
+	letters := deadletters.Store{Conn: s.monitor.Cluster.Conn(), Database: cfg.ClickHouse.Database, Topic: cfg.Kafka.Topic}
 	s.letters = shared(func(ctx context.Context) ([]deadletters.Letter, error) {
 		return letters.List(ctx, deadletters.Filter{}, latestLetters)
 	})
@@ -70,8 +59,5 @@ func shared[V any](look func(context.Context) (V, error)) func(context.Context) 
 	})
 }
 
-// close ignores failures, as nothing was written that they could lose.
-func (s *sources) close() {
-	s.salting.Close()
-	_, _ = s.monitor.Close(), s.cluster.Close()
-}
+// close ignores a failure, as nothing was written that it could lose.
+func (s *sources) close() { _ = s.monitor.Close() }

@@ -12,16 +12,18 @@ import (
 	"sync"
 	"time"
 
-	"github.com/ClickHouse/clickhouse-go/v2"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/saltline/saltline/consumers"
+	"github.com/saltline/saltline/internal/admin/balance"
 	"github.com/saltline/saltline/internal/admin/deadletters"
 	"github.com/saltline/saltline/internal/app/config"
 	"github.com/saltline/saltline/internal/app/connect"
 	"github.com/saltline/saltline/internal/app/wiring"
+	"github.com/saltline/saltline/internal/clickhouse/cluster"
+	"github.com/saltline/saltline/internal/clickhouse/reshard"
 	"github.com/saltline/saltline/sinks"
 )
 
@@ -34,53 +36,66 @@ const (
 
 // Monitor makes reports. It is safe for concurrent use, and does nothing between calls.
 type Monitor struct {
+	// Salting and Cluster are its connections, which the caller may use too.
+	Salting *balance.Cluster
+	Cluster *cluster.Cluster
+
 	group   string
 	source  consumers.Source
 	client  *kgo.Client
 	sink    *sinks.ClickHouse
+	shards  *reshard.Monitor
 	letters deadletters.Store
 }
 
 // New returns a monitor that has not connected yet. The caller must close it.
-func New(cfg config.Config) (*Monitor, error) {
+func New(cfg config.Config) (_ *Monitor, err error) {
 	quiet := slog.New(slog.DiscardHandler) // Failures are in the report.
-	m := &Monitor{group: cfg.Kafka.Group, letters: deadletters.Store{Database: cfg.ClickHouse.Database, Topic: cfg.Kafka.Topic}}
-	options, err := connect.ClickHouseOptions(cfg.ClickHouse)
-	if err != nil {
-		return nil, err
-	}
+	m := &Monitor{group: cfg.Kafka.Group}
 	if m.source, err = wiring.Source(cfg, quiet); err != nil {
 		return nil, err
 	}
 	if m.sink, err = wiring.Sink(cfg, nil, quiet); err != nil {
 		return nil, err
 	}
-	if m.letters.Conn, err = clickhouse.Open(options); err != nil {
+	if m.Cluster, err = connect.Cluster(cfg.ClickHouse); err != nil {
 		return nil, errors.Join(err, m.sink.Close())
 	}
-	if m.client, err = kgo.NewClient(append(slices.Clip(m.source.Client), kgo.RequestRetries(2), kgo.MetadataMinAge(time.Second))...); err != nil {
-		return nil, errors.Join(err, m.sink.Close(), m.letters.Conn.Close())
+	if m.Salting, err = balance.New(cfg); err != nil {
+		return nil, errors.Join(err, m.sink.Close(), m.Cluster.Close())
 	}
+	if m.client, err = kgo.NewClient(append(slices.Clip(m.source.Client), kgo.RequestRetries(2), kgo.MetadataMinAge(time.Second))...); err != nil {
+		m.Salting.Close()
+		return nil, errors.Join(err, m.sink.Close(), m.Cluster.Close())
+	}
+	m.shards = reshard.NewMonitor(m.Cluster)
+	m.letters = deadletters.Store{Conn: m.Cluster.Conn(), Database: cfg.ClickHouse.Database, Topic: cfg.Kafka.Topic}
 	return m, nil
 }
 
 // Close closes the connections.
 func (m *Monitor) Close() error {
 	m.client.Close()
-	return errors.Join(m.sink.Close(), m.letters.Conn.Close())
+	m.Salting.Close()
+	return errors.Join(m.sink.Close(), m.Cluster.Close())
 }
 
 // Report looks at both servers. One that cannot be read is a problem in the report.
 func (m *Monitor) Report(ctx context.Context) *Report {
 	r := &Report{At: time.Now().UTC(), Topic: m.source.Topic, Group: m.group, Problems: []Problem{}}
 	var (
-		seen                 sighting
-		kafkaErr, storageErr error
-		looking              sync.WaitGroup
+		seen                  topicState
+		traffic               balance.View
+		shards                reshard.Status
+		kafkaErr, storageErr  error
+		trafficErr, shardsErr error
+		looking               sync.WaitGroup
 	)
 	lookCtx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	looking.Go(func() { seen, kafkaErr = m.lookAtKafka(lookCtx, r.At) })
+	looking.Go(func() { traffic, trafficErr = m.Salting.View(lookCtx) })
+	looking.Go(func() { shards, shardsErr = m.shards.Status(lookCtx) })
 	r.Storage, storageErr = m.lookAtStorage(lookCtx, r.At)
 	looking.Wait()
 
@@ -94,8 +109,8 @@ func (m *Monitor) Report(ctx context.Context) *Report {
 	}
 	if _, stops := errors.AsType[*consumers.StopError](storageErr); stops {
 		r.problem(Failing, "Members will not start: %v.", storageErr)
-	} else if storageErr != nil {
-		r.problem(Unreachable, "Cannot read ClickHouse (is it running, and has 'ingest' made the tables?): %v", storageErr)
+	} else if err := cmp.Or(storageErr, shardsErr); err != nil {
+		r.problem(Unreachable, "Cannot read ClickHouse (is it running, and has 'ingest' made the tables?): %v", err)
 	}
 	switch {
 	case errors.Is(kafkaErr, kerr.UnknownTopicOrPartition):
@@ -105,15 +120,22 @@ func (m *Monitor) Report(ctx context.Context) *Report {
 	default:
 		r.Flow = seen.flow(r.At)
 		r.judgeFlow(seen.retention)
+		if trafficErr != nil {
+			r.problem(Warning, "Cannot read the gateways' reports: %v", trafficErr)
+		} else {
+			r.judgeTraffic(&traffic)
+		}
 	}
 	if r.Storage != nil {
 		r.judgeStorage()
 	}
+	r.judgeShards(shards)
+	r.Verdict = verdict(r.Worst())
 	return r
 }
 
-// sighting is what the servers said about the topic.
-type sighting struct {
+// topicState is what the servers said about the topic.
+type topicState struct {
 	topic     consumers.Topic
 	positions []consumers.Position
 	group     kadm.DescribedGroup
@@ -124,7 +146,7 @@ type sighting struct {
 	recent, stored map[int32]int64
 }
 
-func (m *Monitor) lookAtKafka(ctx context.Context, now time.Time) (s sighting, err error) {
+func (m *Monitor) lookAtKafka(ctx context.Context, now time.Time) (s topicState, err error) {
 	if s.topic, s.positions, err = m.source.Positions(ctx, m.client, m.group); err != nil {
 		return s, err
 	}
@@ -175,7 +197,7 @@ func (m *Monitor) lookAtStorage(ctx context.Context, now time.Time) (_ *Storage,
 }
 
 // storedSince counts the offsets of each partition's confirmed batches.
-func (m *Monitor) storedSince(ctx context.Context, seen sighting, since time.Time) (map[int32]int64, error) {
+func (m *Monitor) storedSince(ctx context.Context, seen topicState, since time.Time) (map[int32]int64, error) {
 	stored := map[int32]int64{}
 	for entry, err := range m.sink.Ledger(ctx, seen.topic, consumers.BatchAt(since)) {
 		if err != nil {
@@ -190,7 +212,7 @@ func (m *Monitor) storedSince(ctx context.Context, seen sighting, since time.Tim
 	return stored, nil
 }
 
-func (s sighting) flow(now time.Time) *Flow {
+func (s topicState) flow(now time.Time) *Flow {
 	f := &Flow{State: s.group.State, Members: []Member{}, Pending: []Pending{}}
 	if len(s.group.Members) == 0 {
 		f.State = "Empty"

@@ -11,6 +11,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/saltline/saltline/internal/clickhouse/reshard"
 	"github.com/saltline/saltline/internal/ingest"
 	"github.com/saltline/saltline/internal/testenv"
 )
@@ -52,7 +53,7 @@ func TestStatusFollowsThePipeline(t *testing.T) {
 		}
 		return nil
 	})
-	says(0, "warning: 1 dead letter in the last hour", " 0-3 ")
+	says(0, "Running, but worth a look.", "warning: No gateway is running", "warning: 1 dead letter in the last hour", " 0-3 ")
 	out, _, _ := testenv.Run(t, "saltline", "status", "--json", "--config", testenv.ConfigFile(t, cfg))
 	var r Report
 	must(json.Unmarshal([]byte(out), &r))
@@ -88,5 +89,20 @@ func TestJudgingTheFlow(t *testing.T) {
 		if (want == "") != (r.Problems == nil) || want != "" && !strings.Contains(r.Problems[0].Text, want) {
 			t.Errorf("got %+v, want %q first", r.Problems, want)
 		}
+	}
+}
+
+func TestOnlyAnInterruptedMoveIsAProblem(t *testing.T) {
+	var r Report
+	for _, fine := range []reshard.Status{
+		{}, {Move: &reshard.Move{Step: reshard.Done}}, {Move: &reshard.Move{Step: reshard.Copy}, MoveRunning: true},
+	} {
+		if r.judgeShards(fine); r.Problems != nil {
+			t.Errorf("%+v: %v", fine, r.Problems)
+		}
+	}
+	r.judgeShards(reshard.Status{Move: &reshard.Move{Step: reshard.Copy}})
+	if len(r.Problems) != 1 || !strings.Contains(r.Problems[0].Text, "saltline shards resume") {
+		t.Errorf("an interrupted move: %v", r.Problems)
 	}
 }

@@ -31,16 +31,13 @@ function describeTraffic(view) {
   ];
 }
 
-function judge({ traffic, status, shards }) {
+// The verdict is the server's, and the same that 'saltline status' prints.
+function judge({ traffic, status }) {
   if (!status) return showVerdict("idle", "Looking at the pipeline…");
-  const problems = [status, traffic, shards].flatMap((panel) => panel?.problems ?? []);
-  // The status names a server that is down, in better words than the panels that need it.
-  const failure = [status, traffic, shards].find((panel) => panel?.error);
-  if (failure && problems.every((problem) => problem.severity === "warning")) problems.unshift({ severity: "unreachable", text: failure.error });
-
-  if (problems.length === 0) return showVerdict("ok", "All is well", describeTraffic(traffic?.value), []);
-  if (problems[0].severity === "warning") return showVerdict("warn", "Running, but worth a look", describeTraffic(traffic?.value), problems);
-  return showVerdict("bad", problems[0].severity === "unreachable" ? "A server cannot be read" : "Storing needs attention", [], problems);
+  if (status.error) return showVerdict("bad", "The status is unknown", [], [{ text: status.error }]);
+  const { verdict, problems } = status.value;
+  const level = problems.length === 0 ? "ok" : problems[0].severity === "warning" ? "warn" : "bad";
+  return showVerdict(level, verdict, level !== "bad" && describeTraffic(traffic?.value), problems);
 }
 
 // describe gives the figure, its unit, a note and the level. It is not called for what is unknown.
@@ -63,7 +60,7 @@ export function showHealth(panels) {
     tile("Lag", flow, ({ lag_seconds: seconds, lag_records: records, members }) =>
       [duration(seconds), "", `${count(records, "record")}, ${count(members.length, "member")}`, members.length === 0 ? "bad" : seconds > 60 && "warn"], history.lag, 5),
     tile("Busiest partition", view, ({ rate, imbalance, unsalted_imbalance: unsalted }) =>
-      (rate === 0 ? ["–", "", "No load"] : [times(imbalance), "the mean", `${times(unsalted)} if unsalted`, panels.traffic.problems && "warn"]),
+      (rate === 0 ? ["–", "", "No load"] : [times(imbalance), "the mean", `${times(unsalted)} if unsalted`, imbalance >= 1.5 && "warn"]),
     view?.rate ? history.imbalance : [], view?.unsalted_imbalance || 1),
     tile("Dead letters", storage, ({ dead_letters: all, recent_dead_letters: recent }) =>
       [whole(all), "", `${recent === 0 ? "None" : whole(recent)} in the last hour`, recent > 0 && "warn"], history.letters, 10));

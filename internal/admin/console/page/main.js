@@ -41,7 +41,7 @@ async function refresh(name, show) {
   locked = answer.needsToken ? answer : undefined;
   lost = answer instanceof Error && !(answer instanceof Refusal);
   if (!locked && !lost) {
-    panels[name] = answer instanceof Refusal ? { error: answer.message } : answer;
+    panels[name] = answer instanceof Refusal ? { error: answer.message } : { value: answer };
     show(panels[name]);
   }
   showPage();
