@@ -1,16 +1,14 @@
 package deadletters
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/saltline/saltline/internal/app/access"
 	"github.com/saltline/saltline/internal/app/config"
 	"github.com/saltline/saltline/internal/format/mapping"
+	"github.com/saltline/saltline/internal/input/intake"
 	"github.com/saltline/saltline/publisher"
-	"github.com/saltline/saltline/reading"
 )
 
 // converter reads letters under today's mappings and limits.
@@ -18,7 +16,7 @@ type converter struct {
 	mappings *mapping.Set
 	// forced names the mapping for every letter, or is empty. relayed names the one for the relay's.
 	forced, relayed string
-	reader          mapping.Reader
+	intake          *intake.Converter
 }
 
 func newConverter(cfg config.Config, forced string) (*converter, error) {
@@ -26,27 +24,27 @@ func newConverter(cfg config.Config, forced string) (*converter, error) {
 	if err == nil && forced != "" {
 		_, err = mappings.Named(forced)
 	}
-	return &converter{mappings, forced, cfg.Relay.Mapping, mapping.Reader{Rules: new(cfg.Rules())}}, err
+	return &converter{mappings, forced, cfg.Relay.Mapping, intake.NewConverter(cfg)}, err
 }
 
-func (c *converter) route(source string) (mapping.Route, error) {
-	switch kind, topic, _ := strings.Cut(source, ":"); {
-	case c.forced == "" && kind == "mqtt":
-		route, err := c.mappings.Topic(topic)
-		if err != nil {
-			err = fmt.Errorf("topic %.200q: %w", topic, err)
+func (c *converter) route(source intake.Source) (route mapping.Route, err error) {
+	switch {
+	case c.forced != "":
+		return c.mappings.Named(c.forced)
+	case source.Kind == intake.FromKafka:
+		return c.mappings.Named(c.relayed)
+	case source.Kind == intake.FromMQTT:
+		if route, err = c.mappings.Topic(source.Name); err != nil {
+			err = fmt.Errorf("topic %.200q: %w", source.Name, err)
 		}
 		return route, err
-	case c.forced == "" && kind == "kafka":
-		return c.mappings.Named(c.relayed)
-	default:
-		return c.mappings.Named(cmp.Or(c.forced, "native"))
 	}
+	return c.mappings.Named("native")
 }
 
-// add puts a letter's readings in the batch, up to the first that is still bad.
+// add puts a letter's good readings in the batch, and returns the reason if any is still bad.
 func (c *converter) add(letter Letter, batch *publisher.Batch) error {
-	sender, source, err := access.UnmarkSource(letter.Source)
+	source, limits, err := intake.ParseSource(letter.Source)
 	if err != nil {
 		return err
 	}
@@ -57,20 +55,12 @@ func (c *converter) add(letter Letter, batch *publisher.Batch) error {
 	if err != nil {
 		return err
 	}
-	route.Device = sender.Device
-	for r, err := range c.reader.Read(route, []byte(letter.Payload)) {
-		if err != nil {
-			return err
-		}
-		if r.Device != "" && !sender.Covers(r.Device) {
-			return fmt.Errorf("its sender's token may not write as device %.80q", r.Device)
-		}
-		if r.Time.IsZero() {
-			r.Time = letter.Received
-		}
-		if err := batch.Add(r); err != nil && !reading.SensorsFailed(r, err) {
-			return err
-		}
+	route.Device, limits.ID = string(source.Key), "of its sender"
+	out, err := c.intake.Add(&intake.Batch{Records: batch}, &intake.Message{
+		Route: route, Body: []byte(letter.Payload), Arrived: letter.Received, Sender: &access.Grant{Token: limits},
+	})
+	if err != nil {
+		return err
 	}
-	return nil
+	return out.Reason
 }

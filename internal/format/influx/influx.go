@@ -12,7 +12,9 @@ package influx
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
+	"io"
 	"iter"
 	"slices"
 	"strings"
@@ -64,8 +66,17 @@ func ParsePrecision(text string) (time.Duration, error) {
 // Read yields the reading of each line in body, or the reason why it has none.
 // The reading and its strings are valid until the next one is yielded.
 func (rd *Reader) Read(body []byte) iter.Seq2[*reading.Reading, error] {
-	return func(yield func(*reading.Reading, error) bool) { rd.read(body, yield) }
+	return func(yield func(*reading.Reading, error) bool) {
+		for rd.Start(body); ; {
+			if r, err := rd.Next(); errors.Is(err, io.EOF) || !yield(r, err) {
+				return
+			}
+		}
+	}
 }
+
+// Text returns the line of the reading last given.
+func (rd *Reader) Text() string { return rd.text[rd.start:rd.pos] }
 
 // Line returns the line of the body on which the reading last yielded starts, from 1.
 func (rd *Reader) Line() int {
@@ -74,29 +85,32 @@ func (rd *Reader) Line() int {
 	return rd.line + 1
 }
 
-func (rd *Reader) read(body []byte, yield func(*reading.Reading, error) bool) {
+// Start begins a body, for [Reader.Next].
+func (rd *Reader) Start(body []byte) {
 	if rd.Rules == nil {
 		rd.Rules = new(reading.DefaultRules())
 	}
 	rd.text, rd.rules = borrow.String(bytes.TrimPrefix(body, []byte("\ufeff"))), rd.Rules
 	rd.pos, rd.start, rd.suspect, rd.line, rd.lineFrom = 0, 0, 0, 0, 0
-	for rd.skipToLine() {
-		rd.start = rd.pos
-		r := &rd.reading
-		timestamp, err := rd.parseLine()
-		if err != nil {
-			rd.suspect, rd.pos = max(rd.suspect, rd.pos), rd.start
-			rd.skipLine()
-		} else if err = rd.setTime(timestamp); err == nil {
-			err = rd.setDevice()
-		}
-		if err != nil {
-			r = nil
-		}
-		if !yield(r, err) {
-			return
-		}
+}
+
+// Next returns the reading of the next line, or the reason why it has none, or io.EOF.
+func (rd *Reader) Next() (*reading.Reading, error) {
+	if !rd.skipToLine() {
+		return nil, io.EOF
 	}
+	rd.start = rd.pos
+	timestamp, err := rd.parseLine()
+	if err != nil {
+		rd.suspect, rd.pos = max(rd.suspect, rd.pos), rd.start
+		rd.skipLine()
+	} else if err = rd.setTime(timestamp); err == nil {
+		err = rd.setDevice()
+	}
+	if err != nil {
+		return nil, err
+	}
+	return &rd.reading, nil
 }
 
 func (rd *Reader) setTime(timestamp string) (err error) {

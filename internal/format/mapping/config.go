@@ -17,6 +17,7 @@ type Config struct {
 	Topic       []string          `key:"topic" doc:"MQTT topic patterns, with +, a final #, {name} for one level and {name...} for several."`
 	Path        []string          `key:"path" doc:"HTTP path patterns, written like topics."`
 	Ignore      []string          `key:"ignore" doc:"Patterns of topics and paths that carry no readings. They are acknowledged and dropped."`
+	Format      string            `key:"format" doc:"json, or line for InfluxDB line protocol. By default json."`
 	Device      string            `key:"device" doc:"Template of the device id. {name?} may be missing. By default the capture {device}, else the field device, device_id or deviceId."`
 	Time        []string          `key:"time" doc:"Fields that may hold the time; the first that is there counts. By default ts, timestamp, time. With none there, the time of arrival."`
 	TimeFormat  string            `key:"time_format" doc:"s, ms, us, ns or a Go layout such as 02.01.2006 15:04:05. By default RFC 3339 or an epoch in any unit."`

@@ -43,6 +43,9 @@ func (rd *Reader) label(message []byte, path string) string {
 
 // find returns the JSON at a dotted path, or nil. A key may hold dots itself.
 func (rd *Reader) find(data []byte, path string) []byte {
+	if data == nil {
+		return nil
+	}
 	rd.json.ResetBytes(data)
 	for path != "" {
 		var found bool

@@ -1,7 +1,6 @@
 package mapping
 
 import (
-	"errors"
 	"testing"
 )
 
@@ -19,11 +18,11 @@ func TestALeftoverHoldsNoStoredReading(t *testing.T) {
 		var left Leftover
 		for r, err := range rd.Read(route, []byte(body)) {
 			if err != nil || r.Values[0].Name == "bad" {
-				left.Add(&rd, errors.New("bad"))
+				left.Add(&rd)
 			}
 		}
-		if got, reason := left.Letter([]byte(body), true); string(got) != want || reason == nil {
-			t.Errorf("%s\n got %s (%v)\nwant %s", body, got, reason, want)
+		if got := left.Payload([]byte(body), true); string(got) != want {
+			t.Errorf("%s\n got %s\nwant %s", body, got, want)
 		}
 	}
 }

@@ -7,6 +7,7 @@
 package mapping
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -24,6 +25,7 @@ type mapping struct {
 	topics, paths, ignore []pattern
 	unnamed               shape // for a message that came by no pattern
 
+	format      *format
 	times       []string
 	timeFormat  string
 	zone        *time.Location
@@ -62,6 +64,9 @@ func compile(c Config) (*mapping, error) {
 	m := &mapping{
 		name: c.Name, times: orList(c.Time, []string{"ts", "timestamp", "Timestamp", "TimeStamp", "timeStamp", "time"}), timeFormat: c.TimeFormat,
 		values: c.Values, exclude: c.Exclude, each: c.Each, skipWithout: c.SkipWithout,
+	}
+	if m.format, err = formatNamed(cmp.Or(c.Format, jsonFormat.name)); err != nil {
+		return nil, fmt.Errorf("format: %w", err)
 	}
 	if m.zone, err = time.LoadLocation(c.Timezone); err != nil || m.zone == time.Local {
 		return nil, fmt.Errorf("timezone: %q is not a zone such as Europe/Berlin or UTC", c.Timezone)

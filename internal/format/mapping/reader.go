@@ -16,6 +16,11 @@ import (
 type Reader struct {
 	// Rules bound the work spent on one reading. Nil means [reading.DefaultRules].
 	Rules *reading.Rules
+	// DeviceTags are the tags that may name the device in line protocol.
+	DeviceTags []string
+
+	parsers map[*format]parser // made when first needed
+	parser  parser             // of the body at hand, or nil for JSON
 
 	route   Route
 	decoder reading.Decoder
@@ -47,6 +52,9 @@ func (rd *Reader) Read(route Route, body []byte) iter.Seq2[*reading.Reading, err
 
 // Line returns the line of the body on which the message last yielded starts, from 1.
 func (rd *Reader) Line() int {
+	if rd.parser != nil {
+		return rd.parser.line()
+	}
 	rd.line += bytes.Count(rd.body.body[rd.lineFrom:rd.body.start], []byte("\n"))
 	rd.lineFrom = rd.body.start
 	return rd.line + 1
@@ -59,12 +67,16 @@ func (rd *Reader) read(body []byte, yield yieldFunc) {
 		rd.Rules = new(reading.DefaultRules())
 	}
 	route := &rd.route
+	rd.parser = nil
 	rd.body, rd.envelope, rd.line, rd.lineFrom = splitter{body: body}, nil, 0, 0
 	rd.decoder.Rules, rd.decoder.Zone = rd.Rules, route.mapping.zone
 	switch {
+	case route.mapping.format != jsonFormat:
+		rd.readFormat(route.mapping.format, body, yield)
+		return
 	case route.shape.metric != nil && len(route.mapping.values) == 0:
 		rd.body.pos = len(body)
-		rd.emit(rd.bare(body), nil, yield)
+		rd.emit(&rd.reading, rd.bare(body), nil, yield)
 		return
 	case route.shape.native:
 		if !rd.readNative(yield) {
@@ -100,7 +112,7 @@ func (rd *Reader) readNative(yield yieldFunc) bool {
 				err = rd.decoder.Decode(message, &rd.reading)
 			}
 		}
-		if !rd.emit(err, nil, yield) {
+		if !rd.emit(&rd.reading, err, nil, yield) {
 			return false
 		}
 	}
@@ -145,26 +157,26 @@ func (rd *Reader) emitMapped(message []byte, err error, yield yieldFunc) bool {
 	if err == nil {
 		err = rd.extract(message)
 	}
-	return rd.emit(err, message, yield)
+	return rd.emit(&rd.reading, err, message, yield)
 }
 
-// emit yields the reading at hand with the route's device and tags, or else err.
-func (rd *Reader) emit(err error, message []byte, yield yieldFunc) bool {
+// emit yields r with the route's device and tags, or else err.
+func (rd *Reader) emit(r *reading.Reading, err error, message []byte, yield yieldFunc) bool {
 	if err == nil {
-		err = rd.name(message)
+		err = rd.name(r, message)
 	}
 	rd.names = rd.names[:0]
 	switch {
 	case err == nil:
-		return yield(&rd.reading, nil)
+		return yield(r, nil)
 	case errors.Is(err, errNoReading):
 		return true
 	}
 	return yield(nil, err)
 }
 
-func (rd *Reader) name(message []byte) error {
-	r, shape := &rd.reading, rd.route.shape
+func (rd *Reader) name(r *reading.Reading, message []byte) error {
+	shape := rd.route.shape
 	if shape.device != nil {
 		var missing string
 		if r.Device, missing = rd.expand(shape.device, message); missing != "" {

@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"time"
 )
 
 // The reasons for which a topic or path has no Route.
@@ -24,9 +25,10 @@ type Route struct {
 	// Device is used if neither the captures nor the message name one.
 	Device string
 
-	mapping  *mapping
-	shape    *shape
-	captures [maxCaptures]string
+	mapping   *mapping
+	shape     *shape
+	captures  [maxCaptures]string
+	precision time.Duration // of line protocol
 }
 
 // CapturedDevice returns the device if it is a capture of the topic or path, and otherwise "".

@@ -23,13 +23,6 @@ type failure struct {
 
 func unauthorized(err error) failure { return failure{access.Status(err), err} }
 
-// rejection is one bad reading. Both numbers count from 1.
-type rejection struct {
-	Position int    `json:"position"`
-	Line     int    `json:"line"`
-	Reason   string `json:"reason"`
-}
-
 // problem is the body of every answer but success. InfluxDB 2 clients read code
 // and message, and InfluxDB 1 clients read error.
 type problem struct {
@@ -42,10 +35,10 @@ type problem struct {
 }
 
 type tally struct {
-	Accepted int         `json:"accepted"`
-	Rejected int         `json:"rejected"`
-	Skipped  int         `json:"skipped_values"`
-	Errors   []rejection `json:"errors"`
+	Accepted int                `json:"accepted"`
+	Rejected int                `json:"rejected"`
+	Skipped  int                `json:"skipped_values"`
+	Errors   []intake.Rejection `json:"errors"`
 }
 
 func writeCounts(w http.ResponseWriter, counts intake.Counts) int {
@@ -58,11 +51,11 @@ func writeCounts(w http.ResponseWriter, counts intake.Counts) int {
 }
 
 // writeRejections answers a body that had bad readings. The message starts with prefix.
-func writeRejections(w http.ResponseWriter, r result, prefix string) int {
-	first := r.rejections[0]
+func writeRejections(w http.ResponseWriter, r intake.Outcome, prefix string) int {
+	first := r.Rejections[0]
 	message := fmt.Sprintf("%s%d stored, %d rejected; line %d: %s", prefix, r.Accepted, r.Rejected, first.Line, first.Reason)
 	p := newProblem(http.StatusBadRequest, message)
-	if p.tally = (&tally{r.Accepted, r.Rejected, r.Skipped, r.rejections}); r.Accepted > 0 {
+	if p.tally = (&tally{r.Accepted, r.Rejected, r.Skipped, r.Rejections}); r.Accepted > 0 {
 		p.Outcome = "partial"
 	}
 	return writeJSON(w, http.StatusBadRequest, p)
@@ -83,6 +76,9 @@ func writeFailure(w http.ResponseWriter, err error) int {
 func statusOf(err error) int {
 	if f, ok := errors.AsType[failure](err); ok {
 		return f.status
+	}
+	if _, ok := errors.AsType[intake.ForbiddenError](err); ok {
+		return http.StatusForbidden
 	}
 	switch {
 	case errors.Is(err, publisher.ErrOutcomeUnknown):

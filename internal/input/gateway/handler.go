@@ -3,47 +3,33 @@ package gateway
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
-	"iter"
 	"net/http"
 	"strconv"
 	"sync"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/saltline/saltline/internal/app/access"
 	"github.com/saltline/saltline/internal/app/config"
 	"github.com/saltline/saltline/internal/app/listen"
-	"github.com/saltline/saltline/internal/format/influx"
 	"github.com/saltline/saltline/internal/format/mapping"
 	"github.com/saltline/saltline/internal/input/intake"
-	"github.com/saltline/saltline/reading"
 )
-
-// maxListed bounds the bad readings that an answer lists. It counts them all.
-const maxListed = 1000
 
 type handler struct {
 	guard          *access.Guard
 	bodies         *bodies
 	mapped, influx *intake.Input
-	readers        sync.Pool
+	converters     sync.Pool
 	requests       *prometheus.CounterVec
 	succeeded      map[int]prometheus.Counter // resolved once, for the fast path
 }
 
-// readers are the parsers of one request, kept for their buffers.
-type readers struct {
-	mapped mapping.Reader
-	influx influx.Reader
-}
-
 func newHandler(cfg config.Config, in *intake.Intake, guard *access.Guard, registry *prometheus.Registry, ready func(context.Context) error) http.Handler {
 	h := &handler{guard: guard, bodies: newBodies(cfg.Gateway, registry), mapped: in.Input("http"), influx: in.Input("influx")}
-	h.readers.New = func() any {
-		return &readers{mapping.Reader{Rules: in.Rules}, influx.Reader{Rules: in.Rules, DeviceTags: cfg.Influx.DeviceTags}}
-	}
+	h.converters.New = func() any { return in.NewConverter() }
 	h.requests = prometheus.NewCounterVec(prometheus.CounterOpts{
 		Name: "saltline_gateway_requests_total", Help: "HTTP requests that sent readings, by the status of the answer.",
 	}, []string{"code"})
@@ -125,70 +111,44 @@ func (h *handler) writeMapped(w http.ResponseWriter, r *http.Request) (int, erro
 	} else if err != nil {
 		return 0, errNotFound
 	}
-	route.Device = grant.Device
-	result, err := h.store(r, h.mapped, grant, func(rd *readers, body []byte) (iter.Seq2[*reading.Reading, error], liner) {
-		return rd.mapped.Read(route, body), &rd.mapped
-	})
+	out, err := h.store(r, h.mapped, &intake.Message{Route: route, Sender: grant}, false)
 	switch {
 	case err != nil:
 		return 0, err
-	case result.empty:
-		return 0, failure{http.StatusBadRequest, errors.New(`the body is empty: a reading looks like {"device":"a","values":{"temp":21.5}}`)}
-	case result.Rejected > 0:
-		return writeRejections(w, result, ""), nil
+	case out.Rejected > 0:
+		return writeRejections(w, out, ""), nil
 	}
-	return writeCounts(w, result.Counts), nil
+	return writeCounts(w, out.Counts), nil
 }
 
-// liner tells the line of the reading at hand.
-type liner interface{ Line() int }
+var errEmptyBody = failure{http.StatusBadRequest, errors.New(`the body is empty: a reading looks like {"device":"a","values":{"temp":21.5}}`)}
 
-// result is what became of a body whose good readings are in Kafka.
-type result struct {
-	intake.Counts
-	rejections []rejection
-	empty      bool
-}
-
-// store reads the body with parse and produces its good readings, all or none.
-func (h *handler) store(r *http.Request, input *intake.Input, grant *access.Grant,
-	parse func(*readers, []byte) (iter.Seq2[*reading.Reading, error], liner),
-) (result, error) {
+// store reads the request's body into m and produces its good readings, all or none.
+// With whole set, one bad reading keeps the good ones out too.
+func (h *handler) store(r *http.Request, input *intake.Input, m *intake.Message, whole bool) (intake.Outcome, error) {
 	if err := input.Publisher.Ready(); err != nil {
-		return result{}, err
+		return intake.Outcome{}, err
 	}
 	body, err := h.bodies.read(r)
 	if err != nil {
-		return result{}, err
+		return intake.Outcome{}, err
 	}
-	rd, _ := h.readers.Get().(*readers)
-	batch, out := input.NewBatch(), result{empty: len(body.data) == 0}
-	readings, lines := parse(rd, body.data)
-	out.rejections, err = collect(&batch, readings, lines, grant)
-	h.readers.Put(rd)
-	h.bodies.release(body) // The batch has its own copy, and may wait long for Kafka.
+	m.Body, m.Arrived = body.data, time.Now()
+	converter, _ := h.converters.Get().(*intake.Converter)
+	batch := input.NewBatch()
+	out, err := converter.Add(&batch, m)
+	h.converters.Put(converter)
+	h.bodies.release(body)                     // The batch has its own copy, and may wait long for Kafka.
+	if len(m.Body) == 0 && input == h.mapped { // InfluxDB takes an empty write.
+		err = errEmptyBody
+	}
 	if err != nil {
 		batch.Discard()
 		return out, err
 	}
-	out.Counts = batch.Counts
-	return out, batch.Send()
-}
-
-func collect(batch *intake.Batch, readings iter.Seq2[*reading.Reading, error], lines liner, grant *access.Grant) ([]rejection, error) {
-	var rejections []rejection
-	position := 0
-	for r, err := range readings {
-		position++
-		if err == nil && r.Device != "" && !grant.Covers(r.Device) {
-			return nil, unauthorized(fmt.Errorf("%w (reading %d)", grant.CheckDevice(r.Device), position))
-		}
-		if err := batch.Add(r, err); err != nil && len(rejections) < maxListed {
-			rejections = append(rejections, rejection{Position: position, Line: lines.Line(), Reason: err.Error()})
-		}
-		if err := batch.Claim(); err != nil {
-			return nil, err
-		}
+	if whole && out.Rejected > 0 {
+		batch.Drop()
+		out.Accepted = 0
 	}
-	return rejections, nil
+	return out, batch.Send()
 }

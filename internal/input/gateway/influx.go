@@ -1,15 +1,17 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"iter"
 	"net/http"
+	"strconv"
 	"strings"
 
 	"github.com/saltline/saltline/internal/app/access"
 	"github.com/saltline/saltline/internal/format/influx"
-	"github.com/saltline/saltline/reading"
+	"github.com/saltline/saltline/internal/format/mapping"
+	"github.com/saltline/saltline/internal/input/intake"
 )
 
 // influxVersion is the API that is spoken. Some clients choose their calls by it.
@@ -26,20 +28,24 @@ func (h *handler) writeInflux(w http.ResponseWriter, r *http.Request) (int, erro
 	if err != nil {
 		return 0, unauthorized(err)
 	}
-	precision, err := influx.ParsePrecision(r.URL.Query().Get("precision"))
+	query := r.URL.Query()
+	precision, err := influx.ParsePrecision(query.Get("precision"))
 	if err != nil {
 		return 0, failure{http.StatusBadRequest, err}
 	}
-	result, err := h.store(r, h.influx, grant, func(rd *readers, body []byte) (iter.Seq2[*reading.Reading, error], liner) {
-		rd.influx.Precision, rd.influx.Device = precision, grant.Device
-		return rd.influx.Read(body), &rd.influx
-	})
+	partial, err := strconv.ParseBool(cmp.Or(query.Get("accept_partial"), "true"))
+	if err != nil {
+		return 0, failure{http.StatusBadRequest, errors.New("accept_partial must be true or false")}
+	}
+	out, err := h.store(r, h.influx, &intake.Message{Route: mapping.LineProtocol(precision), Sender: grant}, !partial)
 	switch {
 	case err != nil:
 		return 0, err
-	case result.Rejected > 0:
+	case out.Rejected > 0 && partial:
 		// By these words clients know not to send the good lines again.
-		return writeRejections(w, result, "partial write: "), nil
+		return writeRejections(w, out, "partial write: "), nil
+	case out.Rejected > 0:
+		return writeRejections(w, out, ""), nil
 	}
 	w.WriteHeader(http.StatusNoContent) // Some clients take even 200 for a failure.
 	return http.StatusNoContent, nil

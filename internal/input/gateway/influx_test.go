@@ -15,6 +15,7 @@ import (
 	"github.com/saltline/saltline/internal/app/access"
 	"github.com/saltline/saltline/internal/app/config"
 	"github.com/saltline/saltline/internal/testenv"
+	"github.com/saltline/saltline/reading"
 )
 
 func TestInfluxClient(t *testing.T) {
@@ -61,4 +62,30 @@ func TestInfluxAsTelegrafUsesIt(t *testing.T) {
 	g.expect(g.post("/api/v2/write", strings.Join([]string{"cpu,host=d v=1", "cpu,host=e v=", "cpu,host=f v=1"}, "\n")), 400,
 		`"code":"invalid"`, `"message":"partial write: 2 stored, 1 rejected; line 2`, `"error":"partial write`)
 	g.expectStored("a cpu.v=1", "b cpu.v=1", "d cpu.v=1", "f cpu.v=1")
+}
+
+func TestWithoutAcceptPartialOneBadLineStoresNothing(t *testing.T) {
+	g := start(t, nil)
+	const write = "/api/v3/write_lp?db=x&accept_partial="
+	g.expect(g.post(write+"false", "cpu,host=a v=1\ncpu,host=b v="), 400, `"outcome":"none"`, `"message":"0 stored, 1 rejected; line 2`)
+	g.expect(g.post(write+"false", "cpu,host=c v=1"), 204)
+	g.expect(g.post(write+"true", "cpu,host=d v=1\ncpu,host=b v="), 400, `"outcome":"partial"`)
+	g.expect(g.post(write+"maybe", "cpu,host=e v=1"), 400, "accept_partial")
+	g.expectStored("c cpu.v=1", "d cpu.v=1")
+}
+
+func TestUntimedReadingsOfARequestGetRisingTimes(t *testing.T) {
+	g := start(t, nil)
+	const count = 200
+	g.expect(g.post("/v1/readings", strings.Repeat(`{"device":"a","v":1}`+"\n", count)), 200)
+	g.expect(g.post("/write", strings.Repeat("m,device=a v=1\n", count)), 204)
+	var times []int64
+	for _, record := range g.records() {
+		var r reading.Reading
+		testenv.Must(t, new(reading.Decoder).Decode(record.Value, &r))
+		times = append(times, r.Time.UnixNano())
+	}
+	if !slices.IsSorted(times) || len(slices.Compact(times)) != 2*count {
+		t.Errorf("the times do not rise: %v", times)
+	}
 }

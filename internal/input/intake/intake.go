@@ -1,5 +1,7 @@
-// Package intake is the step between a listener and the publisher. It keeps the
-// readings at hand within a memory budget, and counts what became of them.
+// Package intake is the one path from a message to the publisher, whatever its format and
+// however it came: a [Converter] reads it, stamps its readings, adds them to a [Batch], and
+// lists or dead-letters the bad ones. For a gateway, an [Intake] also keeps the batches
+// within a memory budget and counts what became of them.
 package intake
 
 import (
@@ -13,7 +15,6 @@ import (
 	"github.com/saltline/saltline/internal/app/listen"
 	"github.com/saltline/saltline/internal/format/mapping"
 	"github.com/saltline/saltline/publisher"
-	"github.com/saltline/saltline/reading"
 )
 
 // Why a batch has no room for a reading. Nothing of it has been produced.
@@ -30,8 +31,8 @@ const claimStep = 16 << 10
 type Intake struct {
 	Publisher *publisher.Publisher
 	Mappings  *mapping.Set
-	Rules     *reading.Rules
 
+	cfg               config.Config
 	memory            *listen.Budget
 	readings, skipped *prometheus.CounterVec
 }
@@ -43,7 +44,7 @@ func New(cfg config.Config, pub *publisher.Publisher, registerer prometheus.Regi
 		return nil, err
 	}
 	in := &Intake{
-		Publisher: pub, Mappings: mappings, Rules: new(cfg.Rules()),
+		Publisher: pub, Mappings: mappings, cfg: cfg,
 		memory: listen.NewBudget(int64(cfg.Gateway.ReadingMemory)),
 		readings: prometheus.NewCounterVec(prometheus.CounterOpts{
 			Name: "saltline_gateway_readings_total",
@@ -70,59 +71,38 @@ func (in *Intake) Input(name string) *Input {
 	return &Input{in, in.readings.WithLabelValues(name, "accepted"), in.readings.WithLabelValues(name, "rejected"), in.skipped.WithLabelValues(name)}
 }
 
-// Counts say what is in a batch, and what was left out of it.
-type Counts struct {
-	Accepted, Rejected int // readings
-	Skipped            int // values
-}
+// NewConverter returns a converter with the gateway's limits.
+func (in *Intake) NewConverter() *Converter { return NewConverter(in.cfg) }
 
-// Batch is readings that are produced together. It ends with Send or Discard.
+// Batch is the records of one or more messages, which are produced together.
+//
+// One from [Input.NewBatch] has a memory budget, and ends with Send or Discard. Other
+// callers set only Records, and send those themselves.
 type Batch struct {
+	Records *publisher.Batch
 	Counts
+
 	input   *Input
-	batch   *publisher.Batch
 	claimed int
 }
 
 // NewBatch returns an empty batch.
-func (in *Input) NewBatch() Batch { return Batch{input: in, batch: in.Publisher.NewBatch()} }
+func (in *Input) NewBatch() Batch { return Batch{input: in, Records: in.Publisher.NewBatch()} }
 
-// Add takes what a reader yielded, and returns the reason if it is rejected. A
-// reading whose sensors all failed is no fault of its sender, and is only counted.
-func (b *Batch) Add(r *reading.Reading, err error) error {
-	if err == nil {
-		err = b.batch.Add(r)
-	}
+// HasRoom reports whether the batch should take another message. It stops at a quarter of the
+// budget, so that a message always has another quarter before it counts as too large.
+func (b *Batch) HasRoom() bool { return b.Records.Size() < b.input.memory.Total()/4 }
+
+func (b *Batch) halfFull() bool { return b.input != nil && b.Records.Size() > b.input.memory.Total()/2 }
+
+// claim pays for what has been added, or returns errBusy or ErrTooLarge.
+func (b *Batch) claim() error {
+	owed := b.Records.Size() - claimStep - b.claimed
 	switch {
-	case err == nil:
-		b.Accepted++
-	case !reading.SensorsFailed(r, err):
-		b.Rejected++
-		return err
-	}
-	b.Skipped += r.Skipped
-	return nil
-}
-
-// AddUnreadable adds a dead letter.
-func (b *Batch) AddUnreadable(source string, payload []byte, reason string) {
-	b.batch.AddUnreadable(source, payload, reason)
-}
-
-// Size returns the memory that the batch takes.
-func (b *Batch) Size() int { return b.batch.Size() }
-
-// Capacity returns the Size that no batch can pass.
-func (b *Batch) Capacity() int { return b.input.memory.Total() }
-
-// Claim pays for what has been added, or returns errBusy or ErrTooLarge.
-func (b *Batch) Claim() error {
-	owed := b.Size() - claimStep - b.claimed
-	switch {
-	case owed <= 0:
+	case owed <= 0 || b.input == nil:
 		return nil
-	case b.claimed+owed+claimStep > b.Capacity():
-		return fmt.Errorf("%w; about %d fit", ErrTooLarge, b.Accepted)
+	case b.claimed+owed+claimStep > b.input.memory.Total():
+		return fmt.Errorf("%w; about %d fit", ErrTooLarge, b.Records.Len())
 	case !b.input.memory.Take(owed + claimStep):
 		return errBusy
 	}
@@ -134,7 +114,7 @@ func (b *Batch) Claim() error {
 // It takes no context, because the outcome is wanted even of a sender who has left.
 func (b *Batch) Send() error {
 	defer b.input.memory.Give(b.claimed)
-	if err := b.batch.Send(context.Background()); err != nil {
+	if err := b.Records.Send(context.Background()); err != nil {
 		return err
 	}
 	b.input.accepted.Add(float64(b.Accepted))
@@ -145,8 +125,14 @@ func (b *Batch) Send() error {
 	return nil
 }
 
+// Drop takes the records out of the batch. Send then only counts what was rejected.
+func (b *Batch) Drop() {
+	b.Records.Discard()
+	b.Records, b.Accepted = b.input.Publisher.NewBatch(), 0
+}
+
 // Discard gives up the batch.
 func (b *Batch) Discard() {
-	b.batch.Discard()
+	b.Records.Discard()
 	b.input.memory.Give(b.claimed)
 }

@@ -30,7 +30,7 @@ func (b *broker) admit(m *message, header packets.FixedHeader) error {
 	if !b.first || m.fault != nil {
 		return errSkip
 	}
-	for r, err := range b.reader.Read(m.route, m.payload) {
+	for r, err := range b.converter.Reader.Read(m.route, m.payload) {
 		if err != nil || r.Time.IsZero() {
 			return errSkip
 		}

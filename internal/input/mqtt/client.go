@@ -146,7 +146,7 @@ func (c *client) checkDevices(m *message) error {
 	if device := m.route.CapturedDevice(); device != "" {
 		return c.grant.CheckDevice(device)
 	}
-	for r, err := range c.reader.Read(m.route, m.payload) {
+	for r, err := range c.converter.Reader.Read(m.route, m.payload) {
 		if err == nil && r.Device != "" && !c.grant.Covers(r.Device) {
 			return c.grant.CheckDevice(r.Device)
 		}

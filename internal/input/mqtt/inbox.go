@@ -69,14 +69,14 @@ type inbox struct {
 	replies  []byte // to write once the messages are in Kafka
 
 	candidate message
-	reader    mapping.Reader
+	converter *intake.Converter
 }
 
 func (s *side) newInbox() *inbox {
 	if box, ok := s.inboxes.Get().(*inbox); ok {
 		return box
 	}
-	return &inbox{reader: mapping.Reader{Rules: s.input.Rules}}
+	return &inbox{converter: s.input.NewConverter()}
 }
 
 func (s *side) recycle(box *inbox) {
@@ -112,47 +112,22 @@ func (s *side) produce(box *inbox, messages []message) (sent int, err error) {
 		return 0, err
 	}
 	batch := s.input.NewBatch()
-	for ; sent < len(messages) && batch.Size() < batch.Capacity()/4; sent++ {
-		if err := s.add(&batch, &box.reader, &messages[sent]); err != nil {
+	for ; sent < len(messages) && batch.HasRoom(); sent++ {
+		m := &messages[sent]
+		out, err := box.converter.Add(&batch, &intake.Message{
+			Route: m.route, Body: m.payload, Arrived: m.arrived, Sender: m.sender, Fault: m.fault,
+			Source: intake.Source{Kind: intake.FromMQTT, Name: m.topic},
+		})
+		if err != nil {
 			batch.Discard()
 			return 0, err
 		}
+		if sent+1 < len(messages) {
+			messages[sent+1].arrived = m.arrived.Add(time.Duration(out.Untimed)) // So that the last is the latest.
+		}
+		if out.Reason != nil {
+			s.warn("an MQTT message becomes a dead letter", "topic", fmt.Sprintf("%.200s", m.topic), "reason", out.Reason)
+		}
 	}
 	return sent, batch.Send()
-}
-
-// add adds the readings of a message, and one dead letter for what is wrong with it.
-func (s *side) add(batch *intake.Batch, reader *mapping.Reader, m *message) error {
-	if m.fault != nil {
-		s.addDeadLetter(batch, m, m.payload, batch.Add(nil, m.fault))
-		return batch.Claim()
-	}
-	var left mapping.Leftover
-	before := batch.Accepted
-	for r, err := range reader.Read(m.route, m.payload) {
-		if batch.Size() > batch.Capacity()/2 {
-			err = intake.ErrTooLarge
-		} else if err == nil && r.Time.IsZero() {
-			r.Time = m.arrived
-		}
-		if err := batch.Add(r, err); err != nil {
-			left.Add(reader, err)
-		}
-		if err := batch.Claim(); err != nil {
-			return err
-		}
-	}
-	if bad, reason := left.Letter(m.payload, batch.Accepted > before); reason != nil {
-		s.addDeadLetter(batch, m, bad, reason)
-	}
-	return batch.Claim()
-}
-
-func (s *side) addDeadLetter(batch *intake.Batch, m *message, payload []byte, reason error) {
-	s.warn("an MQTT message becomes a dead letter", "topic", fmt.Sprintf("%.200s", m.topic), "reason", reason)
-	source := "mqtt:" + m.topic
-	if m.sender != nil {
-		source = m.sender.MarkSource(source)
-	}
-	batch.AddUnreadable(source, payload, reason.Error())
 }

@@ -144,11 +144,8 @@ func (s *stream) take(packet *packets.Packet, f frame) (err error) {
 		}
 		m.onceID = packet.PacketID
 	}
-	// Messages that came in one read differ by a nanosecond, so that the last is the latest.
-	if n := len(s.messages); n > 0 {
-		m.arrived = s.messages[n-1].arrived.Add(time.Nanosecond)
-	} else {
-		m.arrived = time.Now()
+	if len(s.messages) == 0 {
+		m.arrived = time.Now() // The others of this read count on from it when they are converted.
 	}
 	s.messages = append(s.messages, *m)
 	return nil

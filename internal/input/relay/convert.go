@@ -3,13 +3,14 @@ package relay
 import (
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/saltline/saltline/internal/app/config"
 	"github.com/saltline/saltline/internal/format/mapping"
+	"github.com/saltline/saltline/internal/input/intake"
 	"github.com/saltline/saltline/publisher"
-	"github.com/saltline/saltline/reading"
 )
 
 // converter makes readings of source records.
@@ -17,7 +18,7 @@ type converter struct {
 	settings config.Relay
 	mappings *mapping.Set
 	named    mapping.Route
-	reader   mapping.Reader
+	intake   *intake.Converter
 }
 
 // tally counts what became of source records.
@@ -32,75 +33,49 @@ func newConverter(cfg config.Config) (*converter, error) {
 	if err != nil {
 		return nil, fmt.Errorf("relay.mapping: %w", err)
 	}
-	return &converter{settings: cfg.Relay, mappings: mappings, named: named, reader: mapping.Reader{Rules: new(cfg.Rules())}}, nil
+	return &converter{settings: cfg.Relay, mappings: mappings, named: named, intake: intake.NewConverter(cfg)}, nil
 }
 
 // convert adds the readings in a record to batch, and one dead letter for whatever is none.
 func (c *converter) convert(record *kgo.Record, batch *publisher.Batch, counts *tally) {
 	counts.records++
-	route, mqttTopic, reason := c.route(record)
-	if len(record.Value) == 0 || errors.Is(reason, mapping.ErrIgnored) {
+	m := c.message(record)
+	if len(m.Body) == 0 || errors.Is(m.Fault, mapping.ErrIgnored) {
 		counts.skipped++
 		return
 	}
-	before, bad := batch.Len(), record.Value
-	if reason == nil {
-		bad, reason = c.addReadings(route, record, batch)
+	out, _ := c.intake.Add(&intake.Batch{Records: batch}, &m) // With no token and no budget it cannot fail.
+	counts.readings += out.Accepted
+	if out.Rejected > 0 {
+		counts.deadLetters++
+	} else if out.Accepted == 0 {
+		counts.skipped++
 	}
-	added := batch.Len() - before
-	counts.readings += added
-	if reason == nil {
-		if added == 0 {
-			counts.skipped++
-		}
-		return
-	}
-
-	source := "kafka:" + record.Topic
-	if mqttTopic != "" {
-		source = "mqtt:" + mqttTopic
-	}
-	counts.deadLetters++
-	batch.AddUnreadable(source, bad, fmt.Sprintf("%v (in %s, partition %d, offset %d)", reason, record.Topic, record.Partition, record.Offset))
 }
 
-// addReadings returns the parts of the record that it could not add, and why not the first.
-func (c *converter) addReadings(route mapping.Route, record *kgo.Record, batch *publisher.Batch) (bad []byte, reason error) {
-	var left mapping.Leftover
-	before := batch.Len()
-	for r, err := range c.reader.Read(route, record.Value) {
-		if err == nil {
-			// The time of arrival would differ with each run, and be hours off for a backlog.
-			if r.Time.IsZero() && record.Timestamp.Unix() > 0 {
-				r.Time = record.Timestamp
-			}
-			if err = batch.Add(r); reading.SensorsFailed(r, err) {
-				continue
-			}
-		}
-		if err != nil {
-			left.Add(&c.reader, err)
-		}
+// message says how to read a record: by the MQTT topic that it carries, or else by the relay's mapping.
+func (c *converter) message(record *kgo.Record) intake.Message {
+	// The relay's own clock would differ with each run, and be hours off for a backlog.
+	m := intake.Message{Route: c.named, Body: record.Value, Arrived: record.Timestamp}
+	if record.Timestamp.Unix() <= 0 {
+		m.Arrived = time.Now()
 	}
-	return left.Letter(record.Value, batch.Len() > before)
-}
-
-// route returns how to read a record, and the MQTT topic that it carries, if any.
-func (c *converter) route(record *kgo.Record) (route mapping.Route, mqttTopic string, err error) {
+	m.Source = intake.Source{Kind: intake.FromKafka, Name: record.Topic, Record: record}
+	var mqttTopic []byte
 	if c.settings.Key == config.RelayKeyTopic {
-		mqttTopic = string(record.Key)
+		mqttTopic = record.Key
 	}
 	for _, header := range record.Headers {
 		if header.Key == c.settings.TopicHeader && header.Key != "" {
-			mqttTopic = string(header.Value)
+			mqttTopic = header.Value
 		}
 	}
-	route = c.named
-	if mqttTopic != "" {
-		route, err = c.mappings.Topic(mqttTopic)
+	if len(mqttTopic) > 0 {
+		m.Source.Kind, m.Source.Name = intake.FromMQTT, string(mqttTopic)
+		m.Route, m.Fault = c.mappings.Topic(m.Source.Name)
 	}
 	if c.settings.Key == config.RelayKeyDevice {
-		route.Device = string(record.Key)
+		m.Route.Device, m.Source.Key = string(record.Key), record.Key
 	}
-	return route, mqttTopic, err
+	return m
 }
