@@ -7,16 +7,18 @@ import (
 	"io"
 	"log/slog"
 	"os"
+	"os/signal"
 	"regexp"
 	"strings"
+	"syscall"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/saltline/saltline/internal/app/cli"
 	"github.com/saltline/saltline/internal/app/wiring"
-	"github.com/saltline/saltline/internal/format/input"
 	"github.com/saltline/saltline/internal/format/parse"
+	"github.com/saltline/saltline/internal/format/textstream"
 	"github.com/saltline/saltline/internal/input/files"
 	"github.com/saltline/saltline/publisher"
 )
@@ -46,18 +48,34 @@ in flight, and prints the command that goes on from there.`,
 				if stdin, ok := command.InOrStdin().(io.Writer); ok && cli.IsTerminal(stdin) {
 					return cli.Usagef("name the files to send, or pipe one in")
 				}
-				paths = []string{input.Stdin}
+				paths = []string{textstream.Stdin}
 			}
 			sender, err := flags.sender(app.Config)
 			if err != nil {
 				return cli.Exit(cli.ExitUsage, err)
 			}
 			sender.Stdin = command.InOrStdin()
-			return (&sendRun{app: app, command: command, flags: &flags, sender: sender}).run(command.Context(), paths)
+			ctx, stop := untilHangUp(command.Context())
+			defer stop()
+			err = (&sendRun{app: app, command: command, flags: &flags, sender: sender}).run(ctx, paths)
+			if ctx.Err() != nil && errors.Is(err, context.Canceled) {
+				return cli.Exit(cli.ExitInterrupted, errors.New("interrupted"))
+			}
+			return err
 		},
 	}
 	flags.register(command)
 	return command
+}
+
+// untilHangUp makes a closed terminal end a send as Ctrl-C does, unless it runs under nohup.
+func untilHangUp(ctx context.Context) (context.Context, context.CancelFunc) {
+	// A pipe to a program that the same hang-up ended must not stop the last messages.
+	signal.Ignore(syscall.SIGPIPE)
+	if signal.Ignored(syscall.SIGHUP) {
+		return context.WithCancel(ctx)
+	}
+	return signal.NotifyContext(ctx, syscall.SIGHUP)
 }
 
 // sendRun is one run of the command.
@@ -66,7 +84,7 @@ type sendRun struct {
 	command  *cobra.Command
 	flags    *sendFlags
 	sender   *files.Sender
-	progress *files.Progress
+	progress *progressBar
 	rejected int
 }
 
@@ -86,11 +104,11 @@ func (s *sendRun) run(ctx context.Context, paths []string) error {
 	if cli.IsTerminal(s.command.ErrOrStderr()) {
 		terminal = s.command.ErrOrStderr()
 	}
-	s.progress = s.sender.ShowProgress(terminal, total)
-	defer s.progress.Stop()
+	s.progress = showProgress(s.sender, terminal, total)
+	defer s.progress.stop()
 	s.sender.OnReject = func(path string, line int, reason error) {
 		if s.rejected++; terminal == nil || s.rejected <= maxListed {
-			s.warn("%s:%d: %s", files.DisplayName(path), line, cli.Safe(reason.Error()))
+			s.warn("%s:%d: %s", displayName(path), line, cli.Safe(reason.Error()))
 		} else if s.rejected == maxListed+1 {
 			s.warn("More rows are rejected. To list them all, run with --dry-run 2>rejected.txt")
 		}
@@ -104,7 +122,7 @@ func (s *sendRun) inspect(ctx context.Context, paths []string) (total int64, err
 	sized := true
 	for _, path := range paths {
 		switch info, err := os.Stat(path); {
-		case path == input.Stdin || err == nil && !info.Mode().IsRegular() && !info.IsDir():
+		case path == textstream.Stdin || err == nil && !info.Mode().IsRegular() && !info.IsDir():
 			sized = false
 		case err != nil:
 			return 0, cli.Exit(cli.ExitUsage, err)
@@ -152,7 +170,7 @@ func (s *sendRun) sendAll(ctx context.Context, paths []string) error {
 	for i, skip := 0, s.flags.skip; i < len(paths); i, skip = i+1, 0 {
 		result, err := s.sender.Send(ctx, paths[i], skip)
 		if errors.Is(err, parse.ErrNoRows) {
-			s.warn("%s: %v", files.DisplayName(paths[i]), err)
+			s.warn("%s: %v", displayName(paths[i]), err)
 			empty++
 			continue
 		}
@@ -179,22 +197,22 @@ func (s *sendRun) sendAll(ctx context.Context, paths []string) error {
 }
 
 func (s *sendRun) print(result files.Result, failure error) (err error) {
-	s.progress.Above(func() {
+	s.progress.above(func() {
 		if !s.flags.dryRun {
-			result.PrintSummary(s.command.OutOrStdout())
+			printSummary(s.command.OutOrStdout(), result)
 		} else if failure == nil || result.Rows > 0 {
-			err = result.PrintDryRun(s.command.OutOrStdout())
+			err = printDryRun(s.command.OutOrStdout(), result)
 		}
 	})
 	return err
 }
 
 func (s *sendRun) warn(format string, args ...any) {
-	s.progress.Above(func() { s.command.PrintErrf(format+"\n", args...) })
+	s.progress.above(func() { s.command.PrintErrf(format+"\n", args...) })
 }
 
 func fileError(path string, err error) error {
-	err = fmt.Errorf("%s: %w", files.DisplayName(path), err)
+	err = fmt.Errorf("%s: %w", displayName(path), err)
 	if _, needsFlag := errors.AsType[parse.StopError](err); needsFlag {
 		return cli.Exit(cli.ExitData, err)
 	}
@@ -219,7 +237,7 @@ func (s *sendRun) explainResume(result files.Result, paths []string) {
 	})
 	words = append(words, fmt.Sprintf("--skip=%d", result.Rows))
 	for _, path := range paths {
-		if path != input.Stdin && strings.HasPrefix(path, "-") {
+		if path != textstream.Stdin && strings.HasPrefix(path, "-") {
 			path = "./" + path // or it would pass for a flag
 		}
 		words = append(words, path)
@@ -227,14 +245,20 @@ func (s *sendRun) explainResume(result files.Result, paths []string) {
 	for i, word := range words {
 		words[i] = shellQuote(word)
 	}
+	var advice string
 	if result.InDoubt > 0 {
-		s.warn("Kafka did not confirm the next %d rows. It may have some, which going on would store twice.", result.InDoubt)
+		advice = fmt.Sprintf("Kafka did not confirm the next %d rows. It may have some, which going on would store twice.\n", result.InDoubt)
 	}
-	if paths[0] == input.Stdin {
-		s.warn("To go on from here, pipe the same input to:\n  %s", strings.Join(words, " "))
-	} else {
-		s.warn("To go on from here:\n  %s", strings.Join(words, " "))
+	if advice += "To go on from here"; paths[0] == textstream.Stdin {
+		advice += ", pipe the same input to"
 	}
+	advice += ":\n  " + strings.Join(words, " ") + "\n"
+	s.progress.above(func() {
+		if _, err := io.WriteString(s.command.ErrOrStderr(), advice); err != nil {
+			// The terminal is gone, so there is nowhere to report a failure of this either.
+			_ = os.WriteFile(fmt.Sprintf("send-resume-%d.txt", os.Getpid()), []byte(advice), 0o600)
+		}
+	})
 }
 
 var plainWord = regexp.MustCompile(`^[\w./:,=+@%-]+$`)

@@ -13,9 +13,9 @@ import (
 
 	"github.com/saltline/saltline/internal/app/config"
 	"github.com/saltline/saltline/internal/format/mapping"
-	"github.com/saltline/saltline/internal/support/notation"
 	"github.com/saltline/saltline/internal/format/parse"
 	"github.com/saltline/saltline/internal/input/files"
+	"github.com/saltline/saltline/internal/support/notation"
 )
 
 // sendFlags are the flags of producer send. Those that need no conversion go straight to options.

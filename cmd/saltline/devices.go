@@ -10,7 +10,7 @@ import (
 	"github.com/saltline/saltline/internal/admin/devices"
 	"github.com/saltline/saltline/internal/app/cli"
 	"github.com/saltline/saltline/internal/app/connect"
-	"github.com/saltline/saltline/internal/format/input"
+	"github.com/saltline/saltline/internal/format/textstream"
 	"github.com/saltline/saltline/internal/query"
 )
 
@@ -42,7 +42,7 @@ repeated. If any row is bad, nothing is imported.`,
   saltline devices import inventory.tsv --id-column "Serial no" --remove-others`,
 		Args: cobra.ExactArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {
-			text, err := input.Open(command.Context(), args[0], input.Options{Stdin: command.InOrStdin()})
+			text, err := textstream.Open(command.Context(), args[0], textstream.Options{Stdin: command.InOrStdin()})
 			if err != nil {
 				return cli.Exit(cli.ExitUsage, err)
 			}

@@ -9,13 +9,13 @@ import (
 	"github.com/saltline/saltline/internal/admin/devices"
 	"github.com/saltline/saltline/internal/app/connect"
 	"github.com/saltline/saltline/internal/clickhouse/schema"
-	"github.com/saltline/saltline/internal/format/input"
+	"github.com/saltline/saltline/internal/format/textstream"
 	"github.com/saltline/saltline/internal/testenv"
 	"github.com/saltline/saltline/reading"
 )
 
 func read(text, idColumn string) ([]devices.Device, error) {
-	return devices.Read(input.FromBytes([]byte(text)), idColumn, reading.DefaultRules())
+	return devices.Read(textstream.FromBytes([]byte(text)), idColumn, reading.DefaultRules())
 }
 
 func TestRead(t *testing.T) {

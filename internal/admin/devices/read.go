@@ -10,8 +10,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/saltline/saltline/internal/format/input"
 	"github.com/saltline/saltline/internal/format/table"
+	"github.com/saltline/saltline/internal/format/textstream"
 	"github.com/saltline/saltline/reading"
 )
 
@@ -27,7 +27,7 @@ type Device struct {
 // Read reads a table with a header. The id is in the column idColumn or, if that
 // is "", in the first of "device", "device id" and "id". Columns other than
 // that, "name" and "site" are attributes. If any row is bad, it returns no devices.
-func Read(text *input.Stream, idColumn string, rules reading.Rules) ([]Device, error) {
+func Read(text *textstream.Stream, idColumn string, rules reading.Rules) ([]Device, error) {
 	idNames := []string{"device", "device id", "id"}
 	if idColumn != "" {
 		idNames = []string{idColumn}

@@ -7,49 +7,49 @@ import (
 
 // A chunk is full at either of these. That is a few milliseconds of work, next to which handing
 // it to another goroutine costs nothing.
-const chunkPieces, chunkBytes = 8192, 1 << 20
+const chunkFragments, chunkBytes = 8192, 1 << 20
 
-// Piece is a part of a file, valid until the next. Text that means the same wherever it stands is
+// Fragment is a part of a file, valid until the next. Text that means the same wherever it stands is
 // left for a [Chunk] to parse. A row of a table is parsed already, since its date order, decimal
 // mark and header depend on the rows before it.
-type Piece struct {
+type Fragment struct {
 	// row is finished if there is no text, and otherwise says where the text starts.
 	row  Row
 	text []byte
 }
 
-// pieceParser yields the rows in the text of a piece, and returns false once yield has. It
+// fragmentParser yields the rows in the text of a fragment, and returns false once yield has. It
 // serves one goroutine.
-type pieceParser func(piece *Piece, yield func(Row) bool) bool
+type fragmentParser func(fragment *Fragment, yield func(Row) bool) bool
 
-// Chunk is a run of pieces in memory of its own. Its rows can be had on any one goroutine, while
+// Chunk is a run of fragments in memory of its own. Its rows can be had on any one goroutine, while
 // the Reader goes on and other chunks are parsed.
 type Chunk struct {
-	parse  pieceParser
-	pieces []Piece
+	parse     fragmentParser
+	fragments []Fragment
 
-	// The pieces point into these. One that grows leaves its old memory as it was.
+	// The fragments point into these. One that grows leaves its old memory as it was.
 	text     []byte
 	readings []reading.Reading
 	values   []reading.Value
 	tags     []reading.Tag
 }
 
-// NewChunk returns an empty chunk for the pieces of reader.
+// NewChunk returns an empty chunk for the fragments of reader.
 func NewChunk(reader Reader) *Chunk { return &Chunk{parse: reader.newParser()} }
 
-// Add copies a piece into the chunk.
-func (c *Chunk) Add(piece Piece) {
+// Add copies a fragment into the chunk.
+func (c *Chunk) Add(fragment Fragment) {
 	switch {
-	case piece.text != nil:
-		c.text = append(c.text, piece.text...)
-		piece.text = tail(c.text, len(piece.text))
-	case piece.row.Err == nil:
-		piece.row.Reading = c.keepReading(piece.row.Reading)
+	case fragment.text != nil:
+		c.text = append(c.text, fragment.text...)
+		fragment.text = tail(c.text, len(fragment.text))
+	case fragment.row.Err == nil:
+		fragment.row.Reading = c.keepReading(fragment.row.Reading)
 	default:
-		piece.row.Reading = nil
+		fragment.row.Reading = nil
 	}
-	c.pieces = append(c.pieces, piece)
+	c.fragments = append(c.fragments, fragment)
 }
 
 func (c *Chunk) keepReading(r *reading.Reading) *reading.Reading {
@@ -75,19 +75,19 @@ func (c *Chunk) keep(s string) string {
 func tail[T any](all []T, n int) []T { return all[len(all)-n : len(all) : len(all)] }
 
 // Empty reports whether nothing has been added.
-func (c *Chunk) Empty() bool { return len(c.pieces) == 0 }
+func (c *Chunk) Empty() bool { return len(c.fragments) == 0 }
 
 // Full reports whether the chunk should take no more.
-func (c *Chunk) Full() bool { return len(c.pieces) >= chunkPieces || len(c.text) >= chunkBytes }
+func (c *Chunk) Full() bool { return len(c.fragments) >= chunkFragments || len(c.text) >= chunkBytes }
 
 // Drain yields the rows in order until yield returns false, and leaves the chunk empty.
 func (c *Chunk) Drain(yield func(Row) bool) {
-	for i, more := 0, true; more && i < len(c.pieces); i++ {
-		if piece := &c.pieces[i]; piece.text == nil {
-			more = yield(piece.row)
+	for i, more := 0, true; more && i < len(c.fragments); i++ {
+		if fragment := &c.fragments[i]; fragment.text == nil {
+			more = yield(fragment.row)
 		} else {
-			more = c.parse(piece, yield)
+			more = c.parse(fragment, yield)
 		}
 	}
-	c.pieces, c.text, c.readings, c.values, c.tags = c.pieces[:0], c.text[:0], c.readings[:0], c.values[:0], c.tags[:0]
+	c.fragments, c.text, c.readings, c.values, c.tags = c.fragments[:0], c.text[:0], c.readings[:0], c.values[:0], c.tags[:0]
 }

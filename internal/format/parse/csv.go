@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/saltline/saltline/internal/format/input"
 	"github.com/saltline/saltline/internal/format/table"
+	"github.com/saltline/saltline/internal/format/textstream"
 	"github.com/saltline/saltline/internal/support/notation"
 	"github.com/saltline/saltline/reading"
 )
@@ -18,7 +18,7 @@ const maxUnitRows = 4
 
 type csvReader struct {
 	options Options
-	text    *input.Stream
+	text    *textstream.Stream
 	scanner *table.Scanner
 	layout  table.Layout
 	dates   *dateOrder
@@ -27,7 +27,7 @@ type csvReader struct {
 	// These follow the header in force, since files that were joined have several.
 	header  table.Row
 	plan    *plan
-	clock   *clock
+	times   *timeReader
 	cells   *cellReader
 	unnamed []int
 
@@ -40,7 +40,7 @@ type csvReader struct {
 	reading     reading.Reading
 }
 
-func newCSVReader(text *input.Stream, options Options) (*csvReader, error) {
+func newCSVReader(text *textstream.Stream, options Options) (*csvReader, error) {
 	c := &csvReader{options: options, text: text}
 	c.dates = newDateOrder(&c.options)
 	var err error
@@ -89,7 +89,7 @@ func (c *csvReader) bind(header table.Row) error {
 		}
 	}
 	c.cells = newCellReader(c.plan, &c.options, c.layout.Delimiter, c.lookAhead)
-	c.clock, err = newClock(c.plan, &c.options, c.dates, c.lookAhead)
+	c.times, err = newTimeReader(c.plan, &c.options, c.dates, c.lookAhead)
 	return err
 }
 
@@ -115,7 +115,7 @@ func (c *csvReader) isHeader(row table.Row) bool {
 		slices.ContainsFunc(row.Cells, func(cell string) bool { return finder.rank(cell) < nestedRank })
 }
 
-func (c *csvReader) Read(yield func(Piece) bool) error {
+func (c *csvReader) Read(yield func(Fragment) bool) error {
 	for {
 		row, err := c.scanner.Next()
 		switch {
@@ -132,19 +132,19 @@ func (c *csvReader) Read(yield func(Piece) bool) error {
 		case !errors.Is(err, table.ErrQuote):
 			return fmt.Errorf("line %d: %w", row.Line, err)
 		}
-		if !yield(Piece{row: Row{Line: row.Line, Reading: &c.reading, Err: err}}) {
+		if !yield(Fragment{row: Row{Line: row.Line, Reading: &c.reading, Err: err}}) {
 			return nil
 		}
 	}
 }
 
-func (*csvReader) newParser() pieceParser { return nil }
+func (*csvReader) newParser() fragmentParser { return nil }
 
 // read fills in the reading, unless the row is a header, a comment or the like.
 func (c *csvReader) read(row table.Row) (isData bool, err error) {
 	r := &c.reading
 	r.Reset()
-	if r.Time, err = c.clock.read(row); err != nil || r.Time.IsZero() {
+	if r.Time, err = c.times.read(row); err != nil || r.Time.IsZero() {
 		same := func(other table.Row) bool { return slices.Equal(row.Cells, other.Cells) }
 		switch {
 		case isAnnotation(row):
@@ -163,7 +163,7 @@ func (c *csvReader) read(row table.Row) (isData bool, err error) {
 			return true, err
 		}
 	}
-	if c.zoneAbove != "" && c.clock.onWall && c.clock.zoneSource == "" {
+	if c.zoneAbove != "" && c.times.onWall && c.times.zoneSource == "" {
 		return true, stopf("the times state no zone, but the lines above the header mention %s: give --timezone %[1]s, or --timezone UTC", c.zoneAbove)
 	}
 	if err := c.checkWidth(row); err != nil {
@@ -192,7 +192,7 @@ func (c *csvReader) read(row table.Row) (isData bool, err error) {
 			r.Skipped++
 		}
 	}
-	c.clock.place(r)
+	c.times.place(r)
 	return true, nil
 }
 
@@ -250,11 +250,11 @@ func (c *csvReader) Facts() []Fact {
 	if line := c.layout.Header.Line; line > 0 {
 		format += fmt.Sprintf(", header on line %d", line)
 	}
-	return append([]Fact{{"format", format}}, c.plan.facts(c.clock)...)
+	return append([]Fact{{"format", format}}, c.plan.facts(c.times)...)
 }
 
 func (c *csvReader) Notes() []string {
-	notes := slices.Concat(slices.Compact(c.notes), c.clock.notes(), c.cells.notes())
+	notes := slices.Concat(slices.Compact(c.notes), c.times.notes(), c.cells.notes())
 	if c.dropped > 0 {
 		notes = append(notes, fmt.Sprintf("cells under no column name were dropped from %d rows", c.dropped))
 	}

@@ -9,9 +9,9 @@ import (
 	"strings"
 	"sync/atomic"
 
-	"github.com/saltline/saltline/internal/format/input"
 	"github.com/saltline/saltline/internal/format/mapping"
 	"github.com/saltline/saltline/internal/format/table"
+	"github.com/saltline/saltline/internal/format/textstream"
 	"github.com/saltline/saltline/reading"
 )
 
@@ -25,7 +25,7 @@ type jsonReader struct {
 
 	fields *jsonFields
 	plan   *plan
-	clock  *clock
+	times  *timeReader
 
 	// typed records have their values under "values", and mean it if they quote a number.
 	typed bool
@@ -33,7 +33,7 @@ type jsonReader struct {
 	unquoted atomic.Bool
 }
 
-func newJSONReader(text *input.Stream, options Options) (*jsonReader, error) {
+func newJSONReader(text *textstream.Stream, options Options) (*jsonReader, error) {
 	j := &jsonReader{options: options, route: options.Mapping}
 	j.splitter = jsonSplitter{text: text, list: options.Records}
 	if j.route != nil {
@@ -72,7 +72,7 @@ func newJSONReader(text *input.Stream, options Options) (*jsonReader, error) {
 		}
 		return nil, err
 	}
-	if j.clock, err = newClock(j.plan, &j.options, newDateOrder(&j.options), j.lookAhead); err != nil {
+	if j.times, err = newTimeReader(j.plan, &j.options, newDateOrder(&j.options), j.lookAhead); err != nil {
 		return nil, err
 	}
 	if j.isNative() {
@@ -104,53 +104,53 @@ func (j *jsonReader) useBuiltInMapping() error {
 	}
 	route, err := set.Named("native")
 	j.route = &route
-	if j.clock != nil { // It reads no more than this, to know whether the times state a zone.
-		_, _ = j.clock.read(table.Row{Cells: slices.Repeat(j.plan.columns[j.plan.time[0]].sample[:1], len(j.plan.columns))})
+	if j.times != nil { // It reads no more than this, to know whether the times state a zone.
+		_, _ = j.times.read(table.Row{Cells: slices.Repeat(j.plan.columns[j.plan.time[0]].sample[:1], len(j.plan.columns))})
 	}
 	return err
 }
 
-func (j *jsonReader) Read(yield func(Piece) bool) error {
+func (j *jsonReader) Read(yield func(Fragment) bool) error {
 	j.splitter.byLine = j.route != nil
 	for {
 		record, line, err := j.splitter.next()
-		piece := Piece{row: Row{Line: line}}
+		fragment := Fragment{row: Row{Line: line}}
 		if j.splitter.depth > 0 {
-			piece.row.Element = j.splitter.records
+			fragment.row.Element = j.splitter.records
 		}
 		switch {
 		case err == nil && isComment(record):
 			continue
 		case err == nil && j.route != nil:
-			piece.text = record
+			fragment.text = record
 		case err == nil:
 			r, err := j.readFlat(record, line)
 			if _, stop := errors.AsType[StopError](err); stop {
 				return fmt.Errorf("line %d: %w", line, err)
 			}
-			piece.row = j.finish(piece.row, r, err)
+			fragment.row = j.finish(fragment.row, r, err)
 		case errors.Is(err, io.EOF):
 			return nil
 		case errors.As(err, &splitError{}):
-			piece.row.Err = err
+			fragment.row.Err = err
 		default:
 			return fmt.Errorf("line %d: %w", line, err)
 		}
-		if !yield(piece) {
+		if !yield(fragment) {
 			return nil
 		}
 	}
 }
 
-func (j *jsonReader) newParser() pieceParser {
+func (j *jsonReader) newParser() fragmentParser {
 	if j.route == nil {
 		return nil
 	}
 	route, mapper := *j.route, mapping.Reader{Rules: j.options.Rules}
 	route.Device = j.options.Device
-	return func(piece *Piece, yield func(Row) bool) bool {
-		for r, err := range mapper.Read(route, piece.text) {
-			row := piece.row
+	return func(fragment *Fragment, yield func(Row) bool) bool {
+		for r, err := range mapper.Read(route, fragment.text) {
+			row := fragment.row
 			if row.Line += mapper.Line() - 1; !yield(j.finish(row, r, err)) {
 				return false
 			}
@@ -168,7 +168,7 @@ func (j *jsonReader) readFlat(record []byte, line int) (*reading.Reading, error)
 	}
 	r := &j.fields.reading
 	row.Line = line
-	if r.Time, err = j.clock.read(row); err != nil {
+	if r.Time, err = j.times.read(row); err != nil {
 		return nil, err
 	}
 	metric, err := j.plan.identify(row, r)
@@ -193,7 +193,7 @@ func (j *jsonReader) readFlat(record []byte, line int) (*reading.Reading, error)
 		kept = append(kept, value)
 	}
 	r.Values = kept
-	j.clock.place(r)
+	j.times.place(r)
 	return r, nil
 }
 
@@ -261,14 +261,14 @@ func (j *jsonReader) Facts() []Fact {
 	case j.plan == nil:
 		return []Fact{{"format", format + ", read through a mapping"}}
 	case j.route != nil:
-		return append([]Fact{{"format", format + ", read as the gateway reads it"}}, j.plan.facts(j.clock)[:2]...)
+		return append([]Fact{{"format", format + ", read as the gateway reads it"}}, j.plan.facts(j.times)[:2]...)
 	}
-	return append([]Fact{{"format", format}}, j.plan.facts(j.clock)...)
+	return append([]Fact{{"format", format}}, j.plan.facts(j.times)...)
 }
 
 func (j *jsonReader) Notes() (notes []string) {
-	if j.clock != nil {
-		notes = j.clock.notes()
+	if j.times != nil {
+		notes = j.times.notes()
 	}
 	if j.unquoted.Load() {
 		notes = append(notes, "numbers in quotes were read as numbers; --text-fields keeps a field as text")

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/saltline/saltline/internal/format/input"
 	"github.com/saltline/saltline/internal/format/table"
+	"github.com/saltline/saltline/internal/format/textstream"
 	"github.com/saltline/saltline/reading"
 )
 
@@ -32,7 +32,7 @@ type jsonFields struct {
 
 func sampleJSON(head []byte, list string, rules *reading.Rules) (*jsonFields, []table.Row) {
 	f := &jsonFields{columns: map[string]int{}, learning: true, decoder: reading.Decoder{Rules: rules}}
-	splitter := jsonSplitter{text: input.FromBytes(head), list: list}
+	splitter := jsonSplitter{text: textstream.FromBytes(head), list: list}
 	var rows []table.Row
 	for range maxSampleRecords {
 		record, _, err := splitter.next()

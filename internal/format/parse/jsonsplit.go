@@ -7,7 +7,7 @@ import (
 	"io"
 	"regexp"
 
-	"github.com/saltline/saltline/internal/format/input"
+	"github.com/saltline/saltline/internal/format/textstream"
 )
 
 // listStart is the key of a list of objects, up to its bracket.
@@ -19,7 +19,7 @@ type splitError struct{ error }
 // jsonSplitter cuts a text of any length into its JSON objects, whether they come one a line,
 // indented or in arrays. It only counts brackets and quotes, and leaves parsing to others.
 type jsonSplitter struct {
-	text *input.Stream
+	text *textstream.Stream
 	// list, if set, is the key of the array that holds the records. All around it is passed over.
 	list string
 	// byLine lets a line that looks whole pass unexamined, for a caller that splits it further.

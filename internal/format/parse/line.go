@@ -10,14 +10,14 @@ import (
 	"strings"
 
 	"github.com/saltline/saltline/internal/format/influx"
-	"github.com/saltline/saltline/internal/format/input"
+	"github.com/saltline/saltline/internal/format/textstream"
 	"github.com/saltline/saltline/reading"
 )
 
 // lineReader feeds InfluxDB line protocol to the gateway's parser, many whole lines at a time.
 type lineReader struct {
 	options Options
-	text    *input.Stream
+	text    *textstream.Stream
 	lines   influx.Reader // only its settings: each parser has a copy
 }
 
@@ -57,7 +57,7 @@ func isLineProtocol(head []byte) bool {
 	return sample.good > 0 && sample.good >= sample.bad
 }
 
-func newLineReader(text *input.Stream, head []byte, options Options) (*lineReader, error) {
+func newLineReader(text *textstream.Stream, head []byte, options Options) (*lineReader, error) {
 	l := &lineReader{options: options, text: text}
 	l.lines = influx.Reader{DeviceTags: options.DeviceTags, Precision: options.TimeFormat.unit, Rules: options.Rules}
 	switch {
@@ -82,7 +82,7 @@ func newLineReader(text *input.Stream, head []byte, options Options) (*lineReade
 	return l, nil
 }
 
-func (l *lineReader) Read(yield func(Piece) bool) error {
+func (l *lineReader) Read(yield func(Fragment) bool) error {
 	for atEOF := false; !atEOF; {
 		if wholeLines(l.text.Window()) == nil {
 			if err := l.text.Fill(); errors.Is(err, io.EOF) {
@@ -95,7 +95,7 @@ func (l *lineReader) Read(yield func(Piece) bool) error {
 		if !atEOF {
 			text = wholeLines(text)
 		}
-		if len(text) > 0 && !yield(Piece{row: Row{Line: l.text.Line()}, text: text}) {
+		if len(text) > 0 && !yield(Fragment{row: Row{Line: l.text.Line()}, text: text}) {
 			return nil
 		}
 		l.text.Consume(len(text), bytes.Count(text, []byte{'\n'}))
@@ -103,11 +103,11 @@ func (l *lineReader) Read(yield func(Piece) bool) error {
 	return nil
 }
 
-func (l *lineReader) newParser() pieceParser {
+func (l *lineReader) newParser() fragmentParser {
 	lines := l.lines
-	return func(piece *Piece, yield func(Row) bool) bool {
-		for r, err := range lines.Read(piece.text) {
-			if !errors.Is(err, influx.ErrStatement) && !yield(l.finish(piece.row.Line+lines.Line()-1, r, err)) {
+	return func(fragment *Fragment, yield func(Row) bool) bool {
+		for r, err := range lines.Read(fragment.text) {
+			if !errors.Is(err, influx.ErrStatement) && !yield(l.finish(fragment.row.Line+lines.Line()-1, r, err)) {
 				return false
 			}
 		}

@@ -12,8 +12,8 @@ import (
 	"regexp"
 	"time"
 
-	"github.com/saltline/saltline/internal/format/input"
 	"github.com/saltline/saltline/internal/format/mapping"
+	"github.com/saltline/saltline/internal/format/textstream"
 	"github.com/saltline/saltline/internal/support/notation"
 	"github.com/saltline/saltline/reading"
 )
@@ -90,16 +90,16 @@ type Fact struct{ Subject, Finding string }
 
 // Reader reads one file.
 type Reader interface {
-	// Read yields each piece until yield returns false, and a [Chunk] makes rows of them. An error
+	// Read yields each fragment until yield returns false, and a [Chunk] makes rows of them. An error
 	// means that it could not go on. The same text and options always give the same rows.
-	Read(yield func(Piece) bool) error
+	Read(yield func(Fragment) bool) error
 	// Facts tell how the rows so far were read.
 	Facts() []Fact
 	// Notes tell what the user may not expect.
 	Notes() []string
 
-	// newParser may return nil if no piece has text.
-	newParser() pieceParser
+	// newParser may return nil if no fragment has text.
+	newParser() fragmentParser
 }
 
 // StopError ends the reading of a file where any other error rejects one row. Mostly, the file
@@ -120,7 +120,7 @@ var (
 )
 
 // New looks at the start of text, and returns the Reader for it.
-func New(text *input.Stream, options Options) (Reader, error) {
+func New(text *textstream.Stream, options Options) (Reader, error) {
 	head, _, err := text.Head(1)
 	switch {
 	case err != nil:

@@ -10,7 +10,7 @@ import (
 	"testing/iotest"
 	"time"
 
-	"github.com/saltline/saltline/internal/format/input"
+	"github.com/saltline/saltline/internal/format/textstream"
 	"github.com/saltline/saltline/reading"
 )
 
@@ -30,8 +30,8 @@ func completed(options Options) Options {
 // eachRow keeps a chunk until it is full, so that a row shows if it still borrows from the reader.
 func eachRow(reader Reader, yield func(Row) bool) error {
 	chunk, more := NewChunk(reader), true
-	err := reader.Read(func(piece Piece) bool {
-		if chunk.Add(piece); chunk.Full() {
+	err := reader.Read(func(fragment Fragment) bool {
+		if chunk.Add(fragment); chunk.Full() {
 			chunk.Drain(func(row Row) bool { more = yield(row); return more })
 		}
 		return more
@@ -40,7 +40,7 @@ func eachRow(reader Reader, yield func(Row) bool) error {
 	return err
 }
 
-func readAll(text *input.Stream, options Options) (lines []string) {
+func readAll(text *textstream.Stream, options Options) (lines []string) {
 	reader, err := New(text, completed(options))
 	if err == nil {
 		err = eachRow(reader, func(row Row) bool {
@@ -93,7 +93,7 @@ func check(t *testing.T, cases []fileCase) {
 	t.Helper()
 	for _, c := range cases {
 		t.Run(c.name, func(t *testing.T) {
-			got, want := readAll(input.FromBytes([]byte(c.text)), c.options), strings.Split(c.want, "\n")
+			got, want := readAll(textstream.FromBytes([]byte(c.text)), c.options), strings.Split(c.want, "\n")
 			same := len(got) == len(want)
 			for i := 0; same && i < len(got); i++ {
 				same = matches(got[i], want[i])
@@ -136,8 +136,8 @@ func TestEvidenceFarAhead(t *testing.T) {
 		if err := os.WriteFile(file, []byte(text), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		for _, path := range []string{file, input.Stdin} {
-			stream, err := input.Open(t.Context(), path, input.Options{Stdin: strings.NewReader(text)})
+		for _, path := range []string{file, textstream.Stdin} {
+			stream, err := textstream.Open(t.Context(), path, textstream.Options{Stdin: strings.NewReader(text)})
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -159,7 +159,7 @@ func TestRowsAcrossBuffers(t *testing.T) {
 		"lines":   strings.Repeat("m,device=a note=\"one\ntwo\" 1710410400\n", records),
 		"table":   "device,ts,note\r\n" + strings.Repeat("a,1710410400,\"one\r\ntwo, three, four\"\r\n", records),
 	} {
-		got := readAll(input.NewStream(iotest.OneByteReader(strings.NewReader(text))), Options{})
+		got := readAll(textstream.NewStream(iotest.OneByteReader(strings.NewReader(text))), Options{})
 		for _, line := range got {
 			if line != got[0] || len(got) != records || !strings.HasPrefix(line, "a 2024-03-14T10:00:00 ") {
 				t.Fatalf("%s: %d rows, among them %q", name, len(got), line)
@@ -194,7 +194,7 @@ func (e *endless) Read(p []byte) (n int, err error) {
 
 func readRows(tb testing.TB, file [2]string, more func() bool) {
 	tb.Helper()
-	text := input.NewStream(io.MultiReader(strings.NewReader(file[0]), &endless{row: file[1]}))
+	text := textstream.NewStream(io.MultiReader(strings.NewReader(file[0]), &endless{row: file[1]}))
 	reader, err := New(text, completed(Options{TimeFormat: timeFormat(map[bool]string{true: "dmy"}[strings.Contains(file[0], ";")])}))
 	if err == nil {
 		err = eachRow(reader, func(row Row) bool {
@@ -243,8 +243,8 @@ func FuzzRead(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, text, device string) {
 		options := Options{Device: device, Zone: berlin()}
-		rows := readAll(input.FromBytes([]byte(text)), options)
-		if again := readAll(input.NewStream(iotest.HalfReader(strings.NewReader(text))), options); len(text) < 64<<10 && fmt.Sprint(rows) != fmt.Sprint(again) {
+		rows := readAll(textstream.FromBytes([]byte(text)), options)
+		if again := readAll(textstream.NewStream(iotest.HalfReader(strings.NewReader(text))), options); len(text) < 64<<10 && fmt.Sprint(rows) != fmt.Sprint(again) {
 			t.Fatalf("first\n%q\nthen\n%q", rows, again)
 		}
 	})

@@ -264,8 +264,8 @@ func (p *plan) names(columns []int) string {
 
 func (p *plan) list() string { return p.names(p.with(func(c *column) bool { return c.name != "" })) }
 
-func (p *plan) facts(clock *clock) []Fact {
-	facts := []Fact{{"device", cmp.Or(p.names(p.device), strconv.Quote(p.fixedDevice)+" for every row")}, {"time", clock.describe()}}
+func (p *plan) facts(times *timeReader) []Fact {
+	facts := []Fact{{"device", cmp.Or(p.names(p.device), strconv.Quote(p.fixedDevice)+" for every row")}, {"time", times.describe()}}
 	if p.value >= 0 {
 		facts = append(facts, Fact{"metric", p.names(p.metric) + ", with its value in " + p.names([]int{p.value})})
 	}

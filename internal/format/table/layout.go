@@ -8,7 +8,7 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/saltline/saltline/internal/format/input"
+	"github.com/saltline/saltline/internal/format/textstream"
 )
 
 const (
@@ -48,7 +48,7 @@ type Hints struct {
 }
 
 // Open finds the layout of the table in text, and returns a Scanner that stands after its header.
-func Open(text *input.Stream, hints Hints) (*Scanner, Layout, error) {
+func Open(text *textstream.Stream, hints Hints) (*Scanner, Layout, error) {
 	head, whole, err := text.Head(headerUnitsAndRow)
 	if err != nil {
 		return nil, Layout{}, err
@@ -116,7 +116,7 @@ func (s *Scanner) Sample() ([]Row, error) {
 
 func sample(head []byte, whole bool, delimiter byte) []Row {
 	var rows []Row
-	scanner := NewScanner(input.FromBytes(head), delimiter)
+	scanner := NewScanner(textstream.FromBytes(head), delimiter)
 	for len(rows) < sampleRows {
 		row, err := scanner.Next()
 		if errors.Is(err, ErrQuote) {

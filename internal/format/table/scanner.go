@@ -10,7 +10,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/saltline/saltline/internal/format/input"
+	"github.com/saltline/saltline/internal/format/textstream"
 	"github.com/saltline/saltline/internal/support/borrow"
 )
 
@@ -75,14 +75,14 @@ func Blank(cell string) bool {
 // Scanner splits a text into rows. Unlike encoding/csv it takes CR as a line end, bounds the
 // size of a row, and loses only one line to a stray quote.
 type Scanner struct {
-	text      *input.Stream
+	text      *textstream.Stream
 	delimiter byte
 	cells     []string
 	unescaped []byte
 }
 
 // NewScanner returns a Scanner that starts at the window of text.
-func NewScanner(text *input.Stream, delimiter byte) *Scanner {
+func NewScanner(text *textstream.Stream, delimiter byte) *Scanner {
 	return &Scanner{text: text, delimiter: delimiter}
 }
 
@@ -111,7 +111,7 @@ func (s *Scanner) Next() (Row, error) {
 // split consumes the row at the start of the window.
 func (s *Scanner) split(row *Row, atEOF bool) error {
 	window := s.text.Window()
-	firstEnd, firstNext := input.LineEnd(window, atEOF)
+	firstEnd, firstNext := textstream.LineEnd(window, atEOF)
 	if firstNext == 0 {
 		return errNeedMore
 	}
@@ -134,7 +134,7 @@ func (s *Scanner) split(row *Row, atEOF bool) error {
 			return errNeedMore
 		}
 		for at += length; at > end; lines++ {
-			lineLength, lineNext := input.LineEnd(window[next:], atEOF)
+			lineLength, lineNext := textstream.LineEnd(window[next:], atEOF)
 			if lineNext == 0 {
 				return errNeedMore
 			}

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"testing/iotest"
 
-	"github.com/saltline/saltline/internal/format/input"
+	"github.com/saltline/saltline/internal/format/textstream"
 )
 
 // rest prints each remaining row as its line and cells.
@@ -31,7 +31,7 @@ func rest(t *testing.T, scanner *Scanner) string {
 	}
 }
 
-func scan(text io.Reader) *Scanner { return NewScanner(input.NewStream(text), ',') }
+func scan(text io.Reader) *Scanner { return NewScanner(textstream.NewStream(text), ',') }
 
 var scanCases = map[string]string{
 	"a,b\r\nc,d\re,f\ng,":           "1:a|b 2:c|d 3:e|f 4:g|",
@@ -53,8 +53,8 @@ func TestScanner(t *testing.T) {
 }
 
 func TestScannerRefusesEndlessRow(t *testing.T) {
-	_, err := scan(strings.NewReader(strings.Repeat("x", input.MaxRecordBytes+1))).Next()
-	if !errors.Is(err, input.ErrTooLong) {
+	_, err := scan(strings.NewReader(strings.Repeat("x", textstream.MaxRecordBytes+1))).Next()
+	if !errors.Is(err, textstream.ErrTooLong) {
 		t.Fatalf("got %v", err)
 	}
 }
@@ -69,7 +69,7 @@ func TestOpenFindsDelimiterAndHeader(t *testing.T) {
 		"Our fleet,\n\nid,site\na,north\nb,south\n":     "id|site 4:a|north 5:b|south",
 		"id;a;b;;,,,,,\nx;1,5;2,5;;,,,\ny;1,5;2;;,,,,,": "id|a|b||,,,,, 2:x|1,5|2,5||,,, 3:y|1,5|2||,,,,,",
 	} {
-		scanner, layout, err := Open(input.NewStream(strings.NewReader(text)), Hints{})
+		scanner, layout, err := Open(textstream.NewStream(strings.NewReader(text)), Hints{})
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -77,7 +77,7 @@ func TestOpenFindsDelimiterAndHeader(t *testing.T) {
 			t.Errorf("%q gives %q, want %q", text, got, want)
 		}
 	}
-	if _, _, err := Open(input.FromBytes([]byte("\n \n")), Hints{}); !errors.Is(err, ErrEmpty) {
+	if _, _, err := Open(textstream.FromBytes([]byte("\n \n")), Hints{}); !errors.Is(err, ErrEmpty) {
 		t.Errorf("an empty file gives %v", err)
 	}
 }
@@ -96,7 +96,7 @@ func FuzzScanner(f *testing.F) {
 		if whole != trickled {
 			t.Fatalf("%q at once, %q byte by byte", whole, trickled)
 		}
-		if _, _, err := Open(input.FromBytes([]byte(text)), Hints{}); err != nil && !errors.Is(err, ErrEmpty) {
+		if _, _, err := Open(textstream.FromBytes([]byte(text)), Hints{}); err != nil && !errors.Is(err, ErrEmpty) {
 			t.Fatal(err)
 		}
 

@@ -1,8 +1,7 @@
 // Package files sends the readings in files to Kafka, in fixed memory, and keeps exact count of
-// how far it got. Its sub-packages do the reading: input gives text, table splits CSV, notation
-// knows how numbers and dates are spelled, and parse makes readings of it all.
+// how far it got. Package parse does the reading.
 //
-// One goroutine cuts a file into chunks, a crew of workers makes batches of them, and a shipper
+// One goroutine cuts a file into chunks, a pool of workers makes batches of them, and a sink
 // sends those in the order of the file.
 package files
 
@@ -19,8 +18,8 @@ import (
 
 	"golang.org/x/text/encoding"
 
-	"github.com/saltline/saltline/internal/format/input"
 	"github.com/saltline/saltline/internal/format/parse"
+	"github.com/saltline/saltline/internal/format/textstream"
 	"github.com/saltline/saltline/publisher"
 )
 
@@ -91,13 +90,13 @@ type Result struct {
 
 	Facts []parse.Fact
 	Notes []string
-	// Census is complete only if nothing was sent.
-	Census *Census
+	// Stats is complete only if nothing was sent.
+	Stats *Stats
 }
 
-func (s *Sender) open(ctx context.Context, path string, options input.Options) (*input.Stream, parse.Reader, error) {
+func (s *Sender) open(ctx context.Context, path string, options textstream.Options) (*textstream.Stream, parse.Reader, error) {
 	options.Encoding, options.Stdin = s.Encoding, s.Stdin
-	text, err := input.Open(ctx, path, options)
+	text, err := textstream.Open(ctx, path, options)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -114,7 +113,7 @@ func (s *Sender) open(ctx context.Context, path string, options input.Options) (
 
 // Inspect reads the start of a regular file, and returns the error that would stop it there.
 func (s *Sender) Inspect(ctx context.Context, path string) error {
-	text, _, err := s.open(ctx, path, input.Options{})
+	text, _, err := s.open(ctx, path, textstream.Options{})
 	if err == nil {
 		text.Close()
 	}
@@ -126,18 +125,18 @@ func (s *Sender) Inspect(ctx context.Context, path string) error {
 func (s *Sender) Send(ctx context.Context, path string, skip int64) (Result, error) {
 	var out sink = &dryRun{rules: s.Parse.Rules, maxRecordBytes: s.MaxRecordBytes}
 	if s.Publisher != nil {
-		out = startShipper(ctx, s.Publisher, s.Grace, &s.Acknowledged)
+		out = startKafkaSink(ctx, s.Publisher, s.Grace, &s.Acknowledged)
 	}
-	c := &crew{sender: s, out: out, path: path, skip: skip, census: newCensus(s.Publisher == nil)}
-	result := Result{Path: path, Census: c.census}
-	text, reader, err := s.open(ctx, path, input.Options{Progress: &s.BytesRead, OnIdle: c.dispatch})
+	pool := &workerPool{sender: s, out: out, path: path, skip: skip, stats: newStats(s.Publisher == nil)}
+	result := Result{Path: path, Stats: pool.stats}
+	text, reader, err := s.open(ctx, path, textstream.Options{Progress: &s.BytesRead, OnIdle: pool.dispatch})
 	if err == nil {
 		defer text.Close()
-		err = c.sendRows(reader)
-		result.Facts, result.Notes = reader.Facts(), append(reader.Notes(), c.census.notes()...)
+		err = pool.sendRows(reader)
+		result.Facts, result.Notes = reader.Facts(), append(reader.Notes(), pool.stats.notes()...)
 	}
-	if err == nil && c.read.Rows < skip {
-		err = fmt.Errorf("there are only %d rows, and --skip passes over %d", c.read.Rows, skip)
+	if err == nil && pool.read.Rows < skip {
+		err = fmt.Errorf("there are only %d rows, and --skip passes over %d", pool.read.Rows, skip)
 	}
 
 	settled, sent, sendErr := out.finish()

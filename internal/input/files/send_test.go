@@ -258,3 +258,34 @@ func TestRowsFromASlowPipeAreNotHeldBack(t *testing.T) {
 	expectCode(t, send.Wait(), cli.ExitInterrupted, send.Output())
 	expect(t, send.Output(), "stdin: sent 2 readings", "--skip=2")
 }
+
+func TestAHangUpLeavesTheCommandThatGoesOn(t *testing.T) {
+	t.Parallel()
+	cluster := testenv.Kafka(t)
+	command := testenv.Command(t, "producer", "send", settings(t, cluster))
+	command.Dir = t.TempDir()
+	stdin, err := command.StdinPipe()
+	testenv.Must(t, err)
+	terminal, err := command.StdoutPipe()
+	testenv.Must(t, err)
+	command.Stderr = command.Stdout
+	testenv.Must(t, command.Start())
+	t.Cleanup(func() { _ = command.Process.Kill() }) // It has ended, unless the test failed.
+
+	_, err = io.WriteString(stdin, numbered("m,device=d%d n=%d 1710410400\n", 0, 3))
+	testenv.Must(t, err)
+	client := testenv.KafkaClient(t, cluster)
+	testenv.Eventually(t, func() error {
+		if countStored(t, client, cluster.Topic) < 3 {
+			return errors.New("the rows have not been sent")
+		}
+		return nil
+	})
+	testenv.Must(t, terminal.Close())
+	testenv.Must(t, command.Process.Signal(syscall.SIGHUP))
+	err = command.Wait()
+	expectCode(t, command.ProcessState.ExitCode(), cli.ExitInterrupted, fmt.Sprint(err))
+	advice, err := os.ReadFile(filepath.Join(command.Dir, fmt.Sprintf("send-resume-%d.txt", command.Process.Pid)))
+	testenv.Must(t, err)
+	expect(t, string(advice), "To go on from here", "--skip=3")
+}

@@ -75,17 +75,17 @@ func (b *dryBatch) send(through Totals) bool {
 	return true
 }
 
-// shipper hands batches to Kafka on a goroutine of its own, so that no worker waits for
+// kafkaSink hands batches to Kafka on a goroutine of its own, so that no worker waits for
 // that, and takes their outcomes in order on another.
-type shipper struct {
+type kafkaSink struct {
 	publisher *publisher.Publisher
 	flushed   bool
 
 	// ctx ends when a batch fails, or a while after the caller's does.
 	ctx      context.Context
 	fail     context.CancelCauseFunc
-	queue    chan parcel
-	inFlight chan parcel
+	queue    chan pendingBatch
+	inFlight chan pendingBatch
 	done     chan struct{}
 
 	// These are valid once done is closed.
@@ -94,17 +94,17 @@ type shipper struct {
 	err     error
 }
 
-type parcel struct {
+type pendingBatch struct {
 	batch   *publisher.Batch
 	through Totals
 	outcome chan error
 }
 
-func startShipper(ctx context.Context, p *publisher.Publisher, grace time.Duration, acknowledged *atomic.Int64) *shipper {
+func startKafkaSink(ctx context.Context, p *publisher.Publisher, grace time.Duration, acknowledged *atomic.Int64) *kafkaSink {
 	const maxInFlight = 8
-	s := &shipper{
+	s := &kafkaSink{
 		publisher: p,
-		queue:     make(chan parcel, 1), inFlight: make(chan parcel, maxInFlight), done: make(chan struct{}),
+		queue:     make(chan pendingBatch, 1), inFlight: make(chan pendingBatch, maxInFlight), done: make(chan struct{}),
 	}
 	s.ctx, s.fail = context.WithCancelCause(context.WithoutCancel(ctx))
 	stop := context.AfterFunc(ctx, func() {
@@ -123,23 +123,23 @@ func startShipper(ctx context.Context, p *publisher.Publisher, grace time.Durati
 	return s
 }
 
-type shipperBatch struct {
+type kafkaBatch struct {
 	*publisher.Batch
-	shipper *shipper
+	kafkaSink *kafkaSink
 }
 
-func (s *shipper) newBatch() batch { return shipperBatch{s.publisher.NewBatch(), s} }
+func (s *kafkaSink) newBatch() batch { return kafkaBatch{s.publisher.NewBatch(), s} }
 
-func (b shipperBatch) send(through Totals) bool {
-	s := b.shipper
+func (b kafkaBatch) send(through Totals) bool {
+	s := b.kafkaSink
 	s.flushed = s.flushed || b.Len() > 0
-	s.queue <- parcel{batch: b.Batch, through: through, outcome: make(chan error, 1)}
+	s.queue <- pendingBatch{batch: b.Batch, through: through, outcome: make(chan error, 1)}
 	return s.ctx.Err() == nil
 }
 
-func (s *shipper) started() bool { return s.flushed }
+func (s *kafkaSink) started() bool { return s.flushed }
 
-func (s *shipper) produce() {
+func (s *kafkaSink) produce() {
 	defer close(s.inFlight)
 	for p := range s.queue {
 		err := p.batch.Admit(s.ctx)
@@ -156,7 +156,7 @@ func (s *shipper) produce() {
 	}
 }
 
-func (s *shipper) collect(acknowledged *atomic.Int64) {
+func (s *kafkaSink) collect(acknowledged *atomic.Int64) {
 	for p := range s.inFlight {
 		if s.err == nil {
 			s.err = s.await(p)
@@ -171,7 +171,7 @@ func (s *shipper) collect(acknowledged *atomic.Int64) {
 }
 
 // await prefers an outcome that has come to the end of waiting.
-func (s *shipper) await(p parcel) error {
+func (s *kafkaSink) await(p pendingBatch) error {
 	select {
 	case err := <-p.outcome:
 		return err
@@ -185,7 +185,7 @@ func (s *shipper) await(p parcel) error {
 	}
 }
 
-func (s *shipper) finish() (settled Totals, sent int64, err error) {
+func (s *kafkaSink) finish() (settled Totals, sent int64, err error) {
 	close(s.queue)
 	<-s.done
 	s.fail(nil)

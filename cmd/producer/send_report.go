@@ -1,4 +1,4 @@
-package files
+package main
 
 import (
 	"fmt"
@@ -11,12 +11,13 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/saltline/saltline/internal/app/cli"
-	"github.com/saltline/saltline/internal/format/input"
+	"github.com/saltline/saltline/internal/format/textstream"
+	"github.com/saltline/saltline/internal/input/files"
 )
 
-// DisplayName returns a path as messages show it.
-func DisplayName(path string) string {
-	if path == input.Stdin {
+// displayName returns a path as messages show it.
+func displayName(path string) string {
+	if path == textstream.Stdin {
 		return "stdin"
 	}
 	return cli.Safe(path)
@@ -26,12 +27,12 @@ func plural(count int64, noun string) string {
 	return humanize.Comma(count) + " " + english.PluralWord(int(count), noun, "")
 }
 
-func (t Totals) span() string {
+func span(t files.Totals) string {
 	return t.First.UTC().Format(time.RFC3339Nano) + " to " + t.Last.UTC().Format(time.RFC3339Nano)
 }
 
 // leftOut lists what was read and not sent, each item after a comma.
-func (t Totals) leftOut() string {
+func leftOut(t files.Totals) string {
 	var text strings.Builder
 	if t.Rejected > 0 {
 		fmt.Fprintf(&text, ", %s rejected", plural(t.Rejected, "row"))
@@ -45,51 +46,51 @@ func (t Totals) leftOut() string {
 	return text.String()
 }
 
-// PrintSummary writes what was sent, in one line, and then the notes.
-func (r Result) PrintSummary(w io.Writer) {
-	fmt.Fprintf(w, "%s: sent %s (%s)", DisplayName(r.Path), plural(r.Readings, "reading"), plural(r.Values, "value"))
+// printSummary writes what was sent, in one line, and then the notes.
+func printSummary(w io.Writer, r files.Result) {
+	fmt.Fprintf(w, "%s: sent %s (%s)", displayName(r.Path), plural(r.Readings, "reading"), plural(r.Values, "value"))
 	if r.Readings > 0 {
-		fmt.Fprintf(w, " from %s", r.span())
+		fmt.Fprintf(w, " from %s", span(r.Totals))
 	}
-	fmt.Fprintln(w, r.leftOut())
-	r.printNotes(w)
+	fmt.Fprintln(w, leftOut(r.Totals))
+	printNotes(w, r)
 }
 
-func (r Result) printNotes(w io.Writer) {
+func printNotes(w io.Writer, r files.Result) {
 	for _, note := range r.Notes {
 		fmt.Fprintf(w, "  note: %s\n", cli.Safe(note))
 	}
 }
 
-// PrintDryRun writes how the file was read, and figures to check against its source.
-func (r Result) PrintDryRun(w io.Writer) error {
+// printDryRun writes how the file was read, and figures to check against its source.
+func printDryRun(w io.Writer, r files.Result) error {
 	fact := func(subject, finding string) { fmt.Fprintf(w, "  %-9s %s\n", subject, cli.Safe(finding)) }
-	fmt.Fprintln(w, DisplayName(r.Path))
+	fmt.Fprintln(w, displayName(r.Path))
 	for _, f := range r.Facts {
 		fact(f.Subject, f.Finding)
 	}
-	fact("readings", humanize.Comma(r.Readings)+r.leftOut())
+	fact("readings", humanize.Comma(r.Readings)+leftOut(r.Totals))
 	if r.Readings == 0 {
 		return nil
 	}
-	if devices, more := r.Census.Devices(); more {
+	if devices, more := r.Stats.Devices(); more {
 		fact("devices", humanize.Comma(int64(devices))+" or more")
 	} else {
 		fact("devices", humanize.Comma(int64(devices)))
 	}
-	fact("span", r.span())
-	for _, example := range r.Census.Examples {
+	fact("span", span(r.Totals))
+	for _, example := range r.Stats.Examples {
 		const most = 400
 		if runes := []rune(example); len(runes) > most {
 			example = string(runes[:most]) + "…"
 		}
 		fact("record", example)
 	}
-	r.printNotes(w)
+	printNotes(w, r)
 
 	fmt.Fprintln(w)
 	metrics := cli.NewTable("metric", "numbers", "sum", "texts")
-	for _, m := range r.Census.Metrics {
+	for _, m := range r.Stats.Metrics {
 		const reliableDigits = 15
 		metrics.Row(m.Name, humanize.Comma(m.Numbers), strconv.FormatFloat(m.Sum(), 'g', reliableDigits, 64), humanize.Comma(m.Texts))
 	}

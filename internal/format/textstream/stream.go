@@ -1,6 +1,6 @@
-// Package input turns a file or a pipe into a window of UTF-8 text that moves forward in fixed
+// Package textstream turns a file or a pipe into a window of UTF-8 text that moves forward in fixed
 // memory, and lets a reader look at what is still to come without consuming it.
-package input
+package textstream
 
 import (
 	"bytes"
@@ -85,7 +85,7 @@ func (s *Stream) Head(minLines int) (head []byte, whole bool, err error) {
 	for len(s.Window()) < headBytes {
 		if s.Live() && bytes.Count(s.Window(), []byte{'\n'}) >= minLines {
 			s.patience = cmp.Or(s.patience, time.Now().Add(headPatience))
-			if !s.origin.pump.await(time.Until(s.patience)) {
+			if !s.origin.reader.await(time.Until(s.patience)) {
 				return s.Window(), false, nil
 			}
 		}

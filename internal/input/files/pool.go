@@ -20,81 +20,81 @@ const (
 	maxHeldRejections = 1000
 )
 
-// crew parses, checks and encodes the chunks of one file on several cores. Its workers take turns
-// to pass on what they made, so that readings, counts and rejections keep the order of the file.
-type crew struct {
+// workerPool parses, checks and encodes the chunks of one file on several cores. Its workers take turns
+// to deliver what they made, so that readings, counts and rejections keep the order of the file.
+type workerPool struct {
 	sender *Sender
 	out    sink
 	path   string
 	skip   int64
 
 	// These belong to the goroutine that reads the file.
-	filling  *worker // has the chunk that takes the next piece
+	filling  *worker // has the chunk that takes the next fragment
 	idle     chan *worker
-	lastDone <-chan struct{} // closed once every chunk dispatched so far is passed on
+	lastDone <-chan struct{} // closed once every chunk dispatched so far is delivered
 	running  sync.WaitGroup
 
 	// These belong to the worker whose turn it is.
-	read   Totals
-	census *Census
+	read  Totals
+	stats *Stats
 
 	skipped atomic.Bool // read has passed the rows to skip
 	failed  atomic.Bool // the sink takes no more
 }
 
-// sendRows passes on all that reader gives, and returns the error that ended it.
-func (c *crew) sendRows(reader parse.Reader) error {
+// sendRows delivers all that reader gives, and returns the error that ended it.
+func (p *workerPool) sendRows(reader parse.Reader) error {
 	workers := min(runtime.GOMAXPROCS(0), maxWorkers) + 1 // One is being filled.
-	c.idle = make(chan *worker, workers)
+	p.idle = make(chan *worker, workers)
 	for range workers {
-		c.idle <- &worker{crew: c, chunk: parse.NewChunk(reader), census: c.census.newPart()}
+		p.idle <- &worker{pool: p, chunk: parse.NewChunk(reader), stats: p.stats.newPart()}
 	}
 	nothing := make(chan struct{})
 	close(nothing)
-	c.filling, c.lastDone = <-c.idle, nothing
-	c.skipped.Store(c.skip == 0)
+	p.filling, p.lastDone = <-p.idle, nothing
+	p.skipped.Store(p.skip == 0)
 
-	err := reader.Read(func(piece parse.Piece) bool {
-		if c.filling.chunk.Add(piece); c.filling.chunk.Full() {
-			c.dispatch()
+	err := reader.Read(func(fragment parse.Fragment) bool {
+		if p.filling.chunk.Add(fragment); p.filling.chunk.Full() {
+			p.dispatch()
 		}
-		return !c.failed.Load()
+		return !p.failed.Load()
 	})
-	_, c.filling.beforeQuestion = errors.AsType[parse.StopError](err)
-	c.dispatch()
-	c.running.Wait()
+	_, p.filling.beforeQuestion = errors.AsType[parse.StopError](err)
+	p.dispatch()
+	p.running.Wait()
 	return err
 }
 
 // dispatch starts work on the chunk being filled, and waits until a worker is free for the next.
-func (c *crew) dispatch() {
-	w := c.filling
+func (p *workerPool) dispatch() {
+	w := p.filling
 	if w == nil || w.chunk.Empty() {
 		return
 	}
 	done := make(chan struct{})
-	w.turn, c.lastDone = c.lastDone, done
-	c.running.Go(func() {
+	w.turn, p.lastDone = p.lastDone, done
+	p.running.Go(func() {
 		w.work()
 		close(done)
-		c.idle <- w
+		p.idle <- w
 	})
-	c.filling = <-c.idle
+	p.filling = <-p.idle
 }
 
 // worker turns one chunk at a time into batches.
 type worker struct {
-	crew  *crew
+	pool  *workerPool
 	chunk *parse.Chunk
-	turn  <-chan struct{} // closed once the chunks before this one are passed on
+	turn  <-chan struct{} // closed once the chunks before this one are delivered
 	// beforeQuestion marks a last chunk that ends at something the user must settle.
 	beforeQuestion bool
 	toSkip         int64
 
-	// These hold what has yet to be passed on.
+	// These hold what has yet to be delivered.
 	batch      batch
 	totals     Totals
-	census     *Census
+	stats      *Stats
 	rejections []rejection
 }
 
@@ -104,23 +104,23 @@ type rejection struct {
 }
 
 func (w *worker) work() {
-	c := w.crew
+	p := w.pool
 	// Only the chunks before this one can tell how many rows are left to skip. And rows that
 	// take the time of sending must take it in their order.
-	if w.toSkip = 0; !c.skipped.Load() || c.sender.Parse.ArrivalTime {
+	if w.toSkip = 0; !p.skipped.Load() || p.sender.Parse.ArrivalTime {
 		<-w.turn
-		w.toSkip = c.skip - c.read.Rows
+		w.toSkip = p.skip - p.read.Rows
 	}
-	w.batch = c.out.newBatch()
+	w.batch = p.out.newBatch()
 	w.chunk.Drain(func(row parse.Row) bool {
 		if w.take(row); w.batch.Size() < batchBytes && len(w.rejections) < maxHeldRejections {
 			return true
 		}
-		w.passOn()
-		w.batch = c.out.newBatch()
-		return !c.failed.Load()
+		w.deliver()
+		w.batch = p.out.newBatch()
+		return !p.failed.Load()
 	})
-	w.passOn()
+	w.deliver()
 }
 
 func (w *worker) take(row parse.Row) {
@@ -139,7 +139,7 @@ func (w *worker) take(row parse.Row) {
 		t.Readings++
 		t.Values += int64(len(r.Values))
 		t.Missing += int64(r.Skipped)
-		w.census.count(r, row.Line)
+		w.stats.count(r, row.Line)
 	case errors.Is(err, reading.ErrNoValues):
 		t.Empty++
 		t.Missing += int64(r.Skipped)
@@ -155,23 +155,23 @@ func (w *worker) take(row parse.Row) {
 	}
 }
 
-// passOn waits for the worker's turn, and gives up its batch.
-func (w *worker) passOn() {
+// deliver waits for the worker's turn, and gives up its batch.
+func (w *worker) deliver() {
 	<-w.turn
-	c := w.crew
-	if !c.failed.Load() {
+	p := w.pool
+	if !p.failed.Load() {
 		for _, r := range w.rejections {
-			c.sender.OnReject(c.path, r.line, r.reason)
+			p.sender.OnReject(p.path, r.line, r.reason)
 		}
-		c.read.add(w.totals)
-		c.census.add(w.census)
-		c.skipped.Store(c.read.Rows >= c.skip)
+		p.read.add(w.totals)
+		p.stats.add(w.stats)
+		p.skipped.Store(p.read.Rows >= p.skip)
 	}
 	// A question about how to read the file is best put before any of it is stored.
-	if c.failed.Load() || w.beforeQuestion && !c.out.started() {
+	if p.failed.Load() || w.beforeQuestion && !p.out.started() {
 		w.batch.Discard()
-	} else if !w.batch.send(c.read) {
-		c.failed.Store(true)
+	} else if !w.batch.send(p.read) {
+		p.failed.Store(true)
 	}
-	w.totals, w.census, w.rejections = Totals{}, c.census.newPart(), w.rejections[:0]
+	w.totals, w.stats, w.rejections = Totals{}, p.stats.newPart(), w.rejections[:0]
 }

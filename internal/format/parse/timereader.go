@@ -19,8 +19,8 @@ import (
 // they come from a pipe, which may never end.
 type lookAhead func(visit func(row table.Row, live bool) bool) error
 
-// clock reads the time of each row.
-type clock struct {
+// timeReader reads the time of each row.
+type timeReader struct {
 	plan    *plan
 	options *Options
 	ahead   lookAhead
@@ -41,8 +41,8 @@ var (
 	roundedEpoch = regexp.MustCompile(`^\d[.,]?\d{0,5}[eE]\+\d\d$`)
 )
 
-func newClock(p *plan, options *Options, dates *dateOrder, ahead lookAhead) (*clock, error) {
-	c := &clock{plan: p, options: options, dates: dates, ahead: ahead, zone: time.UTC}
+func newTimeReader(p *plan, options *Options, dates *dateOrder, ahead lookAhead) (*timeReader, error) {
+	c := &timeReader{plan: p, options: options, dates: dates, ahead: ahead, zone: time.UTC}
 	if options.Zone != nil {
 		c.zone, c.zoneSource = options.Zone, "--timezone"
 	}
@@ -70,7 +70,7 @@ func errZoneWord(word string) error {
 }
 
 // checkColumn stops at a column in which every row would be rejected for the same reason.
-func (c *clock) checkColumn(col *column) error {
+func (c *timeReader) checkColumn(col *column) error {
 	// Weather services write the hour so. As epochs, such numbers lie in the future.
 	if len(col.sample) > 0 && c.options.TimeFormat == (TimeFormat{}) && !slices.ContainsFunc(col.sample, func(cell string) bool {
 		_, err := time.Parse("2006010215", cell)
@@ -94,7 +94,7 @@ func (c *clock) checkColumn(col *column) error {
 }
 
 // text returns the row's time as written, or "" if a part of it is missing.
-func (c *clock) text(row table.Row) string {
+func (c *timeReader) text(row table.Row) string {
 	if len(c.plan.time) == 1 {
 		return row.Cell(c.plan.time[0])
 	}
@@ -116,7 +116,7 @@ func (c *clock) text(row table.Row) string {
 }
 
 // read returns the row's time, which is zero only with Options.ArrivalTime.
-func (c *clock) read(row table.Row) (time.Time, error) {
+func (c *timeReader) read(row table.Row) (time.Time, error) {
 	text, format := c.text(row), &c.options.TimeFormat
 	switch {
 	case text == "" && c.options.ArrivalTime:
@@ -152,9 +152,9 @@ func (c *clock) read(row table.Row) (time.Time, error) {
 	return c.readEpoch(text)
 }
 
-func (c *clock) wall(zoneless bool) { c.zoneless, c.onWall = c.zoneless || zoneless, zoneless }
+func (c *timeReader) wall(zoneless bool) { c.zoneless, c.onWall = c.zoneless || zoneless, zoneless }
 
-func (c *clock) readEpoch(text string) (time.Time, error) {
+func (c *timeReader) readEpoch(text string) (time.Time, error) {
 	c.wall(false)
 	c.rounded = c.rounded || strings.IndexByte(text, '+') > 0 && roundedEpoch.MatchString(text)
 	t, err := reading.ParseEpoch(strings.Replace(text, ",", ".", 1), c.options.TimeFormat.unit)
@@ -164,7 +164,7 @@ func (c *clock) readEpoch(text string) (time.Time, error) {
 	return t, err
 }
 
-func (c *clock) readStamp(stamp *notation.Stamp, row table.Row) (time.Time, error) {
+func (c *timeReader) readStamp(stamp *notation.Stamp, row table.Row) (time.Time, error) {
 	orders := stamp.Orders
 	if !stamp.Evident {
 		var err error
@@ -189,7 +189,7 @@ func (c *clock) readStamp(stamp *notation.Stamp, row table.Row) (time.Time, erro
 }
 
 // orderOf returns the one order in which to read a date such as 01/02/2024.
-func (c *clock) orderOf(stamp *notation.Stamp, row table.Row) (notation.Orders, error) {
+func (c *timeReader) orderOf(stamp *notation.Stamp, row table.Row) (notation.Orders, error) {
 	if order := c.options.TimeFormat.order; order != 0 {
 		if stamp.Orders&order == 0 {
 			return 0, fmt.Errorf("time %.64q is not a date in the order %s", c.text(row), orderName(order))
@@ -223,7 +223,7 @@ func (c *clock) orderOf(stamp *notation.Stamp, row table.Row) (notation.Orders, 
 	return order, nil
 }
 
-func (c *clock) describe() string {
+func (c *timeReader) describe() string {
 	if c.plan.time == nil {
 		return "the time of sending"
 	}
@@ -239,7 +239,7 @@ func (c *clock) describe() string {
 	return text
 }
 
-func (c *clock) notes() (notes []string) {
+func (c *timeReader) notes() (notes []string) {
 	if c.zoneless && c.zoneSource == "" {
 		notes = append(notes, "the times state no zone and were read as UTC; --timezone names another")
 	}

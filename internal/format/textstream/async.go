@@ -1,4 +1,4 @@
-package input
+package textstream
 
 import (
 	"context"
@@ -9,17 +9,18 @@ import (
 )
 
 const (
-	chunkBytes = 64 << 10
-	pumpBytes  = 1 << 20
+	// readBytes is the size of one read from a file, and queueBytes how far reading may run ahead of parsing.
+	readBytes  = 64 << 10
+	queueBytes = 1 << 20
 
 	// quietAfter is how long a pipe may give nothing before it counts as idle.
 	quietAfter = 100 * time.Millisecond
 )
 
-// pump reads on a goroutine of its own, so that decompression overlaps parsing and a read from
+// asyncReader reads on a goroutine of its own, so that decompression overlaps parsing and a read from
 // a silent pipe can be given up. The goroutine ends with the text or with ctx; if it is inside
 // a read of standard input at that moment, it ends when that read does.
-type pump struct {
+type asyncReader struct {
 	ctx    context.Context
 	live   bool
 	onIdle func()
@@ -36,8 +37,8 @@ type pump struct {
 	lastByte byte
 }
 
-func startPump(ctx context.Context, open func() (io.Reader, error)) *pump {
-	p := &pump{ctx: ctx, filled: make(chan struct{}, 1), drained: make(chan struct{}, 1)}
+func startAsyncReader(ctx context.Context, open func() (io.Reader, error)) *asyncReader {
+	p := &asyncReader{ctx: ctx, filled: make(chan struct{}, 1), drained: make(chan struct{}, 1)}
 	go func() {
 		text, err := open()
 		if err == nil {
@@ -62,10 +63,10 @@ func wake(signal chan struct{}) {
 }
 
 // Write queues text for the reader, and waits while the queue is full.
-func (p *pump) Write(text []byte) (int, error) {
+func (p *asyncReader) Write(text []byte) (int, error) {
 	p.mu.Lock()
 	p.pending = append(p.pending, text...)
-	full := len(p.pending) >= pumpBytes
+	full := len(p.pending) >= queueBytes
 	p.mu.Unlock()
 	wake(p.filled)
 	if full {
@@ -78,7 +79,7 @@ func (p *pump) Write(text []byte) (int, error) {
 }
 
 // ready reports whether Read would return at once.
-func (p *pump) ready() bool {
+func (p *asyncReader) ready() bool {
 	if p.offset < len(p.taken) || p.ctx.Err() != nil {
 		return true
 	}
@@ -89,8 +90,8 @@ func (p *pump) ready() bool {
 	return len(p.taken) > 0 || p.err != nil
 }
 
-// await waits for at most patience until the pump is ready, and reports whether it is.
-func (p *pump) await(patience time.Duration) bool {
+// await waits for at most patience until the reader is ready, and reports whether it is.
+func (p *asyncReader) await(patience time.Duration) bool {
 	timeout := time.After(patience)
 	for !p.ready() {
 		select {
@@ -103,7 +104,7 @@ func (p *pump) await(patience time.Duration) bool {
 	return true
 }
 
-func (p *pump) Read(into []byte) (int, error) {
+func (p *asyncReader) Read(into []byte) (int, error) {
 	for !p.await(quietAfter) {
 		if p.onIdle != nil {
 			p.onIdle()

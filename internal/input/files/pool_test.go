@@ -123,7 +123,7 @@ func TestArrivalTimesFollowTheOrderOfTheFile(t *testing.T) {
 	}
 }
 
-func TestCensusCoversEveryChunk(t *testing.T) {
+func TestStatsCoversEveryChunk(t *testing.T) {
 	t.Parallel()
 	const rows, row = 12_000, `{"device":"d%[2]d","ts":1710410400,"values":{"n":%[2]d,"m%[2]d":0.1}}` + "\n"
 	const late = `{"device":"d0","ts":1710410400,"values":{"n":%q}}` + "\n"
@@ -131,16 +131,16 @@ func TestCensusCoversEveryChunk(t *testing.T) {
 	result, err := drySender().Send(t.Context(), write(t, "a.json", text), 0)
 	testenv.Must(t, err)
 
-	census := result.Census
-	if devices, _ := census.Devices(); devices != rows || len(census.Examples) != 3 {
-		t.Errorf("there are %d devices, and the examples %q", devices, census.Examples)
+	stats := result.Stats
+	if devices, _ := stats.Devices(); devices != rows || len(stats.Examples) != 3 {
+		t.Errorf("there are %d devices, and the examples %q", devices, stats.Examples)
 	}
 	expect(t, strings.Join(result.Notes, "\n"), `2 values, such as "err" on line 6001`)
-	if n := census.Metrics[0]; n.Name != "n" || n.Numbers != rows || n.Sum() != rows*(rows-1)/2 {
+	if n := stats.Metrics[0]; n.Name != "n" || n.Numbers != rows || n.Sum() != rows*(rows-1)/2 {
 		t.Errorf("the first metric is %+v", n)
 	}
 	const named = 9_999 // beside n
-	if rest := census.Metrics[len(census.Metrics)-1]; rest.Name != "(all others)" || rest.Numbers != rows-named {
+	if rest := stats.Metrics[len(stats.Metrics)-1]; rest.Name != "(all others)" || rest.Numbers != rows-named {
 		t.Errorf("the last metric is %+v", rest)
 	}
 }

@@ -7,18 +7,20 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/saltline/saltline/reading"
 )
 
-// Bounds that keep a census in fixed memory.
+// Bounds that keep the statistics in fixed memory.
 const (
 	maxMetrics  = 10_000
 	maxDevices  = 1_000_000
 	maxExamples = 3
 )
 
-// Census describes the readings of a file.
-type Census struct {
+// Stats describes the readings of a file.
+type Stats struct {
 	// Metrics are in order of appearance.
 	Metrics []*Metric
 	// Examples are the first readings, as JSON.
@@ -55,25 +57,25 @@ func (m *Metric) add(number float64) {
 	m.sum = sum
 }
 
-func newCensus(thorough bool) *Census {
-	return &Census{thorough: thorough, byName: map[string]*Metric{}, devices: map[uint64]struct{}{}, seed: maphash.MakeSeed()}
+func newStats(thorough bool) *Stats {
+	return &Stats{thorough: thorough, byName: map[string]*Metric{}, devices: map[uint64]struct{}{}, seed: maphash.MakeSeed()}
 }
 
-// newPart returns an empty census that c can later add. Only its batch bounds it.
-func (c *Census) newPart() *Census {
-	part := newCensus(c.thorough)
-	part.seed = c.seed
+// newPart returns empty statistics that s can later add. Only its batch bounds it.
+func (s *Stats) newPart() *Stats {
+	part := newStats(s.thorough)
+	part.seed = s.seed
 	return part
 }
 
-// add takes in a part that counted the readings after those in c.
-func (c *Census) add(part *Census) {
+// add takes in a part that counted the readings after those in s.
+func (s *Stats) add(part *Stats) {
 	for _, more := range part.Metrics {
 		name := more.Name
-		if len(c.Metrics) >= maxMetrics && c.byName[name] == nil {
+		if len(s.Metrics) >= maxMetrics && s.byName[name] == nil {
 			name = "(all others)"
 		}
-		m := c.metric(name)
+		m := s.metric(name)
 		if m.Texts == 0 {
 			m.firstText, m.textLine = more.firstText, more.textLine
 		}
@@ -81,55 +83,56 @@ func (c *Census) add(part *Census) {
 		m.add(more.sum)
 	}
 	for device := range part.devices {
-		if len(c.devices) < maxDevices {
-			c.devices[device] = struct{}{}
+		if len(s.devices) < maxDevices {
+			s.devices[device] = struct{}{}
 		}
 	}
-	c.Examples = append(c.Examples, part.Examples[:min(len(part.Examples), maxExamples-len(c.Examples))]...)
+	s.Examples = append(s.Examples, part.Examples[:min(len(part.Examples), maxExamples-len(s.Examples))]...)
 }
 
 // Devices returns the number of devices, and whether there may be more than were counted.
-func (c *Census) Devices() (count int, more bool) {
-	return len(c.devices), len(c.devices) == maxDevices
+func (s *Stats) Devices() (count int, more bool) {
+	return len(s.devices), len(s.devices) == maxDevices
 }
 
-func (c *Census) count(r *reading.Reading, line int) {
+func (s *Stats) count(r *reading.Reading, line int) {
 	for i := range r.Values {
 		v := &r.Values[i]
-		m := c.recentMetric(i, v.Name)
+		m := s.recentMetric(i, v.Name)
 		if v.Kind == reading.KindText {
 			if m.Texts++; m.Texts == 1 {
 				m.firstText, m.textLine = fmt.Sprintf("%.40q", v.Text), line
 			}
 			continue
 		}
-		if m.Numbers++; c.thorough {
+		if m.Numbers++; s.thorough {
 			number, _, _ := v.Stored()
 			m.add(number)
 		}
 	}
-	if c.thorough {
-		c.devices[maphash.String(c.seed, r.Device)] = struct{}{}
+	if s.thorough {
+		s.devices[maphash.String(s.seed, r.Device)] = struct{}{}
 	}
-	if c.thorough && len(c.Examples) < maxExamples {
-		c.Examples = append(c.Examples, string(r.AppendJSON(nil)))
+	if s.thorough && len(s.Examples) < maxExamples {
+		s.Examples = append(s.Examples, string(r.AppendJSON(nil)))
 	}
 }
 
 // recentMetric is metric for a name that is not empty, and seldom has to hash all of it.
-func (c *Census) recentMetric(position int, name string) *Metric {
+func (s *Stats) recentMetric(position int, name string) *Metric {
+	// Any odd multipliers will do: they only spread a file's few names over the slots.
 	slot := byte(position+len(name)*29) + name[0]*7 + name[len(name)-1]*53
-	if m := c.recent[slot]; m == nil || m.Name != name {
-		c.recent[slot] = c.metric(name)
+	if m := s.recent[slot]; m == nil || m.Name != name {
+		s.recent[slot] = s.metric(name)
 	}
-	return c.recent[slot]
+	return s.recent[slot]
 }
 
-func (c *Census) metric(name string) *Metric {
-	m := c.byName[name]
+func (s *Stats) metric(name string) *Metric {
+	m := s.byName[name]
 	if m == nil {
 		m = &Metric{Name: strings.Clone(name)}
-		c.byName[m.Name], c.Metrics = m, append(c.Metrics, m)
+		s.byName[m.Name], s.Metrics = m, append(s.Metrics, m)
 	}
 	return m
 }
@@ -138,12 +141,12 @@ func (c *Census) metric(name string) *Metric {
 var nearlyNumber = regexp.MustCompile(`^"[(<>~+-]? ?\d[\d.,]*(?: \D{1,8}|[^\w"]\D{0,7})?"$`)
 
 // notes point out text where the user probably expects numbers.
-func (c *Census) notes() (notes []string) {
+func (s *Stats) notes() (notes []string) {
 	const most = 10
-	for _, m := range c.Metrics {
+	for _, m := range s.Metrics {
 		if len(notes) < most && m.Texts > 0 && (m.Numbers > 0 || nearlyNumber.MatchString(m.firstText)) {
 			notes = append(notes, fmt.Sprintf("%q has text where a number was expected, and it stays text: %s, such as %s on line %d",
-				m.Name, plural(m.Texts, "value"), m.firstText, m.textLine))
+				m.Name, english.Plural(int(m.Texts), "value", ""), m.firstText, m.textLine))
 		}
 	}
 	return notes

@@ -1,4 +1,4 @@
-package input
+package textstream
 
 import (
 	"bufio"
@@ -33,7 +33,7 @@ type Options struct {
 
 // origin is where a Stream's text comes from.
 type origin struct {
-	pump   *pump
+	reader *asyncReader
 	reopen func() (*Stream, error) // for a regular file
 	spool  *spool                  // for anything else
 	close  func()
@@ -56,14 +56,14 @@ func Open(ctx context.Context, path string, options Options) (*Stream, error) {
 	}
 
 	ctx, cancel := context.WithCancel(ctx)
-	from := &origin{pump: startPump(ctx, func() (io.Reader, error) { return decode(raw, options.Encoding) })}
-	stream := NewStream(from.pump)
+	from := &origin{reader: startAsyncReader(ctx, func() (io.Reader, error) { return decode(raw, options.Encoding) })}
+	stream := NewStream(from.reader)
 	stream.origin = from
 	if regular {
 		from.reopen = func() (*Stream, error) { return Open(ctx, path, Options{Encoding: options.Encoding}) }
 	} else {
-		from.pump.live, from.pump.onIdle = true, options.OnIdle
-		from.spool = &spool{source: from.pump}
+		from.reader.live, from.reader.onIdle = true, options.OnIdle
+		from.spool = &spool{source: from.reader}
 		stream.source = from.spool
 	}
 	from.close = func() {
@@ -112,7 +112,7 @@ func (s *Stream) Ahead() (*Stream, error) {
 }
 
 func decode(raw io.Reader, charset encoding.Encoding) (io.Reader, error) {
-	buffered := bufio.NewReaderSize(raw, chunkBytes)
+	buffered := bufio.NewReaderSize(raw, readBytes)
 	raw = buffered
 	if magic, _ := buffered.Peek(2); string(magic) == "\x1f\x8b" { // a read error comes again with the next read
 		unzipped, err := gzip.NewReader(buffered)
@@ -136,4 +136,50 @@ func (c countingReader) Read(p []byte) (int, error) {
 	n, err := c.Reader.Read(p)
 	c.count.Add(int64(n))
 	return n, err
+}
+
+// spool reads a pipe, and first replays whatever a look ahead has taken from it.
+type spool struct {
+	source   io.Reader
+	file     *os.File // made by the first look ahead
+	replayed int64
+	size     int64
+}
+
+func (s *spool) Read(p []byte) (int, error) {
+	if s.replayed == s.size {
+		return s.source.Read(p)
+	}
+	n, err := s.file.ReadAt(p[:min(int64(len(p)), s.size-s.replayed)], s.replayed)
+	s.replayed += int64(n)
+	return n, err
+}
+
+// Write keeps text for replay.
+func (s *spool) Write(text []byte) (int, error) {
+	if s.file == nil {
+		file, err := os.CreateTemp("", "saltline-send-")
+		if err != nil {
+			return 0, fmt.Errorf("keeping the input while looking ahead in it (set TMPDIR to a writable folder): %w", err)
+		}
+		s.file = file
+		// Without a name the file goes away however the process ends.
+		if err := os.Remove(file.Name()); err != nil {
+			return 0, err
+		}
+	}
+	n, err := s.file.Write(text)
+	s.size += int64(n)
+	return n, err
+}
+
+// ahead returns the text that Read has yet to return.
+func (s *spool) ahead() io.Reader {
+	return io.MultiReader(io.NewSectionReader(s.file, s.replayed, s.size-s.replayed), io.TeeReader(s.source, s))
+}
+
+func (s *spool) close() {
+	if s.file != nil {
+		_ = s.file.Close() // its content is no longer wanted
+	}
 }

@@ -1,4 +1,4 @@
-package files
+package main
 
 import (
 	"fmt"
@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+
+	"github.com/saltline/saltline/internal/input/files"
 )
 
 const (
@@ -16,9 +18,9 @@ const (
 	clearLine   = "\r\x1b[K"
 )
 
-// Progress keeps a bar on the last line of a terminal.
-type Progress struct {
-	sender   *Sender
+// progressBar keeps a bar on the last line of a terminal.
+type progressBar struct {
+	sender   *files.Sender
 	terminal io.Writer
 	total    int64
 	began    time.Time
@@ -28,10 +30,10 @@ type Progress struct {
 	drawing sync.WaitGroup
 }
 
-// ShowProgress draws how far s is through total bytes, which is 0 if unknown, until Stop. With
+// showProgress draws how far s is through total bytes, which is 0 if unknown, until stop. With
 // no terminal it draws nothing.
-func (s *Sender) ShowProgress(terminal io.Writer, total int64) *Progress {
-	p := &Progress{sender: s, terminal: terminal, total: total, began: time.Now(), stopped: make(chan struct{})}
+func showProgress(s *files.Sender, terminal io.Writer, total int64) *progressBar {
+	p := &progressBar{sender: s, terminal: terminal, total: total, began: time.Now(), stopped: make(chan struct{})}
 	if terminal == nil {
 		return p
 	}
@@ -39,9 +41,9 @@ func (s *Sender) ShowProgress(terminal io.Writer, total int64) *Progress {
 		for ticks := time.Tick(redrawEvery); ; {
 			select {
 			case <-ticks:
-				p.Above(func() { fmt.Fprint(terminal, p.line(time.Since(p.began))) })
+				p.above(func() { fmt.Fprint(terminal, p.line(time.Since(p.began))) })
 			case <-p.stopped:
-				p.Above(func() {})
+				p.above(func() {})
 				return
 			}
 		}
@@ -49,8 +51,8 @@ func (s *Sender) ShowProgress(terminal io.Writer, total int64) *Progress {
 	return p
 }
 
-// Above clears the bar for as long as write takes.
-func (p *Progress) Above(write func()) {
+// above clears the bar for as long as write takes.
+func (p *progressBar) above(write func()) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.terminal != nil {
@@ -59,13 +61,13 @@ func (p *Progress) Above(write func()) {
 	write()
 }
 
-// Stop removes the bar.
-func (p *Progress) Stop() {
+// stop removes the bar.
+func (p *progressBar) stop() {
 	close(p.stopped)
 	p.drawing.Wait()
 }
 
-func (p *Progress) line(elapsed time.Duration) string {
+func (p *progressBar) line(elapsed time.Duration) string {
 	read, sent := p.sender.BytesRead.Load(), p.sender.Acknowledged.Load()
 	text := humanize.Bytes(uint64(read))
 	if p.total > 0 {
