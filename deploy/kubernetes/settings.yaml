@@ -13,6 +13,9 @@ data:
       listen: 0.0.0.0:8080
     mqtt:
       listen: 0.0.0.0:1883
+      bridge:
+        # If you add a broker, this makes the gateways share its messages.
+        share: saltline-gateways
     ingest:
       listen: 0.0.0.0:8081
     console:

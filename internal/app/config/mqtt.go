@@ -9,7 +9,7 @@ import (
 
 // MQTT is the two ways in for MQTT: a listener for devices, and a bridge to a broker.
 type MQTT struct {
-	Listen         string    `key:"listen" default:"127.0.0.1:1883" doc:"Address of the MQTT listener, or off. Off loopback, devices need a token (see access.mode)."`
+	Listen         string    `key:"listen" default:"127.0.0.1:1883" doc:"Address of the MQTT listener, for TCP and WebSocket, or off. Off loopback, devices need a token (see access.mode)."`
 	TLS            ServerTLS `key:"tls" doc:"Listen with TLS."`
 	MaxPacket      Size      `key:"max_packet" default:"4MiB" doc:"Largest MQTT packet, for the listener and the bridge."`
 	PacketMemory   Size      `key:"packet_memory" default:"64MiB" doc:"Memory for what all the listener's connections are reading, beyond 2 KiB for each."`
@@ -43,7 +43,7 @@ type Bridge struct {
 	Topics   []string `key:"topics" doc:"Filters to subscribe to. By default those of the mappings."`
 	QoS      int      `key:"qos" default:"1" doc:"QoS of the subscriptions: 0, 1 or 2."`
 	Share    string   `key:"share" doc:"Name of a shared subscription, over which the broker spreads the messages among several gateways."`
-	ClientID string   `key:"client_id" doc:"Names the session in which the broker queues messages, so keep it the same across restarts. By default saltline, or with share, saltline-HOSTNAME."`
+	ClientID string   `key:"client_id" doc:"Names the session in which the broker queues messages, so keep it the same across restarts. By default saltline. With share, leave it out: the gateways then deal out six sessions among themselves."`
 	InFlight int      `key:"in_flight" default:"1000" doc:"Messages that a broker may send ahead of their acknowledgements, with version 5."`
 }
 

@@ -29,6 +29,9 @@ func (b *Budget) Take(n int) bool {
 	}
 }
 
+// Overdraw takes n even if there is not that much left, for what is in use already.
+func (b *Budget) Overdraw(n int) { b.used.Add(int64(n)) }
+
 // Give returns what was taken.
 func (b *Budget) Give(n int) { b.used.Add(-int64(n)) }
 

@@ -20,8 +20,9 @@ import (
 const (
 	// maxRefusals is how many connections past the limit are told why at one
 	// time. Any more are closed without a word.
-	maxRefusals    = 64
-	refusalTimeout = 2 * time.Second
+	maxRefusals = 64
+	// RefusalTimeout is how long such a connection has for its request.
+	RefusalTimeout = 2 * time.Second
 	lingerTimeout  = 500 * time.Millisecond
 )
 
@@ -91,7 +92,7 @@ func (l *listener) encrypt(conn net.Conn) net.Conn {
 
 func (l *listener) refuse(conn net.Conn) error {
 	defer HangUp(conn)
-	err := conn.SetDeadline(time.Now().Add(refusalTimeout))
+	err := conn.SetDeadline(time.Now().Add(RefusalTimeout))
 	if err == nil {
 		l.Refuse(conn, fmt.Sprintf("%d connections are open already (%s.max_connections)", l.MaxConnections, l.Section))
 	}

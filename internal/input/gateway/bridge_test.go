@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -8,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/saltline/saltline/internal/app/config"
@@ -81,7 +83,7 @@ func TestBridgeLeavesMessagesWithTheBrokerWhileKafkaIsDown(t *testing.T) {
 
 func TestBridgesShareASubscription(t *testing.T) {
 	eachBridge(t, func(t *testing.T, cfg config.Config, broker string) {
-		cfg.MQTT.Bridge.Share = "gateways"
+		cfg.MQTT.Bridge.Share, cfg.MQTT.Bridge.ClientID = "gateways", "first"
 		first := startBridge(t, cfg)
 		cfg.MQTT.Bridge.ClientID = "second"
 		second := startBridge(t, cfg)
@@ -89,6 +91,93 @@ func TestBridgesShareASubscription(t *testing.T) {
 		first.awaitMetric(bridged, 100)
 		second.awaitMetric(bridged, 100)
 		first.expectStored(slices.Repeat([]string{"a v=1"}, 200)...)
+	})
+}
+
+// numbered returns messages with no time of their own, one a line, and how they are stored.
+func numbered(metric string, count int) (input string, stored []string) {
+	for i := range count {
+		input += fmt.Sprintf("{%q:%d}\n", metric, i)
+		stored = append(stored, fmt.Sprintf("a %s=%d", metric, i))
+	}
+	return input, stored
+}
+
+func TestASharedBridgeLeavesNoSessionBehind(t *testing.T) {
+	eachBridge(t, func(t *testing.T, cfg config.Config, broker string) {
+		var want []string
+		publish := func(metric string) {
+			input, stored := numbered(metric, 60)
+			mosquittoPub(t, broker, input, "-t", topicA, "-q", "1")
+			want = append(want, stored...)
+		}
+		// The first release named its session after the host.
+		host, err := os.Hostname()
+		testenv.Must(t, err)
+		cfg.MQTT.Bridge.Share, cfg.MQTT.Bridge.ClientID = "gateways", "saltline-"+host
+		startBridge(t, cfg).stop()
+		publish("upgrade")
+
+		cfg.MQTT.Bridge.ClientID = ""
+		old := startBridge(t, cfg)
+		old.awaitStored(want...)
+		old.stop()
+		publish("between")
+		first, second := startBridge(t, cfg), startBridge(t, cfg)
+		testenv.Eventually(t, func() error {
+			publish(fmt.Sprint("joining", len(want)))
+			if second.metric(bridged) == 0 {
+				return errors.New("the second gateway has no share")
+			}
+			return nil
+		})
+		first.stop()
+		publish("scaled_down")
+		second.awaitStored(want...)
+	})
+}
+
+// lossyLink is a connection from which nothing more gets through once mute is set.
+type lossyLink struct {
+	net.Conn
+	mute *atomic.Bool
+}
+
+func (l lossyLink) Read(into []byte) (int, error) {
+	for {
+		if n, err := l.Conn.Read(into); err != nil || !l.mute.Load() {
+			return n, err
+		}
+	}
+}
+
+type lossyListener struct {
+	net.Listener
+	mute     atomic.Bool
+	accepted chan net.Conn
+}
+
+func (l *lossyListener) Accept() (net.Conn, error) {
+	conn, err := l.Listener.Accept()
+	if err == nil {
+		l.mute.Store(false)
+		l.accepted <- conn
+	}
+	return lossyLink{conn, &l.mute}, err
+}
+
+func TestBridgeStoresOnceWhatTheBrokerSendsAgain(t *testing.T) {
+	eachBridge(t, func(t *testing.T, cfg config.Config, broker string) {
+		link := &lossyListener{Listener: testenv.Listen(t), accepted: make(chan net.Conn, 100)}
+		cfg.MQTT.Bridge.Broker, cfg.MQTT.Bridge.TLS = testenv.Proxy(t, link, broker), config.TLS{}
+		g := startBridge(t, cfg)
+		link.mute.Store(true)
+		mosquittoPub(t, broker, strings.Repeat("{\"v\":1}\n", 10), "-t", topicA, "-q", "1")
+		g.awaitMetric(bridged, 10)
+		_ = (<-link.accepted).Close()
+		g.awaitMetric("saltline_bridge_redelivered_messages_total", 10)
+		mosquittoPub(t, broker, `{"v":1}`, "-t", topicA, "-q", "1")
+		g.awaitStored(slices.Repeat([]string{"a v=1"}, 11)...)
 	})
 }
 

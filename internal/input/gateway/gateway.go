@@ -78,7 +78,7 @@ func (g *Gateway) open(ctx context.Context, registry *prometheus.Registry) (err 
 		}
 	}
 	if cfg.MQTT.Bridge.Broker != "" {
-		g.bridge, err = mqtt.NewBridge(cfg.MQTT, in, registry, g.log)
+		g.bridge, err = mqtt.NewBridge(cfg, in, registry, g.log)
 	}
 	return err
 }

@@ -159,13 +159,34 @@ func (g *running) expectStored(want ...string) {
 	}
 }
 
-// awaitMetric waits until a series, written with its labels, has that value.
-func (g *running) awaitMetric(series string, value int) {
+func (g *running) awaitStored(want ...string) {
+	g.t.Helper()
+	slices.Sort(want)
+	testenv.Eventually(g.t, func() error {
+		if diff := cmp.Diff(want, g.stored()); diff != "" {
+			return fmt.Errorf("records (-want +got):\n%.3000s", diff)
+		}
+		return nil
+	})
+}
+
+// metric returns the value of a series that is written with its labels, or -1 if there is none.
+func (g *running) metric(series string) int {
+	page := httptest.NewRecorder()
+	promhttp.HandlerFor(g.registry, promhttp.HandlerOpts{}).ServeHTTP(page, httptest.NewRequestWithContext(g.t.Context(), "GET", "/", nil))
+	_, line, _ := strings.Cut(page.Body.String(), "\n"+series+" ")
+	value := -1.0
+	_, _ = fmt.Sscan(line, &value)
+	return int(value)
+}
+
+func (g *running) awaitMetric(series string, want int) {
 	g.t.Helper()
 	testenv.Eventually(g.t, func() error {
-		page := httptest.NewRecorder()
-		promhttp.HandlerFor(g.registry, promhttp.HandlerOpts{}).ServeHTTP(page, httptest.NewRequestWithContext(g.t.Context(), "GET", "/", nil))
-		return answer{status: page.Code, body: page.Body.String()}.is(200, fmt.Sprintf("\n%s %d\n", series, value))
+		if got := g.metric(series); got != want {
+			return fmt.Errorf("%s is %d, want %d", series, got, want)
+		}
+		return nil
 	})
 }
 

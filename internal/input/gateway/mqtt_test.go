@@ -48,6 +48,11 @@ func dial(t *testing.T, g *running, version byte, id, password string) (*device,
 	t.Helper()
 	conn, err := new(net.Dialer).DialContext(t.Context(), "tcp", g.MQTTAddr())
 	testenv.Must(t, err)
+	return connectOver(t, conn, version, id, password)
+}
+
+func connectOver(t *testing.T, conn net.Conn, version byte, id, password string) (*device, []byte) {
+	t.Helper()
 	t.Cleanup(func() { _ = conn.Close() })
 	d := &device{conn, t, version, bufio.NewReader(conn)}
 	const userAndPassword, sessionExpiry = 0xc0, 0x11
@@ -205,7 +210,7 @@ func TestADeviceIsKeptToItself(t *testing.T) {
 		secret := g.token(access.Token{Scope: access.Write, Device: "a"})
 		d, _ := dial(t, g, version, "a", secret)
 		d.send(packet(0x82, []byte{0, 1}, d.properties(), text("#"), []byte{1}))
-		d.expect(0x90, slices.Concat([]byte{0, 1}, d.properties(), []byte{map[byte]byte{4: 0x80, 5: 0x87}[version]})...)
+		d.expect(0x90, slices.Concat([]byte{0, 1}, d.properties(), []byte{1})...)
 
 		// Another device uses the same client id, which must not end d's connection.
 		other := g.token(access.Token{Scope: access.Write, Device: "b"})
@@ -217,12 +222,17 @@ func TestADeviceIsKeptToItself(t *testing.T) {
 				b.expect(0)
 			}
 		}
+		b, _ := dial(t, g, version, "b", other)
+		b.send(b.publish(qos1, 1, "fleet", `{"private":1}`))
+		b.expect(0x40, 0, 1)
+
+		// Nothing of that reaches d's subscription.
 		d.send(d.publish(qos1, 2, "fleet", `{"v":2}`), packet(0xc0))
 		d.expect(0x40, 0, 2)
 		d.expect(0xd0)
 		testenv.Must(t, g.tokens.Revoke(t.Context(), access.IDOf(secret)))
 		d.expectClosed("revoked")
-		g.expectStored("a v=2")
+		g.expectStored("a v=2", "b private=1")
 	})
 }
 
@@ -326,4 +336,27 @@ func TestACStringsTerminatorIsNoPartOfThePayload(t *testing.T) {
 	d.expect(0x40, 0, 1)
 	d.expect(0x40, 0, 2)
 	g.expectStored("a v=1", "a temp=21.5")
+}
+
+func TestQoS1RedeliveryIsStoredOnce(t *testing.T) {
+	eachVersion(t, func(t *testing.T, version byte) {
+		g := start(t, nil)
+		input, want := numbered("v", 500)
+		for _, flags := range []byte{qos1, qos1 | dup, qos1 | dup} {
+			d, _ := dial(t, g, version, "a", "")
+			for i, payload := range strings.Fields(input) {
+				d.send(d.publish(flags, uint16(i+1), topicA, payload))
+			}
+			for i := range len(want) {
+				d.expect(0x40, byte((i+1)>>8), byte(i+1))
+			}
+			_ = d.Close()
+		}
+		// These are new: with no DUP flag, with another payload, and in another session.
+		d, _ := dial(t, g, version, "a", "")
+		d.send(d.publish(qos1, 1, topicA, `{"v":0}`), d.publish(qos1|dup, 2, topicA, `{"v":-1}`))
+		other, _ := dial(t, g, version, "other", "")
+		other.send(other.publish(qos1|dup, 3, topicA, `{"v":2}`))
+		g.awaitStored(append(want, "a v=0", "a v=-1", "a v=2")...)
+	})
 }

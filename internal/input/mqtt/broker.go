@@ -10,7 +10,7 @@ import (
 // broker is the bridge's peer on one connection.
 type broker struct {
 	stream
-	bridge *Bridge
+	subscriber *subscriber
 	// first is set if the bridge has never had a session with the broker before.
 	first bool
 }
@@ -21,7 +21,7 @@ type broker struct {
 // A retained message is old. It is stored when the bridge first meets the
 // broker, and then only if it has its own time, or it would pass for new.
 func (b *broker) admit(m *message, header packets.FixedHeader) error {
-	if errors.Is(m.fault, errUnmapped) && len(b.bridge.cfg.Topics) == 0 {
+	if errors.Is(m.fault, errUnmapped) && len(b.subscriber.bridge.cfg.Topics) == 0 {
 		return errSkip
 	}
 	if !header.Retain {
@@ -42,7 +42,7 @@ func (b *broker) control(f frame) error {
 	packet := b.packet(f.header.Type)
 	packet.FixedHeader = f.header
 	switch f.header.Type {
-	case packets.Pingresp:
+	case packets.Pingresp, packets.Unsuback:
 		return nil
 	case packets.Suback:
 		if err := packet.SubackDecode(f.body); err != nil {
@@ -58,7 +58,7 @@ func (b *broker) control(f frame) error {
 // granted goes on with any filter that the broker allows, as many allow only their own tree.
 func (b *broker) granted(codes []byte) error {
 	var filters []string
-	for i, filter := range b.bridge.filters {
+	for i, filter := range b.subscriber.filters {
 		if i < len(codes) && codes[i] < packets.ErrUnspecifiedError.Code {
 			filters = append(filters, filter)
 		} else {
@@ -68,7 +68,7 @@ func (b *broker) granted(codes []byte) error {
 	if len(filters) == 0 {
 		return errors.New("the broker refused every subscription: check its access rules and mqtt.bridge.topics")
 	}
-	b.bridge.subscribed.Store(true)
-	b.log.Info("the MQTT bridge is subscribed", "broker", b.bridge.cfg.Broker, "filters", filters)
+	b.subscriber.setSubscribed(true)
+	b.log.Info("the MQTT bridge is subscribed", "broker", b.subscriber.bridge.cfg.Broker, "client_id", b.subscriber.clientID, "filters", filters)
 	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"io"
+	"net/http"
 	"time"
 
 	"github.com/mochi-mqtt/server/v2/packets"
@@ -21,6 +22,8 @@ type client struct {
 	stream
 	listener *Listener
 	grant    *access.Grant
+	// upgrade is the request that opened a WebSocket, until CONNECT is checked.
+	upgrade *http.Request
 }
 
 var errRevoked = fault(packets.ErrNotAuthorized, errors.New("the token was revoked"))
@@ -28,9 +31,8 @@ var errRevoked = fault(packets.ErrNotAuthorized, errors.New("the token was revok
 func (c *client) serve(ctx context.Context) error {
 	ctx, kick := context.WithCancelCause(ctx)
 	defer kick(nil)
-	defer c.interruptOn(ctx)()
-
 	connect, err := c.awaitConnect(ctx)
+	defer c.interruptOn(ctx)()
 	if err == nil {
 		err = c.authorize(connect)
 	}
@@ -51,7 +53,7 @@ func (c *client) serve(ctx context.Context) error {
 	session, resumed := c.listener.sessions.attach(keyOf(c.grant.ID, id), connect.Connect.Clean, kick)
 	defer c.listener.sessions.detach(session, keep)
 
-	c.peer, c.received, c.maxPacket = c, &session.received, c.listener.maxPacket
+	c.peer, c.deliveries, c.maxPacket = c, &session.deliveries, c.listener.maxPacket
 	c.idle = time.Duration(connect.Connect.Keepalive) * time.Second * 3 / 2
 	accept.SessionPresent = resumed && c.version > 3
 	accept.Properties.MaximumPacketSize = uint32(c.maxPacket) // The setting is at most 256 MiB.
@@ -63,7 +65,11 @@ func (c *client) serve(ctx context.Context) error {
 	return err
 }
 
-func (c *client) awaitConnect(ctx context.Context) (*packets.Packet, error) {
+func (c *client) awaitConnect(ctx context.Context) (_ *packets.Packet, err error) {
+	if c.upgrade, err = c.acceptWebSocket(ctx); err != nil {
+		return nil, err
+	}
+	defer c.interruptOn(ctx)()
 	f, err := c.await(ctx)
 	if err != nil {
 		return nil, err
@@ -89,8 +95,15 @@ func (c *client) authorize(connect *packets.Packet) (err error) {
 	if connect.Properties.AuthenticationMethod != "" {
 		return packets.ErrBadAuthenticationMethod
 	}
-	secret := access.Credential(string(connect.Connect.Username), string(connect.Connect.Password))
-	c.grant, err = c.listener.guard.Authorize(secret, access.Write)
+	user, password := string(connect.Connect.Username), string(connect.Connect.Password)
+	if request := c.upgrade; request != nil {
+		// A web page can open a WebSocket to any address, so it is held to the rules for its POSTs.
+		request.Method, c.upgrade = http.MethodPost, nil
+		request.SetBasicAuth("", access.Credential(user, password))
+		c.grant, err = c.listener.guard.AuthorizeRequest(request, access.Write)
+	} else {
+		c.grant, err = c.listener.guard.Authorize(access.Credential(user, password), access.Write)
+	}
 	switch {
 	case err == nil:
 		return nil
@@ -160,15 +173,16 @@ func (c *client) control(f frame) error {
 		c.replies = append(c.replies, packets.Pingresp<<4, 0)
 		return nil
 	case packets.Subscribe, packets.Unsubscribe:
-		return c.refuseFilters(f)
+		return c.answerFilters(f)
 	case packets.Disconnect:
 		return io.EOF
 	}
 	return errUnexpected(f)
 }
 
-// refuseFilters answers that no subscription is granted, or that none existed.
-func (c *client) refuseFilters(f frame) (err error) {
+// answerFilters grants every subscription, since some senders exit if one is refused.
+// No message of another sender is ever delivered to it.
+func (c *client) answerFilters(f frame) (err error) {
 	// mochi-mqtt reads past the end of an MQTT 5 SUBSCRIBE whose last filter has no options.
 	defer func() {
 		if recover() != nil {
@@ -176,12 +190,9 @@ func (c *client) refuseFilters(f frame) (err error) {
 		}
 	}()
 	request, answer := c.packet(f.header.Type), c.packet(f.header.Type+1)
-	decode, encode, reason := request.UnsubscribeDecode, answer.UnsubackEncode, packets.CodeNoSubscriptionExisted
+	decode, encode := request.UnsubscribeDecode, answer.UnsubackEncode
 	if f.header.Type == packets.Subscribe {
-		decode, encode, reason = request.SubscribeDecode, answer.SubackEncode, packets.ErrUnspecifiedError
-		if c.version == 5 {
-			reason = packets.ErrNotAuthorized
-		}
+		decode, encode = request.SubscribeDecode, answer.SubackEncode
 	}
 	if len(f.body) > maxConnect {
 		return packets.ErrPacketTooLarge // Decoded, a filter takes many times its size.
@@ -189,7 +200,10 @@ func (c *client) refuseFilters(f frame) (err error) {
 	if err := decode(f.body); err != nil {
 		return err
 	}
-	answer.PacketID, answer.ReasonCodes = request.PacketID, bytes.Repeat([]byte{reason.Code}, len(request.Filters))
+	answer.PacketID = request.PacketID
+	for _, filter := range request.Filters {
+		answer.ReasonCodes = append(answer.ReasonCodes, min(filter.Qos, 2)) // For an UNSUBSCRIBE that is 0, or success.
+	}
 	replies := bytes.NewBuffer(c.replies)
 	err = encode(replies)
 	c.replies = replies.Bytes()

@@ -30,11 +30,11 @@ const (
 
 // side is what the connections of the listener, or of the bridge, share.
 type side struct {
-	input    *intake.Input
-	log      *slog.Logger
-	dropped  prometheus.Counter
-	warnings rate.Sometimes
-	inboxes  sync.Pool
+	input                *intake.Input
+	log                  *slog.Logger
+	dropped, redelivered prometheus.Counter
+	warnings             rate.Sometimes
+	inboxes              sync.Pool
 }
 
 func newSide(name string, in *intake.Intake, registerer prometheus.Registerer, log *slog.Logger) *side {
@@ -43,7 +43,11 @@ func newSide(name string, in *intake.Intake, registerer prometheus.Registerer, l
 		Name: "saltline_" + name + "_ignored_messages_total",
 		Help: "Messages acknowledged and dropped as carrying no new reading: an ignored topic, an empty payload or a retained replay.",
 	})
-	registerer.MustRegister(s.dropped)
+	s.redelivered = prometheus.NewCounter(prometheus.CounterOpts{
+		Name: "saltline_" + name + "_redelivered_messages_total",
+		Help: "QoS 1 and 2 messages that were sent again within their session, and not stored again.",
+	})
+	registerer.MustRegister(s.dropped, s.redelivered)
 	return s
 }
 
@@ -58,7 +62,9 @@ type message struct {
 	payload []byte
 	arrived time.Time
 	route   mapping.Route
-	onceID  uint16        // the packet id at QoS 2, and otherwise 0
+	id      uint16
+	qos     byte
+	resent  bool          // arrived is that of an earlier attempt, and must stay
 	sender  *access.Grant // nil for the bridge
 	fault   error         // if set, the payload is a dead letter without being read
 }
@@ -67,6 +73,9 @@ type message struct {
 type inbox struct {
 	messages []message
 	replies  []byte // to write once the messages are in Kafka
+
+	// now is the time of the read, and then the first nanosecond that no untimed reading has taken.
+	now time.Time
 
 	candidate message
 	converter *intake.Converter
@@ -81,7 +90,7 @@ func (s *side) newInbox() *inbox {
 
 func (s *side) recycle(box *inbox) {
 	clear(box.messages)
-	box.messages, box.replies = box.messages[:0], box.replies[:0]
+	box.messages, box.replies, box.now = box.messages[:0], box.replies[:0], time.Time{}
 	s.inboxes.Put(box)
 }
 
@@ -114,6 +123,9 @@ func (s *side) produce(box *inbox, messages []message) (sent int, err error) {
 	batch := s.input.NewBatch()
 	for ; sent < len(messages) && batch.HasRoom(); sent++ {
 		m := &messages[sent]
+		if !m.resent {
+			m.arrived = box.now
+		}
 		out, err := box.converter.Add(&batch, &intake.Message{
 			Route: m.route, Body: m.payload, Arrived: m.arrived, Sender: m.sender, Fault: m.fault,
 			Source: intake.Source{Kind: intake.FromMQTT, Name: m.topic},
@@ -122,9 +134,7 @@ func (s *side) produce(box *inbox, messages []message) (sent int, err error) {
 			batch.Discard()
 			return 0, err
 		}
-		if sent+1 < len(messages) {
-			messages[sent+1].arrived = m.arrived.Add(time.Duration(out.Untimed)) // So that the last is the latest.
-		}
+		box.now = box.now.Add(time.Duration(out.Untimed)) // So that the last is the latest.
 		if out.Reason != nil {
 			s.warn("an MQTT message becomes a dead letter", "topic", fmt.Sprintf("%.200s", m.topic), "reason", out.Reason)
 		}

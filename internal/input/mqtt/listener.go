@@ -19,14 +19,14 @@ import (
 // acceptPause lets a shortage of file descriptors pass.
 const acceptPause = 100 * time.Millisecond
 
-// Listener is a broker that only takes publishes. It delivers nothing to anyone.
+// Listener is a broker that only takes publishes, over TCP or WebSocket. It passes none of them on to a subscriber.
 type Listener struct {
 	*side
 	listener  net.Listener
 	guard     *access.Guard
 	maxPacket int
 	memory    *listen.Budget
-	sessions  sessions
+	sessions  *sessions
 	refused   prometheus.Counter
 }
 
@@ -34,7 +34,7 @@ type Listener struct {
 func Listen(ctx context.Context, cfg config.MQTT, in *intake.Intake, tokens *access.Store, registerer prometheus.Registerer, log *slog.Logger) (*Listener, error) {
 	l := &Listener{
 		side: newSide("mqtt", in, registerer, log), maxPacket: int(cfg.MaxPacket),
-		memory: listen.NewBudget(int64(cfg.PacketMemory)), sessions: sessions{byKey: map[sessionKey]*session{}},
+		memory: listen.NewBudget(int64(cfg.PacketMemory)), sessions: newSessions(),
 		refused: prometheus.NewCounter(prometheus.CounterOpts{
 			Name: "saltline_mqtt_unauthorized_total",
 			Help: "Connections and messages refused for their token.",
@@ -79,8 +79,8 @@ func (l *Listener) Run(ctx context.Context) {
 }
 
 func (l *Listener) serve(ctx context.Context, conn net.Conn) {
-	defer listen.HangUp(conn)
-	c := &client{listener: l, stream: stream{wire: newWire(conn, maxConnect, l.memory), side: l.side}}
+	c := &client{listener: l, stream: stream{wire: newWire(conn, maxConnect, l.memory), side: l.side, logMemory: l.sessions.logMemory}}
+	defer c.hangUp()
 	defer c.release()
 	if err := c.serve(ctx); !ordinary(err) {
 		l.warn("closed an MQTT connection", "from", conn.RemoteAddr().String(), "reason", err)
@@ -91,7 +91,10 @@ func (l *Listener) serve(ctx context.Context, conn net.Conn) {
 func (l *Listener) refuse(conn net.Conn, reason string) {
 	l.warn("refused an MQTT connection", "reason", reason)
 	c := &client{stream: stream{wire: newWire(conn, baseBuffer, l.memory)}}
-	if _, err := c.awaitConnect(context.Background()); err == nil {
+	defer c.hangUp()
+	ctx, cancel := context.WithTimeout(context.Background(), listen.RefusalTimeout)
+	defer cancel()
+	if _, err := c.awaitConnect(ctx); err == nil {
 		c.deny(packets.Code{Code: packets.ErrServerBusy.Code, Reason: reason})
 	}
 }

@@ -9,40 +9,15 @@ import (
 	"time"
 
 	"github.com/mochi-mqtt/server/v2/packets"
+
+	"github.com/saltline/saltline/internal/app/listen"
 )
 
-// idSet holds the packet ids of QoS 2 messages that are stored and not yet
-// released. A message that comes again with one of them is a repeat.
-type idSet struct {
-	bits  *[1 << 16 / 64]uint64
-	count int
-}
-
-// add reports whether the id is new.
-func (s *idSet) add(id uint16) bool {
-	if s.bits == nil {
-		s.bits = new([1 << 16 / 64]uint64)
-	}
-	if s.bits[id/64]&(1<<(id%64)) != 0 {
-		return false
-	}
-	s.bits[id/64] |= 1 << (id % 64)
-	s.count++
-	return true
-}
-
-func (s *idSet) remove(id uint16) {
-	if s.bits != nil && s.bits[id/64]&(1<<(id%64)) != 0 {
-		s.bits[id/64] &^= 1 << (id % 64)
-		s.count--
-	}
-}
-
 const (
-	// Sessions without a connection may weigh this much together, which is
-	// about 60 MB. Past it, the oldest are forgotten.
-	maxParkedWeight = 250_000
-	idSetWeight     = 32
+	// maxParkedBytes is for the sessions without a connection. Past it, the oldest are forgotten.
+	maxParkedBytes = 96 << 20
+	// sessionBytes is a session with its map entry and list element.
+	sessionBytes = 256
 
 	// takeoverGrace lets a connection that its device has just left be read to its
 	// end, where QoS 0 messages may lie.
@@ -59,11 +34,11 @@ func keyOf(tokenID, clientID string) sessionKey {
 	return sha256.Sum256([]byte(tokenID + "\x00" + clientID))
 }
 
-// session is what outlives a connection. There are no subscriptions, so that is
-// little, but a client that is told it has no session drops its unsent messages.
+// session is what outlives a connection. That is little, as no messages are queued
+// for it, but a client that is told it has no session drops its unsent messages.
 type session struct {
-	key      sessionKey
-	received idSet
+	key        sessionKey
+	deliveries deliveries
 
 	// While it has a connection:
 	kick     context.CancelCauseFunc
@@ -73,18 +48,26 @@ type session struct {
 	expires time.Time
 }
 
-func (s *session) weight() int {
-	if s.received.bits != nil {
-		return idSetWeight
+func (s *session) size() int {
+	size := sessionBytes + cap(s.deliveries.log)*deliveryBytes
+	if s.deliveries.unreleased.bits != nil {
+		size += idSetBytes
 	}
-	return 1
+	return size
 }
 
 type sessions struct {
-	mu     sync.Mutex
-	byKey  map[sessionKey]*session
-	parked list.List // of *session, oldest first
-	weight int
+	// logMemory pays for the delivery logs of the sessions that have a connection.
+	logMemory *listen.Budget
+
+	mu          sync.Mutex
+	byKey       map[sessionKey]*session
+	parked      list.List // of *session, oldest first
+	parkedBytes int
+}
+
+func newSessions() *sessions {
+	return &sessions{logMemory: listen.NewBudget(deliveryMemory), byKey: map[sessionKey]*session{}}
 }
 
 // attach gives a connection its session, and reports whether that is an old one.
@@ -108,6 +91,8 @@ func (all *sessions) attach(key sessionKey, clean bool, kick context.CancelCause
 		s = &session{key: key}
 	}
 	s.kick, s.detached = kick, make(chan struct{})
+	s.deliveries.connection++
+	all.logMemory.Overdraw(s.deliveries.grownBytes())
 	all.byKey[key] = s
 	return s, resumed
 }
@@ -117,15 +102,16 @@ func (all *sessions) detach(s *session, keep time.Duration) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	close(s.detached)
+	all.logMemory.Give(s.deliveries.grownBytes())
 	if keep == 0 {
 		delete(all.byKey, s.key)
 		return
 	}
-	if s.received.count == 0 {
-		s.received.bits = nil
+	if s.deliveries.unreleased.count == 0 {
+		s.deliveries.unreleased.bits = nil
 	}
 	s.kick, s.detached, s.expires, s.parked = nil, nil, time.Now().Add(keep), all.parked.PushBack(s)
-	for all.weight += s.weight(); all.weight > maxParkedWeight; {
+	for all.parkedBytes += s.size(); all.parkedBytes > maxParkedBytes; {
 		oldest, _ := all.parked.Front().Value.(*session)
 		all.forget(oldest)
 	}
@@ -133,7 +119,7 @@ func (all *sessions) detach(s *session, keep time.Duration) {
 
 func (all *sessions) forget(s *session) {
 	all.parked.Remove(s.parked)
-	all.weight -= s.weight()
+	all.parkedBytes -= s.size()
 	s.parked = nil
 	delete(all.byKey, s.key)
 }

@@ -19,6 +19,7 @@ import (
 
 	"github.com/mochi-mqtt/server/v2/packets"
 
+	"github.com/saltline/saltline/internal/app/listen"
 	"github.com/saltline/saltline/internal/format/mapping"
 )
 
@@ -26,8 +27,9 @@ import (
 type stream struct {
 	*wire
 	*side
-	peer     peer
-	received *idSet
+	peer       peer
+	deliveries *deliveries
+	logMemory  *listen.Budget // pays for the growth of deliveries
 	// The inbox is there only from a read until its acknowledgements, so that an
 	// idle connection holds none of its memory.
 	*inbox
@@ -82,9 +84,7 @@ func (s *stream) gather() error {
 
 func (s *stream) settle(ctx context.Context) error {
 	if pending, err := s.deliver(ctx, s.inbox); err != nil {
-		for i := range pending {
-			s.received.remove(pending[i].onceID) // The sender will repeat them, and they must count as new.
-		}
+		s.deliveries.unconfirm(pending)
 		return err
 	}
 	if len(s.replies) == 0 {
@@ -122,10 +122,12 @@ func (s *stream) publish(f frame) error {
 }
 
 // take puts a message into the inbox, unless it is a repeat or is not admitted.
-// The DUP flag plays no part: it says that the sender has tried before, not that we heard it.
 func (s *stream) take(packet *packets.Packet, f frame) (err error) {
+	if s.now.IsZero() {
+		s.now = time.Now()
+	}
 	m := &s.candidate
-	*m = message{topic: packet.TopicName, payload: packet.Payload}
+	*m = message{topic: packet.TopicName, payload: packet.Payload, arrived: s.now, id: packet.PacketID, qos: f.header.Qos}
 	m.route, err = s.input.Mappings.Topic(m.topic)
 	switch {
 	case errors.Is(err, mapping.ErrIgnored), len(m.payload) == 0: // which is how a retained message is cleared
@@ -138,14 +140,9 @@ func (s *stream) take(packet *packets.Packet, f frame) (err error) {
 	if err := s.peer.admit(m, f.header); err != nil {
 		return err
 	}
-	if f.header.Qos == 2 {
-		if !s.received.add(packet.PacketID) {
-			return nil
-		}
-		m.onceID = packet.PacketID
-	}
-	if len(s.messages) == 0 {
-		m.arrived = time.Now() // The others of this read count on from it when they are converted.
+	if m.qos > 0 && s.deliveries.isRepeat(m, f.header.Dup, s.logMemory) {
+		s.redelivered.Inc()
+		return nil
 	}
 	s.messages = append(s.messages, *m)
 	return nil
@@ -158,7 +155,7 @@ func (s *stream) pubrel(f frame) error {
 	if err := packet.PubrelDecode(f.body); err != nil {
 		return err
 	}
-	s.received.remove(packet.PacketID)
+	s.deliveries.unreleased.remove(packet.PacketID)
 	s.reply(packets.Pubcomp, packet.PacketID, packets.CodeSuccess.Code)
 	return nil
 }

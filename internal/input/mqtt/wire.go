@@ -29,7 +29,7 @@ const (
 	handshakeTimeout = 10 * time.Second
 	// packetTimeout is the time for the rest of a packet to arrive, or for the peer to read ours.
 	packetTimeout = time.Minute
-	// recordWait is how long to gather TLS records, since each Read returns only one.
+	// recordWait is how long to gather TLS records or WebSocket messages, since each Read returns only one.
 	recordWait = 500 * time.Microsecond
 
 	maxLengthBytes = 4
@@ -66,6 +66,15 @@ func newWire(conn net.Conn, maxPacket int, memory *listen.Budget) *wire {
 }
 
 func (w *wire) release() { w.memory.Give(len(w.buf) - baseBuffer) }
+
+// hangUp closes the connection so that the peer gets what was last written to it.
+func (w *wire) hangUp() {
+	if socket, ok := w.conn.(*webSocket); ok {
+		_ = socket.Close() // Its closing handshake sees to that.
+	} else {
+		listen.HangUp(w.conn)
+	}
+}
 
 // next returns the next packet if all of it has been read already.
 func (w *wire) next() (f frame, ok bool, err error) {
@@ -117,7 +126,8 @@ func (w *wire) await(ctx context.Context) (frame, error) {
 
 // interruptOn makes fill return once ctx ends.
 func (w *wire) interruptOn(ctx context.Context) (stop func() bool) {
-	return context.AfterFunc(ctx, func() { _ = w.conn.SetReadDeadline(time.Unix(1, 0)) })
+	conn := w.conn
+	return context.AfterFunc(ctx, func() { _ = conn.SetReadDeadline(time.Unix(1, 0)) })
 }
 
 // fill waits for more input.
@@ -146,7 +156,8 @@ func (w *wire) fill(ctx context.Context) error {
 	dropped := min(n, w.discard)
 	w.discard -= dropped
 	w.start, w.end = dropped, w.end+n
-	if _, encrypted := w.conn.(*tls.Conn); encrypted {
+	switch w.conn.(type) {
+	case *tls.Conn, *webSocket:
 		w.gatherRecords()
 	}
 	return nil

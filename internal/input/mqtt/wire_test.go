@@ -28,6 +28,7 @@ type script struct {
 }
 
 func (s *script) SetReadDeadline(time.Time) error { return nil }
+func (s *script) SetDeadline(time.Time) error     { return io.EOF } // Ends a WebSocket handshake.
 
 func (s *script) Read(into []byte) (int, error) {
 	if len(s.input) == 0 {
@@ -88,17 +89,17 @@ func TestAnIdleConnectionGivesItsBufferBack(t *testing.T) {
 }
 
 func TestParkedSessionsAreBounded(t *testing.T) {
-	all := sessions{byKey: map[sessionKey]*session{}}
+	all := newSessions()
 	key := func(i int) (k sessionKey) {
 		binary.BigEndian.PutUint32(k[:], uint32(i))
 		return k
 	}
-	const fit = maxParkedWeight / idSetWeight
+	const fit = maxParkedBytes / (sessionBytes + idSetBytes)
 	held := idSet{}
 	held.add(1)
 	for i := range fit + 1 {
 		s, _ := all.attach(key(i), false, nil)
-		s.received = held
+		s.deliveries.unreleased = held
 		all.detach(s, time.Hour)
 	}
 	_, oldest := all.attach(key(0), false, nil)
@@ -128,12 +129,12 @@ func FuzzPackets(f *testing.F) {
 			if w.version = 4; five {
 				w.version = 5
 			}
-			return stream{wire: w, side: shared, received: &idSet{}, inbox: shared.newInbox()}
+			return stream{wire: w, side: shared, deliveries: &deliveries{}, logMemory: w.memory, inbox: shared.newInbox()}
 		}
 		_, _ = (&client{stream: open()}).awaitConnect(t.Context())
 		c := &client{stream: open(), grant: &access.Grant{Token: access.Token{Prefix: "a"}},
 			listener: &Listener{refused: prometheus.NewCounter(prometheus.CounterOpts{Name: "refused"})}}
-		b := &broker{stream: open(), bridge: &Bridge{filters: []string{"#"}}, first: true}
+		b := &broker{stream: open(), subscriber: &subscriber{bridge: &Bridge{}, filters: []string{"#"}}, first: true}
 		c.peer, b.peer, b.clip = c, b, true
 		for _, s := range []*stream{&c.stream, &b.stream} {
 			for s.gather() == nil && s.fill(t.Context()) == nil {
