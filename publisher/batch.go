@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/saltline/saltline/hotdetect"
+	"github.com/saltline/saltline/internal/kafka/letterpart"
 	"github.com/saltline/saltline/partitioner"
 	"github.com/saltline/saltline/reading"
 	"github.com/saltline/saltline/salting"
@@ -21,7 +22,7 @@ const (
 	entryBytes, recordBytes = 48, 224
 	// A part is full at either of these.
 	partRecords, partBytes = 16 << 10, 4 << 20
-	// maxNote bounds the source and the reason of an unreadable payload.
+	// maxNote bounds the reason of an unreadable payload, and what its key holds of the source.
 	maxNote = 1024
 )
 
@@ -106,35 +107,50 @@ func (b *Batch) Add(r *reading.Reading) error {
 	return nil
 }
 
-// AddUnreadable adds a payload that could be neither read nor refused, so that
-// it becomes a dead letter. It is produced as it came, cut short only if it
-// would not fit a record, with its source and the reason in headers.
+// AddUnreadable adds a payload that could be neither read nor refused, so that it becomes
+// a dead letter. It is produced as it came, with its source and the reason in headers. One
+// that does not fit a record takes several, which "saltline dead" shows and replays as one.
 func (b *Batch) AddUnreadable(source string, payload []byte, reason string) {
-	b.refresh()
-	source, reason = clip(source), clip(reason)
-	const headerFraming = 256
-	if room := max(1, b.publisher.options.MaxRecordBytes-2*len(source)-len(reason)-headerFraming); len(payload) > room {
-		reason += fmt.Sprintf(" (the first %d of %d bytes are kept)", room, len(payload))
-		payload = payload[:room]
-	}
+	// framing covers the names of the headers, the mark of a part, and the key's time and salt.
+	const framing = 256
+	maxRecord := b.publisher.options.MaxRecordBytes
+	source, reason = clip(source, maxRecord/4), clip(reason, maxNote)
 	// Its source stands in for the device, so a flood of them is salted and shed like any other.
-	hash := partitioner.Hash(source)
-	route := b.route(source, hash)
-	b.encoded = reading.AppendKey(b.encoded, source, b.now, int(route.Salt))
-	keyEnd := len(b.encoded)
-	b.encoded = append(b.encoded, payload...)
+	device := clip(source, maxNote)
+	room := max(1, maxRecord-len(device)-len(source)-len(reason)-framing)
+	var mark letterpart.Mark
+	if len(payload) > room {
+		mark = letterpart.NewMark(len(payload))
+		reason = mark.First(reason)
+	}
+	b.refresh()
+	hash := partitioner.Hash(device)
+	route := b.route(device, hash) // All parts take one route, so they stay in order.
 	b.heavy = b.heavy || route.Heavy
-	b.headers = append(b.headers, []kgo.RecordHeader{
-		{Key: reading.HeaderError, Value: []byte(reason)},
-		{Key: reading.HeaderSource, Value: []byte(source)},
-	})
-	b.entries = append(b.entries, entry{
-		keyEnd: keyEnd, end: len(b.encoded), hash: hash, deviceLen: int32(len(source)),
-		weight: hotdetect.Weight(1, len(payload)), home: route.Home, partition: route.Partition, unreadable: true,
-	})
+	for {
+		part := payload[:min(room, len(payload))]
+		b.encoded = reading.AppendKey(b.encoded, device, b.now, int(route.Salt))
+		keyEnd := len(b.encoded)
+		b.encoded = append(b.encoded, part...)
+		b.headers = append(b.headers, []kgo.RecordHeader{
+			{Key: reading.HeaderError, Value: []byte(reason)},
+			{Key: reading.HeaderSource, Value: []byte(source)},
+		})
+		b.entries = append(b.entries, entry{
+			keyEnd: keyEnd, end: len(b.encoded), hash: hash, deviceLen: int32(len(device)),
+			weight: hotdetect.Weight(1, len(part)), home: route.Home, partition: route.Partition, unreadable: true,
+		})
+		if payload = payload[len(part):]; len(payload) == 0 {
+			return
+		}
+		reason = mark.Continuation()
+		b.refresh()
+	}
 }
 
-func clip(note string) string { return strings.ToValidUTF8(note[:min(len(note), maxNote)], "") }
+func clip(note string, length int) string {
+	return strings.ToValidUTF8(note[:min(len(note), length)], "")
+}
 
 // refresh readies the batch for one more record.
 func (b *Batch) refresh() {

@@ -224,11 +224,11 @@ func TestUnreadablePayloads(t *testing.T) {
 	if diff := cmp.Diff(want, records[0].Headers); diff != "" || string(records[0].Value) != "\xff{" {
 		t.Errorf("got value %q and headers %s", records[0].Value, diff)
 	}
-	if reason := string(records[1].Headers[0].Value); !strings.Contains(reason, "of 2097152 bytes are kept") {
-		t.Errorf("the reason of the payload that was cut is %q", reason)
+	if size := len(records[1].Value) + len(records[2].Value) + len(records[3].Value); size != 2<<20 {
+		t.Errorf("the parts of the large payload have %d bytes", size)
 	}
-	if len(records[2].Headers) != 0 {
-		t.Errorf("a reused record kept its headers: %v", records[2].Headers)
+	if len(records[4].Headers) != 0 {
+		t.Errorf("a reused record kept its headers: %v", records[4].Headers)
 	}
 }
 

@@ -44,6 +44,9 @@ func (c *converter) route(source intake.Source) (route mapping.Route, err error)
 
 // add puts a letter's good readings in the batch, and returns the reason if any is still bad.
 func (c *converter) add(letter Letter, batch *publisher.Batch) error {
+	if len(letter.Payload) < letter.Size {
+		return fmt.Errorf("only %d of its %d bytes are stored so far", len(letter.Payload), letter.Size)
+	}
 	source, limits, err := intake.ParseSource(letter.Source)
 	if err != nil {
 		return err

@@ -12,6 +12,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/google/uuid"
+
+	"github.com/saltline/saltline/internal/kafka/letterpart"
 )
 
 // ID is a letter's place in the topic, written partition:offset. It repeats
@@ -41,7 +43,7 @@ type Letter struct {
 	// Received is the record's Kafka timestamp.
 	Received time.Time
 	Reason   string
-	// Source is mqtt:TOPIC or kafka:TOPIC for a message that a gateway or a
+	// Source is http:PATH, mqtt:TOPIC or kafka:TOPIC for a message that a gateway or a
 	// relay could not read, and empty for a record that ingest refused.
 	Source string
 	// Key and Payload are the record's bytes, which need not be text.
@@ -49,6 +51,8 @@ type Letter struct {
 	// Size is the length of the whole payload, of which a listing holds only the start.
 	Size     int
 	Replayed bool
+
+	mark letterpart.Mark
 }
 
 // MarshalJSON gives a key or payload that is not UTF-8 in base64, under a name that says so.

@@ -66,8 +66,7 @@ func (o *office) replay(options ReplayOptions) (Outcome, error) {
 	return o.Replay(o.Context(), o.cfg, options, slog.New(slog.DiscardHandler))
 }
 
-// holds waits for the member, and checks that this many letters are stored once, at the time when they first came.
-func (o *office) holds(count uint64) {
+func (o *office) awaitIngest() {
 	o.Helper()
 	testenv.Eventually(o, func() error {
 		_, positions, err := consumers.Source{Topic: o.Topic}.Positions(o.Context(), o.client, o.cfg.Kafka.Group)
@@ -76,6 +75,12 @@ func (o *office) holds(count uint64) {
 		}
 		return err
 	})
+}
+
+// holds waits for the member, and checks that this many letters are stored once, at the time when they first came.
+func (o *office) holds(count uint64) {
+	o.Helper()
+	o.awaitIngest()
 	var rows, right uint64
 	o.must(o.Conn.QueryRow(o.Context(), "SELECT count(), uniqExactIf(value, (device, metric, toUnixTimestamp64Milli(ts)) = ('pump-7', 'rpm', ?)) FROM "+
 		o.Database+".readings", o.received.UnixMilli()).Scan(&rows, &right))

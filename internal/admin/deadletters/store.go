@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
+
+	"github.com/saltline/saltline/internal/kafka/letterpart"
 )
 
 // previewLength is how many characters of each payload a listing holds.
@@ -39,7 +41,7 @@ func (s Store) isReplayed() string {
 
 // from returns the FROM and WHERE clauses for a filter.
 func (s Store) from(filter Filter) (clauses string, arguments []any) {
-	conditions, arguments := []string{"topic = ?"}, []any{s.Topic}
+	conditions, arguments := []string{"topic = ?", "NOT match(reason, ?)"}, []any{s.Topic, letterpart.ContinuationPattern}
 	add := func(applies bool, condition string, argument any) {
 		if applies {
 			conditions, arguments = append(conditions, condition), append(arguments, argument)
@@ -85,7 +87,29 @@ func (s Store) List(ctx context.Context, filter Filter, limit int) ([]Letter, er
 
 // All yields whole letters in the order in which they were stored. It ends after an error.
 func (s Store) All(ctx context.Context, filter Filter) iter.Seq2[Letter, error] {
-	return s.query(ctx, filter, "payload", "batch, partition, offset")
+	return func(yield func(Letter, error) bool) {
+		for letter, err := range s.query(ctx, filter, "payload", "batch, partition, offset") {
+			if err == nil && letter.mark.ID != "" {
+				err = s.appendParts(ctx, &letter)
+			}
+			if !yield(letter, err) || err != nil {
+				return
+			}
+		}
+	}
+}
+
+// appendParts completes a letter that took several records, as far as they are stored yet.
+func (s Store) appendParts(ctx context.Context, l *Letter) error {
+	var rest string
+	err := s.Conn.QueryRow(ctx, fmt.Sprintf(`SELECT arrayStringConcat(arraySort((part, at) -> at, groupArray(payload), groupArray(offset)))
+		FROM %s.dead_letters WHERE topic_id = ? AND partition = ? AND reason = ?`, s.Database),
+		l.TopicID, l.ID.Partition, l.mark.Continuation()).Scan(&rest)
+	if err != nil {
+		return fmt.Errorf("read the parts of dead letter %s: %w", l.ID, err)
+	}
+	l.Payload += rest
+	return nil
 }
 
 func (s Store) query(ctx context.Context, filter Filter, payload, order string) iter.Seq2[Letter, error] {
@@ -117,7 +141,8 @@ func (s Store) scan(ctx context.Context, query string, arguments []any, yield fu
 		if err := rows.Scan(&l.ID.Partition, &l.ID.Offset, &l.TopicID, &l.Received, &l.Reason, &l.Source, &l.Key, &l.Payload, &size, &l.Replayed); err != nil {
 			return err
 		}
-		if l.Size = int(size); !yield(l, nil) {
+		l.mark, l.Reason = letterpart.Cut(l.Reason)
+		if l.Size = max(int(size), l.mark.Size); !yield(l, nil) {
 			return nil
 		}
 	}
