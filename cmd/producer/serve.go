@@ -24,7 +24,7 @@ what is under way and exits.`,
 			if err != nil {
 				return err
 			}
-			go gateway.LimitMemory(command.Context(), app.Config.Gateway) // It ends with the process.
+			go gateway.LimitMemory(command.Context(), app.Config) // It ends with the process.
 			return g.Run(command.Context())
 		},
 	}

@@ -40,7 +40,7 @@ func (g Gateway) Validate() error {
 
 // Influx says how line protocol becomes readings.
 type Influx struct {
-	DeviceTags []string `key:"device_tags" default:"device,device_id,sensor_id,id,host" doc:"Tags that may name the device. The first of them that a line has counts."`
+	DeviceTags []string `key:"device_tags" default:"device,device_id,sensor_id,entity_id,id,host" doc:"Tags that may name the device. The first of them that a line has counts, but host comes first for Telegraf's measurements of a host."`
 }
 
 // ServerTLS is a listener's side of an encrypted connection.

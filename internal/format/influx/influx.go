@@ -16,7 +16,6 @@ import (
 	"fmt"
 	"io"
 	"iter"
-	"slices"
 	"strings"
 	"time"
 
@@ -130,13 +129,8 @@ func (rd *Reader) setTime(timestamp string) (err error) {
 
 func (rd *Reader) setDevice() error {
 	r := &rd.reading
-	for _, name := range rd.DeviceTags {
-		for i, tag := range r.Tags {
-			if tag.Name == name {
-				r.Device, r.Tags = tag.Value, slices.Delete(r.Tags, i, i+1)
-				return nil
-			}
-		}
+	if TakeDevice(r, rd.measurement, rd.DeviceTags) {
+		return nil
 	}
 	if r.Device = rd.Device; r.Device == "" {
 		return fmt.Errorf("the line has none of the tags that name the device: %s (influx.device_tags)", strings.Join(rd.DeviceTags, ", "))

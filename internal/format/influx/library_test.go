@@ -98,7 +98,7 @@ func randomLine(random *rand.Rand) string {
 			strconv.FormatFloat(random.NormFloat64()*1e6, pick("f", "e", "E")[0], -1, 64), "1.", "007",
 			fmt.Sprintf("%di", random.Int64()-1<<62), fmt.Sprintf("%du", random.Uint64()),
 			pick("t", "T", "true", "True", "TRUE", "f", "F", "false", "False", "FALSE"),
-			`""`, `"`+text(`\"`, `\\`, `\x`, " ", ",", "=", "\n", "#")+`"`)
+			`""`, `"`+text(`\"`, `\\`, `\x`, `\n`, `\r`, `\t`, " ", ",", "=", "\n", "#")+`"`)
 	}
 	return line + pick("", fmt.Sprint(" ", random.Int64()), fmt.Sprint("  ", -random.Int64(), " ")) + pick("\n", "\r\n", "\n\n", "\n# note\n")
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"regexp"
 	"strings"
 
 	"github.com/saltline/saltline/internal/support/borrow"
@@ -22,8 +23,9 @@ type parser struct {
 	// line has already searched for its closing quote. That keeps the work linear.
 	suspect int
 
-	reading reading.Reading
-	names   []byte // holds metric names and unescaped text
+	reading     reading.Reading
+	measurement string
+	names       []byte // holds metric names and unescaped text
 }
 
 // skipToLine passes over blank lines and comments, and reports whether a line follows.
@@ -82,6 +84,7 @@ func (p *parser) parseLine() (timestamp string, err error) {
 		return "", errors.New("the line has no measurement")
 	}
 	measurement = measurement[:min(len(measurement), p.rules.MaxNameBytes)]
+	p.measurement = measurement
 	for p.accept(',') {
 		tag := reading.Tag{Name: p.name(true)}
 		if p.accept('=') {
@@ -190,7 +193,7 @@ func (p *parser) name(key bool) string {
 	}
 	name := text[p.pos:end]
 	if p.pos = end; escaped {
-		return p.unescape(name, escapable)
+		return p.unescape(name, escapable, escapable)
 	}
 	return name
 }
@@ -205,7 +208,7 @@ func (p *parser) quoted() (string, error) {
 		case '"':
 			text := p.text[start:p.pos]
 			if p.pos++; escaped {
-				text = p.unescape(text, `"\`)
+				text = p.unescapeString(text)
 			}
 			return text, nil
 		}
@@ -213,15 +216,30 @@ func (p *parser) quoted() (string, error) {
 	return "", errors.New("the string has no closing quote")
 }
 
-// unescape drops each backslash that stands before one of the escapable bytes.
-// As in InfluxDB, any other is text, so that C:\new stays as it is.
-func (p *parser) unescape(text, escapable string) string {
+// unescapeString follows InfluxData's grammar, in which \n, \r and \t are control characters.
+// InfluxDB's servers leave those three as they are, and senders of Windows paths rely on that.
+func (p *parser) unescapeString(text string) string {
+	if strings.Contains(text, `:\`) && windowsPath.MatchString(text) {
+		return p.unescape(text, `"\`, `"\`)
+	}
+	return p.unescape(text, `"\nrt`, "\"\\\n\r\t")
+}
+
+// windowsPath matches a drive letter whose backslash is not escaped.
+var windowsPath = regexp.MustCompile(`\b[A-Z]:\\[^\\]`)
+
+// unescape replaces a backslash and one of the escapable bytes by that byte's
+// counterpart in meanings. Any other backslash is text.
+func (p *parser) unescape(text, escapable, meanings string) string {
 	start := len(p.names)
 	for i := 0; i < len(text); i++ {
-		if text[i] == '\\' && i+1 < len(text) && strings.IndexByte(escapable, text[i+1]) >= 0 {
-			i++
+		c := text[i]
+		if c == '\\' && i+1 < len(text) {
+			if escape := strings.IndexByte(escapable, text[i+1]); escape >= 0 {
+				c, i = meanings[escape], i+1
+			}
 		}
-		p.names = append(p.names, text[i])
+		p.names = append(p.names, c)
 	}
 	return borrow.String(p.names[start:])
 }

@@ -11,6 +11,7 @@ import (
 
 	influxdb "github.com/influxdata/influxdb-client-go/v2"
 	influxhttp "github.com/influxdata/influxdb-client-go/v2/api/http"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/saltline/saltline/internal/app/access"
 	"github.com/saltline/saltline/internal/app/config"
@@ -87,5 +88,16 @@ func TestUntimedReadingsOfARequestGetRisingTimes(t *testing.T) {
 	}
 	if !slices.IsSorted(times) || len(slices.Compact(times)) != 2*count {
 		t.Errorf("the times do not rise: %v", times)
+	}
+}
+
+func TestWhichTagNamesTheDevice(t *testing.T) {
+	g := start(t, nil)
+	host := g.token(access.Token{Scope: access.Write, Device: "rack-1"})
+	g.expect(g.post("/write?p="+host, "disk,device=vda1,host=rack-1 a=1\nsmart_attribute,device=vda,host=rack-1,id=9 b=2\ntemp,device=0,host=rack-1,sensor=nvme c=3"), 204)
+	g.expect(g.post("/write", "valve,device=v9,host=rack-1 d=4\ntemp,device=v9,host=rack-1 e=5\ndisk,device=nas f=6\nW,domain=sensor,entity_id=oven value=7"), 204)
+	g.expectStored("rack-1 disk.a=1", "rack-1 smart_attribute.b=2", "rack-1 temp.c=3", "v9 valve.d=4", "v9 temp.e=5", "nas disk.f=6", "oven W.value=7")
+	if !slices.ContainsFunc(g.records(), func(r *kgo.Record) bool { return strings.HasSuffix(string(r.Value), `"tags":{"device":"vda1"}}`) }) {
+		t.Error("the disk's name is not kept as a tag")
 	}
 }

@@ -22,16 +22,27 @@ const (
 //
 // The limit follows the connections, each of which has a goroutine. A fixed one would
 // be either too high to matter, or so low that a large fleet kept the collector running.
-func LimitMemory(ctx context.Context, cfg config.Gateway) {
+func LimitMemory(ctx context.Context, cfg config.Config) {
 	if debug.SetMemoryLimit(-1) != math.MaxInt64 {
 		return
 	}
 	for tick := time.Tick(time.Second); ; {
-		debug.SetMemoryLimit(int64(cfg.BodyMemory+cfg.ReadingMemory) + otherMemory + connectionMemory*int64(runtime.NumGoroutine()))
+		debug.SetMemoryLimit(memoryLimit(cfg, runtime.NumGoroutine()))
 		select {
 		case <-ctx.Done():
 			return
 		case <-tick:
 		}
 	}
+}
+
+func memoryLimit(cfg config.Config, connections int) int64 {
+	budgets := cfg.Gateway.BodyMemory + cfg.Gateway.ReadingMemory
+	if cfg.MQTT.Listening() {
+		budgets += cfg.MQTT.PacketMemory
+	}
+	if cfg.MQTT.Bridge.Broker != "" {
+		budgets += cfg.MQTT.MaxPacket // The bridge has one connection, outside the listener's budget.
+	}
+	return int64(budgets) + otherMemory + connectionMemory*int64(connections)
 }
