@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -35,15 +36,49 @@ func expectAccepted(t *testing.T, line, environment []string) {
 	}
 }
 
-func TestComposeServices(t *testing.T) {
-	var compose struct {
-		Services map[string]struct {
-			Image          string
-			Command, Ports []string
-			Environment    map[string]string
+type composeFile struct {
+	Services map[string]struct {
+		Command, Ports []string
+		Environment    map[string]string
+	}
+}
+
+func readCompose(t *testing.T) (compose composeFile) {
+	t.Helper()
+	testenv.Must(t, yaml.Unmarshal(read(t, "redpanda.yaml"), &compose))
+	return compose
+}
+
+// rpk picks "--set KEY=VALUE" out of its arguments, and hands any flag that it
+// does not know to the broker, which exits. See start.go in rpk's source.
+func TestRpkKnowsEveryFlagAndWritesAreSynced(t *testing.T) {
+	known := []string{"--kafka-addr", "--advertise-kafka-addr", "--smp", "--memory", "--mode", "--unsafe-bypass-fsync"}
+	given := map[string]string{}
+	for arguments := readCompose(t).Services["redpanda"].Command[2:]; len(arguments) > 0; arguments = arguments[1:] {
+		isProperty := arguments[0] == "--set" && len(arguments) > 1
+		if isProperty {
+			arguments = arguments[1:]
+		}
+		name, value, _ := strings.Cut(arguments[0], "=")
+		if given[name] = value; !isProperty && !slices.Contains(known, name) {
+			t.Errorf("rpk would hand %s to the broker", arguments[0])
 		}
 	}
-	testenv.Must(t, yaml.Unmarshal(read(t, "redpanda.yaml"), &compose))
+	for name, want := range map[string]string{"--unsafe-bypass-fsync": "false", "redpanda.write_caching_default": "false", "redpanda.enable_sasl": "true"} {
+		if given[name] != want {
+			t.Errorf("%s is %q, want %s", name, given[name], want)
+		}
+	}
+}
+
+func TestTheClickHouseUserMayGrant(t *testing.T) {
+	if readCompose(t).Services["clickhouse"].Environment["CLICKHOUSE_DEFAULT_ACCESS_MANAGEMENT"] != "1" {
+		t.Error("the image's entry point leaves access management off")
+	}
+}
+
+func TestComposeServices(t *testing.T) {
+	compose := readCompose(t)
 	for name, service := range compose.Services {
 		for _, port := range service.Ports {
 			if !strings.HasPrefix(port, "127.0.0.1:") {

@@ -35,10 +35,15 @@ services:
       # dev-container shares the machine, but would acknowledge writes before they are on disk.
       - --mode=dev-container
       - --unsafe-bypass-fsync=false
-      - --set=redpanda.write_caching_default=false
-      - --set=redpanda.auto_create_topics_enabled=false
-      - --set=redpanda.enable_sasl=true
-      - --set=redpanda.superusers=["saltline"]
+      # rpk takes --set and its value only as two arguments. It would hand --set=... on to the broker, which exits.
+      - --set
+      - redpanda.write_caching_default=false
+      - --set
+      - redpanda.auto_create_topics_enabled=false
+      - --set
+      - redpanda.enable_sasl=true
+      - --set
+      - redpanda.superusers=["saltline"]
     environment:
       # Read only when the volume is new.
       RP_BOOTSTRAP_USER: saltline:${KAFKA_PASSWORD:?set it to letters and digits}
@@ -55,6 +60,8 @@ services:
     environment:
       CLICKHOUSE_USER: saltline
       CLICKHOUSE_PASSWORD: ${CLICKHOUSE_PASSWORD:?set it to letters and digits}
+      # Lets that user create others and GRANT to them.
+      CLICKHOUSE_DEFAULT_ACCESS_MANAGEMENT: "1"
     ports: ["127.0.0.1:9000:9000", "127.0.0.1:8123:8123"]
     volumes: ["clickhouse:/var/lib/clickhouse"]
     ulimits:
