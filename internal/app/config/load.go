@@ -38,7 +38,11 @@ func Default() Config {
 }
 
 func setDefaults(section reflect.Value) {
-	if err := decodeSection(section, "", func(string) *yaml.Node { return nil }); err != nil {
+	layers, err := read(nil, section.Type())
+	if err == nil {
+		err = unmarshal(layers, section)
+	}
+	if err != nil {
 		panic("config: bad default tag: " + err.Error())
 	}
 }
@@ -53,55 +57,87 @@ func Load(file string, flags map[string]*pflag.Flag) (Config, error) {
 	return cfg, nil
 }
 
-func load(root reflect.Value, file string, flags map[string]*pflag.Flag) error {
-	layers := viper.New()
-	layers.SetEnvPrefix("saltline")
-	layers.SetEnvKeyReplacer(strings.NewReplacer(".", "_"))
-	layers.AllowEmptyEnv(true)
-	layers.AutomaticEnv()
+func load(root reflect.Value, file string, flags map[string]*pflag.Flag) (err error) {
+	var content []byte
 	if file != "" {
-		values, err := readFile(file, root.Type())
-		if err != nil {
+		if content, err = os.ReadFile(file); err != nil {
 			return err
 		}
-		for key, node := range values {
-			layers.SetDefault(key, node)
-		}
+	}
+	layers, err := read(content, root.Type())
+	if err != nil {
+		return fmt.Errorf("%s: %w", file, err)
 	}
 	for key, flag := range flags {
 		if flag.Changed {
 			layers.Set(key, flag.Value.String())
 		}
 	}
-	err := decodeSection(root, "", func(key string) *yaml.Node {
-		switch value := layers.Get(key).(type) {
-		case *yaml.Node:
-			return value
-		case string:
-			return scalar(value)
+	layers.AllowEmptyEnv(true)
+	for _, setting := range leaves(root.Type(), "") {
+		if err := resolve(layers, setting); err != nil {
+			return err
 		}
-		return nil
-	})
-	if err != nil {
+	}
+	if err := unmarshal(layers, root); err != nil {
 		return err
 	}
 	return validate(root, "")
 }
 
-func readFile(file string, root reflect.Type) (map[string]*yaml.Node, error) {
-	content, err := os.ReadFile(file)
+// read returns layers that hold a YAML file's settings, and the defaults of the others.
+func read(content []byte, root reflect.Type) (*viper.Viper, error) {
+	var document yaml.Node
+	if err := yaml.Unmarshal(content, &document); err != nil {
+		return nil, err
+	}
+	if len(document.Content) > 0 {
+		document = *document.Content[0]
+	}
+	values, err := sectionOf(&document, root, "")
 	if err != nil {
 		return nil, err
 	}
-	var document yaml.Node
-	values := map[string]*yaml.Node{}
-	if err = yaml.Unmarshal(content, &document); err == nil && len(document.Content) > 0 {
-		err = index(document.Content[0], root, "", values)
+	layers := viper.New()
+	return layers, layers.MergeConfigMap(values)
+}
+
+// resolve brings in a setting's variable, expands a list or map that a flag or
+// variable gave as text, and reads a secret from its file.
+func resolve(layers *viper.Viper, setting Setting) error {
+	key, fileKey := setting.Key, setting.Key+fileSuffix
+	layers.MustBindEnv(key, variable(key))
+	text, overridden := layers.Get(key).(string)
+	if overridden && isCollection(setting.typ) {
+		value, err := collectionOf(scalar(text), setting.typ, key)
+		layers.Set(key, value)
+		return err
 	}
+	if !setting.confidential() {
+		return nil
+	}
+	layers.MustBindEnv(fileKey, variable(fileKey))
+	_, fileOverridden := layers.Get(fileKey).(string)
+	path, both := textOf(layers, fileKey), textOf(layers, key) != ""
+	switch {
+	case path == "" || both && overridden && !fileOverridden:
+		return nil
+	case both && overridden == fileOverridden && (overridden || textOf(layers, key) != setting.Default):
+		return fmt.Errorf("%s: set either it or %s, not both", key, fileKey)
+	}
+	secret, err := os.ReadFile(path)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", file, err)
+		return fmt.Errorf("%s: %w", fileKey, err)
 	}
-	return values, nil
+	layers.Set(key, strings.TrimRight(string(secret), "\r\n"))
+	return nil
+}
+
+func textOf(layers *viper.Viper, key string) string {
+	if text, inFile := layers.Get(key).(fileText); inFile {
+		return string(text)
+	}
+	return layers.GetString(key)
 }
 
 // validate checks every section under value, innermost first.
