@@ -35,6 +35,8 @@ type balancer struct {
 	detector *hotdetect.Detector
 	router   atomic.Pointer[salting.Router]
 	peers    *peers
+	// markRenewed belongs to the goroutine of run.
+	markRenewed bool
 
 	mu        sync.Mutex // never taken by a batch
 	topicID   [16]byte
@@ -79,23 +81,44 @@ func (b *balancer) run(ctx context.Context, client *kgo.Client) {
 		}
 		b.peers.note(report)
 		if err := b.peers.topics.Send(client, report); err != nil {
-			b.options.Logger.Error("cannot share this gateway's rates", "error", err)
+			b.options.Log.Error("cannot share this gateway's rates", "error", err)
 		}
 		if pause.For(ctx, planDelay) == nil {
 			b.step(time.Now(), elapsed)
+			b.renewMark(ctx, client)
 		}
 	}
 }
 
-// setTopic starts over, since rates by partition and salts both depend on the
-// number of partitions.
-func (b *balancer) setTopic(id [16]byte, partitions int) {
+// renewMark adds the topic's id to the mark that saltline created it, once an
+// upgrade of the brokers has brought one. A later topic of the same name is then
+// told apart. It tries once, as a gateway may lack the right to write rules.
+func (b *balancer) renewMark(ctx context.Context, client *kgo.Client) {
+	b.mu.Lock()
+	id := b.topicID
+	b.mu.Unlock()
+	if b.markRenewed || id == [16]byte{} || !b.peers.rules.Load().CreatedWithoutID() {
+		return
+	}
+	b.markRenewed = true
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	_ = b.peers.topics.MarkCreated(ctx, client, id) // The old mark still holds.
+}
+
+// setTopic starts over unless the topic has only got an id, since rates by
+// partition and salts both depend on the number of partitions.
+func (b *balancer) setTopic(id [16]byte, partitions int, recreated bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	b.topicID = id
 	if b.placement != nil {
-		b.options.Logger.Info("the topic has changed", "topic", b.options.Topic, "partitions", partitions)
+		if !recreated && partitions == b.placement.Partitions() {
+			return
+		}
+		b.options.Log.Info("the topic has changed", "topic", b.options.Topic, "partitions", partitions)
 	}
-	b.topicID, b.placement = id, b.options.Strategy.Place(partitions)
+	b.placement = b.options.Strategy.Place(partitions)
 	b.tracker = hotdetect.NewTracker(partitions, b.placement.Home)
 	b.planner = salting.NewPlanner(b.options.Salting, b.placement)
 	b.rates = b.tracker.Observe(control.ReportInterval)
@@ -130,7 +153,7 @@ func (b *balancer) step(now time.Time, elapsed time.Duration) {
 	live := b.peers.live(now)
 	mismatch := slices.ContainsFunc(live, func(r control.Report) bool { return !r.Strategy.Equal(b.options.Strategy) })
 	if mismatch && !b.mismatch {
-		b.options.Logger.Warn("another gateway places devices differently, which breaks their order: give all the same salting.strategy")
+		b.options.Log.Warn("another gateway places devices differently, which breaks their order: give all the same salting.strategy")
 	}
 	reports, windows := control.Matching(live, b.placement)
 	b.mismatch, b.gateways = mismatch, len(reports)
@@ -148,7 +171,7 @@ func (b *balancer) replan(now time.Time) {
 	if b.plan.Partitions > 0 && !plan.Equal(b.plan) {
 		b.planChanges++
 		if len(plan.Devices) != len(b.plan.Devices) {
-			b.options.Logger.Info("the salting plan has changed", "devices", len(plan.Devices), "mode", b.mode)
+			b.options.Log.Info("the salting plan has changed", "devices", len(plan.Devices), "mode", b.mode)
 		}
 	}
 	b.plan = plan

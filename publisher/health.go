@@ -82,11 +82,11 @@ func (h *health) check(ctx context.Context, client *kgo.Client) error {
 	info, err := h.probe(ctx, client)
 	if err == nil {
 		if info != h.topic {
-			h.topicChanged(info.ID, info.Partitions, h.topic.Partitions > 0 && info.ID != h.topic.ID)
+			h.topicChanged(info.ID, info.Partitions, !topic.SameID(info.ID, h.topic.ID))
 			h.topic = info
 		}
 		if h.problem.Swap(nil) != nil {
-			h.options.Logger.Info("the Kafka topic is available", "topic", h.options.Topic)
+			h.options.Log.Info("the Kafka topic is available", "topic", h.options.Topic)
 		}
 		return nil
 	}
@@ -95,7 +95,7 @@ func (h *health) check(ctx context.Context, client *kgo.Client) error {
 	}
 	err = fmt.Errorf("%w: %w", ErrUnavailable, err)
 	if h.problem.Swap(&err) == nil && ctx.Err() == nil {
-		h.options.Logger.Warn("readings are refused until Kafka answers", "error", err)
+		h.options.Log.Warn("readings are refused until Kafka answers", "error", err)
 	}
 	return err
 }

@@ -30,9 +30,9 @@ type Options struct {
 	// Brokers are the seed brokers, as host:port.
 	Brokers []string
 	Topic   string
-	// Connection holds further options for reaching the cluster, such as TLS
+	// Client holds further options for reaching the cluster, such as TLS
 	// and SASL. They are given to each client that the publisher opens.
-	Connection []kgo.Opt
+	Client []kgo.Opt
 
 	// Rules say which readings are accepted. Nil means [reading.DefaultRules].
 	Rules *reading.Rules
@@ -63,9 +63,9 @@ type Options struct {
 	// Batches are then refused with [ErrUnavailable] until both are there.
 	StartOffline bool
 
-	// Registerer and Logger may be nil.
-	Registerer prometheus.Registerer
-	Logger     *slog.Logger
+	// Log and Metrics may be nil.
+	Metrics prometheus.Registerer
+	Log     *slog.Logger
 }
 
 func (o Options) withDefaults() Options {
@@ -76,7 +76,7 @@ func (o Options) withDefaults() Options {
 	o.Compression = cmp.Or(o.Compression, new(kgo.SnappyCompression()))
 	o.Salting = cmp.Or(o.Salting, salting.DefaultSettings())
 	o.Mode = cmp.Or(o.Mode, salting.ModeDefault)
-	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
+	o.Log = cmp.Or(o.Log, slog.New(slog.DiscardHandler))
 	return o
 }
 
@@ -105,5 +105,5 @@ func (o Options) clientOptions(extra ...kgo.Opt) []kgo.Opt {
 			return min(time.Duration(failures)*50*time.Millisecond, maxBackoff)
 		}),
 		kgo.MetadataMinAge(maxBackoff / 4),
-	}, o.Connection, extra)
+	}, o.Client, extra)
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/saltline/saltline/internal/kafka/control"
-	"github.com/saltline/saltline/internal/support/pause"
+	"github.com/saltline/saltline/internal/kafka/topic"
 )
 
 // peers is what a publisher hears on the control topics.
@@ -34,7 +34,7 @@ func newPeers(self string, options Options) *peers {
 		self:       self,
 		topics:     control.Topics{Readings: options.Topic, Replication: options.ControlReplication},
 		options:    options.clientOptions(kgo.RequestRetries(2)),
-		log:        options.Logger,
+		log:        options.Log,
 		rulesTried: make(chan struct{}),
 	}
 	p.rules.Store(new(control.State))
@@ -43,18 +43,23 @@ func newPeers(self string, options Options) *peers {
 
 func (p *peers) followRules(ctx context.Context) {
 	tried := sync.OnceFunc(func() { close(p.rulesTried) })
-	follow(ctx, p.topics.FollowRules(p.options), p.log, &p.hearsRules, tried, func(update control.Update[control.Change]) {
+	follower := topic.Follower{Client: p.options, Topic: p.topics.Rules()}
+	follow(ctx, follower, p.log, &p.hearsRules, tried, func(changes []control.Change, backlog bool) {
 		state := *p.rules.Load()
-		if update.First {
+		if backlog {
 			state = control.State{}
 		}
-		p.rules.Store(new(state.With(update.Messages...)))
+		p.rules.Store(new(state.With(changes...)))
 	})
 }
 
-func (p *peers) followReports(ctx context.Context) {
-	follow(ctx, p.topics.FollowReports(p.options, 0), p.log, &p.hearsReports, func() {}, func(update control.Update[control.Report]) {
-		for _, report := range update.Messages {
+func (p *peers) followReports(ctx context.Context, sender *kgo.Client) {
+	follower := topic.Follower{Client: p.options, Topic: p.topics.Reports(), Lookback: time.Millisecond} // Old reports are of no use.
+	follow(ctx, follower, p.log, &p.hearsReports, func() {}, func(reports []control.Report, backlog bool) {
+		if backlog {
+			sender.PurgeTopicsFromProducing(follower.Topic.Name) // The topic may have been made anew.
+		}
+		for _, report := range reports {
 			if report.Gateway != p.self {
 				p.note(report)
 			}
@@ -75,27 +80,26 @@ func (p *peers) live(now time.Time) []control.Report {
 	return p.roster.Live(now)
 }
 
-// follow runs a follower again whenever it fails, until ctx ends. It calls
-// progress after each update and each failure.
-func follow[M control.Message](ctx context.Context, follower control.Follower[M], log *slog.Logger, hearing *atomic.Bool, progress func(), apply func(control.Update[M])) {
+// follow applies a control topic's messages until ctx ends, and logs each kind
+// of trouble once. It calls tried after each update and each failure.
+func follow[M control.Message](ctx context.Context, follower topic.Follower, log *slog.Logger, hearing *atomic.Bool, tried func(), apply func(messages []M, backlog bool)) {
 	var failing, skipping bool
-	for ok := true; ok; ok = pause.For(ctx, control.ReportInterval) == nil {
-		err := follower.Run(ctx, func(update control.Update[M]) bool {
-			if update.Skipped != nil && !skipping {
-				log.Error("skipping control messages that cannot be read", "error", update.Skipped)
-				skipping = true
-			}
-			apply(update)
-			hearing.Store(true)
-			failing = false
-			progress()
-			return true
-		})
-		hearing.Store(false)
-		progress()
-		if !failing && ctx.Err() == nil {
+	follower.Follow(ctx, func(update topic.Update) {
+		messages, skipped := control.Decode[M](update.Records)
+		if skipped != nil && !skipping {
+			log.Error("skipping control messages that cannot be read", "error", skipped)
+			skipping = true
+		}
+		apply(messages, update.Backlog)
+		hearing.Store(true)
+		failing = false
+		tried()
+	}, func(err error) {
+		if !failing {
 			log.Warn("a control topic is unreachable; salting goes by this gateway's own view and the last rules read", "error", err)
 		}
+		hearing.Store(false)
 		failing = true
-	}
+		tried()
+	})
 }

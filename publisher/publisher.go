@@ -73,7 +73,7 @@ func New(ctx context.Context, options Options) (*Publisher, error) {
 	p.workers.Go(func() { p.health.run(running, p.control) })
 	p.workers.Go(func() { p.balancer.run(running, p.control) })
 	p.workers.Go(func() { p.balancer.peers.followRules(running) })
-	p.workers.Go(func() { p.balancer.peers.followReports(running) })
+	p.workers.Go(func() { p.balancer.peers.followReports(running, p.control) })
 	if p.Ready() == nil {
 		select {
 		case <-p.balancer.peers.rulesTried:
@@ -107,8 +107,8 @@ func (p *Publisher) connect(ctx context.Context) (err error) {
 	if err = p.health.check(ctx, p.control); p.options.StartOffline {
 		err = ctx.Err()
 	}
-	if err == nil && p.options.Registerer != nil {
-		err = p.options.Registerer.Register(p.metrics)
+	if err == nil && p.options.Metrics != nil {
+		err = p.options.Metrics.Register(p.metrics)
 	}
 	if err != nil {
 		p.client.Close()
@@ -117,13 +117,13 @@ func (p *Publisher) connect(ctx context.Context) (err error) {
 	return err
 }
 
-// topicChanged is called when the topic is first seen, grows or is made anew.
+// topicChanged is called when the topic is first seen, grows, gets an id or is made anew.
 func (p *Publisher) topicChanged(id [16]byte, partitions int, recreated bool) {
 	if recreated {
 		p.client.PurgeTopicsFromProducing(p.options.Topic)
 	}
 	p.client.ForceMetadataRefresh()
-	p.balancer.setTopic(id, partitions)
+	p.balancer.setTopic(id, partitions, recreated)
 }
 
 // ProducerOptions returns the options that a client needs for [Batch.SendOn].
@@ -178,8 +178,8 @@ func (p *Publisher) Close(ctx context.Context) error {
 	p.workers.Wait()
 	p.client.Close()
 	p.control.Close()
-	if p.options.Registerer != nil {
-		p.options.Registerer.Unregister(p.metrics)
+	if p.options.Metrics != nil {
+		p.options.Metrics.Unregister(p.metrics)
 	}
 	if err != nil {
 		return fmt.Errorf("%w: closed before its answer: %w", ErrOutcomeUnknown, err)

@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/saltline/saltline/internal/app/config"
@@ -37,7 +38,7 @@ type watched struct {
 func watch(t *testing.T, cfg config.Kafka, options publisher.Options) watched {
 	t.Helper()
 	registry := prometheus.NewPedanticRegistry()
-	options.Registerer, options.Timeout = registry, time.Minute
+	options.Metrics, options.Timeout = registry, time.Minute
 	options.Salting = salting.DefaultSettings()
 	options.Salting.MinRate = 0
 	return watched{open(t, cfg, options), t, cfg, registry}
@@ -111,6 +112,44 @@ func TestADeviceThatIsHotOnOneGatewayIsSaltedOnAll(t *testing.T) {
 			t.Fatalf("%s is on partition %d", record.Key, record.Partition)
 		}
 	}
+}
+
+func TestSaltingOutlivesAnUpgradeThatBringsTopicIDs(t *testing.T) {
+	t.Parallel()
+	cfg, upgrade := testenv.KafkaWithoutTopicIDs(t)
+	running := watch(t, cfg, publisher.Options{})
+	running.until("salting_devices{auto}", 1, repeat("boiler", 100)...)
+	upgrade()
+	started := watch(t, cfg, publisher.Options{})
+	started.until("salting_devices{auto}", 1, repeat("boiler", 100)...)
+	change(t, cfg, control.Change{Action: control.ActionPin, Device: "fan", Buckets: 2})
+	running.until("salting_devices{pinned}", 1, repeat("boiler", 100)...)
+	if got := running.reach("boiler"); got != 16 {
+		t.Errorf("it reaches %d partitions", got)
+	}
+
+	// The mark gets the topic's id, so it will not stand for a later topic of that name.
+	testenv.Eventually(t, func() error {
+		var records []*kgo.Record
+		err := connect.ReadCommitted(t.Context(), cfg, connect.ControlTopics(cfg).Rules().Name, func(r *kgo.Record) error {
+			records = append(records, r)
+			return nil
+		})
+		changes, skipped := control.Decode[control.Change](records)
+		mode, _ := control.State{}.With(changes...).Mode(salting.ModeDefault, [16]byte{1})
+		return errors.Join(err, skipped, expect(mode == salting.ModeRecommend, "another topic would be in mode %s", mode))
+	})
+}
+
+func TestGatewaysHearEachOtherOnARecreatedReportsTopic(t *testing.T) {
+	t.Parallel()
+	cfg := testenv.Kafka(t)
+	first, second := watch(t, cfg, publisher.Options{}), watch(t, cfg, publisher.Options{})
+	second.until("salting_gateways", 2)
+	_, err := kadm.NewClient(testenv.KafkaClient(t, cfg)).DeleteTopic(t.Context(), connect.ControlTopics(cfg).Reports().Name)
+	testenv.Must(t, err)
+	watch(t, cfg, publisher.Options{}).until("salting_gateways", 3)
+	first.until("salting_gateways", 3)
 }
 
 func TestADeviceThatCoolsLeavesTheSeries(t *testing.T) {

@@ -2,6 +2,7 @@ package testenv
 
 import (
 	"context"
+	"net/netip"
 	"os"
 	"slices"
 	"strings"
@@ -11,6 +12,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/saltline/saltline/internal/app/config"
 	"github.com/saltline/saltline/internal/app/connect"
@@ -49,6 +52,27 @@ func PrivateKafka(t testing.TB, options ...kfake.Opt) (*embedded.Broker, config.
 	Must(t, err)
 	t.Cleanup(broker.Close)
 	return broker, kafkaConfig(broker.ListenAddrs())
+}
+
+// KafkaWithoutTopicIDs starts a broker that is too old for topic ids. upgrade
+// restarts it, with its data and on its port, as one that has them.
+func KafkaWithoutTopicIDs(t testing.TB) (cfg config.Kafka, upgrade func()) {
+	t.Helper()
+	old := kversion.Stable()
+	for key, version := range map[kmsg.Key]int16{kmsg.Metadata: 8, kmsg.Fetch: 11, kmsg.Produce: 12, kmsg.OffsetCommit: 9, kmsg.OffsetFetch: 9, kmsg.TxnOffsetCommit: 5} {
+		old.SetMaxKeyVersion(key.Int16(), version)
+	}
+	options := embedded.BrokerOptions{Dir: t.TempDir(), NoSync: true}
+	broker, err := embedded.StartBroker(t.Context(), options, kfake.MaxVersions(old))
+	Must(t, err)
+	t.Cleanup(func() { broker.Close() })
+	options.Port = int(netip.MustParseAddrPort(broker.Addr()).Port())
+	return kafkaConfig(broker.ListenAddrs()), func() {
+		broker.Close()
+		upgraded, err := embedded.StartBroker(t.Context(), options)
+		Must(t, err)
+		broker = upgraded
+	}
 }
 
 // KafkaClient returns a connected client that is closed after the test.

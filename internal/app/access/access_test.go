@@ -14,6 +14,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/saltline/saltline/internal/app/config"
@@ -116,6 +117,40 @@ func TestOtherStoresFollow(t *testing.T) {
 	if record := consumer.PollFetches(t.Context()).Records()[0]; bytes.Contains(record.Value, []byte(token.Secret.Reveal()[len(secretPrefix):])) {
 		t.Errorf("the topic holds the secret: %s", record.Value)
 	}
+}
+
+func TestAStoreOutlivesItsTopic(t *testing.T) {
+	t.Parallel()
+	cfg := newConfig(t)
+	running := open(t, cfg)
+	create(t, running, Token{Scope: Write}, Token{Scope: Read})
+	_, err := kadm.NewClient(running.client).DeleteTopic(t.Context(), running.topic.Name)
+	testenv.Must(t, err)
+	fresh := create(t, open(t, cfg), Token{Scope: Admin})[0]
+	testenv.Eventually(t, func() error {
+		if tokens := running.Tokens(); len(tokens) != 1 || tokens[0].ID != fresh.ID {
+			return fmt.Errorf("the running store has %+v", tokens)
+		}
+		return nil
+	})
+	testenv.Eventually(t, func() error { return running.Revoke(t.Context(), fresh.ID) })
+}
+
+func TestTokensOutliveAnUpgradeThatBringsTopicIDs(t *testing.T) {
+	t.Parallel()
+	cfg := config.Default()
+	var upgrade func()
+	cfg.Kafka, upgrade = testenv.KafkaWithoutTopicIDs(t)
+	running := open(t, cfg)
+	issued := create(t, running, Token{Scope: Write}, Token{Scope: Read})
+	upgrade()
+	testenv.Must(t, open(t, cfg).Revoke(t.Context(), issued[0].ID))
+	testenv.Eventually(t, func() error {
+		if tokens := running.Tokens(); len(tokens) != 1 || tokens[0].ID != issued[1].ID {
+			return fmt.Errorf("the running store has %+v", tokens)
+		}
+		return nil
+	})
 }
 
 func TestAFleetIsLoadedBeforeOpenReturns(t *testing.T) {

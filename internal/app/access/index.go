@@ -52,6 +52,19 @@ func (x *index) apply(e event) {
 	}
 }
 
+// keepOnly ends and forgets the valid tokens whose ids are not in the set.
+func (x *index) keepOnly(ids map[string]bool) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	for d, grant := range x.grants {
+		if !ids[grant.ID] {
+			grant.revoke()
+			delete(x.grants, d)
+			delete(x.ids, grant.ID)
+		}
+	}
+}
+
 func (x *index) lookup(secret string) *Grant {
 	d := digestOf(secret)
 	x.mu.RLock()

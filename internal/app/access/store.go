@@ -6,10 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/saltline/saltline/internal/app/config"
@@ -17,11 +17,8 @@ import (
 	"github.com/saltline/saltline/internal/kafka/topic"
 )
 
-const (
-	// kafkaTimeout bounds loading and changing the tokens.
-	kafkaTimeout  = time.Minute
-	retryInterval = 500 * time.Millisecond
-)
+// kafkaTimeout bounds changing the tokens.
+const kafkaTimeout = time.Minute
 
 // Store holds the tokens, and follows their topic until it is closed. While
 // Kafka is away it goes on with what it last read.
@@ -31,7 +28,6 @@ type Store struct {
 	client *kgo.Client
 	log    *slog.Logger
 	index  *index
-	next   int64 // the offset to read on from
 
 	failure atomic.Pointer[error]
 	stop    context.CancelFunc
@@ -66,9 +62,15 @@ func Follow(ctx context.Context, cfg config.Config, log *slog.Logger) (*Store, e
 		return nil, fmt.Errorf("kafka: %w", err)
 	}
 	s := &Store{mode: cfg.Access.Mode, topic: spec, client: client, log: log, index: newIndex(), stopped: make(chan struct{})}
-	s.setErr(s.load(ctx))
-	ctx, s.stop = context.WithCancel(context.WithoutCancel(ctx))
-	go s.follow(ctx)
+	running, stop := context.WithCancel(context.WithoutCancel(ctx))
+	s.stop = stop
+	s.setErr(errors.New("no answer from Kafka yet"))
+	tried := make(chan struct{})
+	go s.follow(running, topic.Follower{Client: options, Topic: spec}, sync.OnceFunc(func() { close(tried) }))
+	select {
+	case <-tried:
+	case <-ctx.Done():
+	}
 	return s, nil
 }
 
@@ -95,58 +97,36 @@ func (s *Store) setErr(err error) {
 	s.failure.Store(&err)
 }
 
-func (s *Store) load(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, kafkaTimeout)
-	defer cancel()
-	if err := s.client.Ping(ctx); err != nil {
-		return fmt.Errorf("cannot reach Kafka (start 'saltline up', or check kafka.brokers): %w", err)
-	}
-	if _, err := topic.Ensure(ctx, s.client, s.topic); err != nil {
-		return err
-	}
-	admin, name := kadm.NewClient(s.client), s.topic.Name
-	starts, startErr := admin.ListStartOffsets(ctx, name)
-	ends, endErr := admin.ListEndOffsets(ctx, name)
-	if err := errors.Join(startErr, endErr, starts.Error(), ends.Error()); err != nil {
-		return err
-	}
-	s.client.AddConsumePartitions(map[string]map[int32]kgo.Offset{name: {0: kgo.NewOffset().AtStart()}})
-	for s.next = max(s.next, starts[name][0].Offset); s.next < ends[name][0].Offset; {
-		if err := s.poll(ctx); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (s *Store) follow(ctx context.Context) {
+// follow calls tried after each update and each failure.
+func (s *Store) follow(ctx context.Context, follower topic.Follower, tried func()) {
 	defer close(s.stopped)
-	for ctx.Err() == nil {
-		err := s.Err()
-		if _, newer := errors.AsType[newerFormatError](err); newer {
-			s.log.Error("refusing all tokens", "error", err)
+	var failing bool
+	follower.Follow(ctx, func(update topic.Update) {
+		defer tried()
+		if ctx.Err() != nil {
 			return
 		}
-		if err == nil {
-			s.setErr(s.poll(ctx))
-			continue
+		err := s.apply(update)
+		if s.setErr(err); err != nil {
+			s.log.Error("refusing all tokens", "error", err)
+			s.stop()
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(retryInterval):
-			s.setErr(s.load(ctx))
+		failing = false
+	}, func(err error) {
+		defer tried()
+		if s.Err() != nil {
+			s.setErr(err)
+		} else if !failing {
+			s.log.Warn("cannot read the token topic, so the tokens stay as they were last read", "error", err)
 		}
-	}
+		failing = true
+	})
 }
 
-// poll applies the next records.
-func (s *Store) poll(ctx context.Context) error {
-	fetches := s.client.PollFetches(ctx)
-	if err := fetches.Err(); err != nil && ctx.Err() == nil {
-		s.log.Warn("cannot read the token topic", "topic", s.topic.Name, "error", err)
-	}
-	for record := range fetches.RecordsAll() {
-		s.next = record.Offset + 1
+// apply fails only for a record of a newer format.
+func (s *Store) apply(update topic.Update) error {
+	created := map[string]bool{}
+	for _, record := range update.Records {
 		e, err := decodeEvent(record.Value)
 		if _, newer := errors.AsType[newerFormatError](err); newer {
 			return err
@@ -155,9 +135,15 @@ func (s *Store) poll(ctx context.Context) error {
 			s.log.Warn("skipping a record that is no token", "topic", s.topic.Name, "offset", record.Offset, "error", err)
 			continue
 		}
-		s.index.apply(e)
+		if s.index.apply(e); e.Create != nil {
+			created[e.Create.ID] = true
+		}
 	}
-	return ctx.Err()
+	if update.Backlog {
+		// Tokens end with a deleted topic: nobody could list or revoke them any more.
+		s.index.keepOnly(created)
+	}
+	return nil
 }
 
 // Tokens returns the tokens that are valid, oldest first.

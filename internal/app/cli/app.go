@@ -124,6 +124,7 @@ func (a *App) prepare(command *cobra.Command, _ []string) error {
 		return Exit(ExitConfig, fmt.Errorf("bad settings: %w", err))
 	}
 	a.Log = a.Config.Log.Logger(command.ErrOrStderr())
+	slog.SetDefault(a.Log) // For the reloading of TLS files, which has no logger of its own.
 	for _, name := range config.StrayVariables(os.Environ()) {
 		a.Log.Warn("ignoring a variable that names no setting", "variable", name)
 	}

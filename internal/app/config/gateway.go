@@ -1,7 +1,6 @@
 package config
 
 import (
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"time"
@@ -41,21 +40,4 @@ func (g Gateway) Validate() error {
 // Influx says how line protocol becomes readings.
 type Influx struct {
 	DeviceTags []string `key:"device_tags" default:"device,device_id,sensor_id,entity_id,id,host" doc:"Tags that may name the device. The first of them that a line has counts, but host comes first for Telegraf's measurements of a host."`
-}
-
-// ServerTLS is a listener's side of an encrypted connection.
-type ServerTLS struct {
-	CertFile string `key:"cert_file" doc:"PEM file of the server's certificate and its chain."`
-	KeyFile  string `key:"key_file" doc:"PEM file of the certificate's key."`
-}
-
-// Validate implements the check that follows loading.
-func (t ServerTLS) Validate() error {
-	return TLS{CertFile: t.CertFile, KeyFile: t.KeyFile}.Validate()
-}
-
-// Server reads the files and returns the configuration to listen with, which is
-// nil if TLS is off.
-func (t ServerTLS) Server() (*tls.Config, error) {
-	return TLS{CertFile: t.CertFile, KeyFile: t.KeyFile}.Client() // Both sides hold a certificate alike.
 }

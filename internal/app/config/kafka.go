@@ -16,7 +16,7 @@ type Kafka struct {
 	Group       string        `key:"group" default:"saltline" doc:"Consumer group of the ingest members."`
 	Partitions  int           `key:"partitions" default:"16" doc:"Partitions of the topic, if saltline creates it."`
 	Retention   time.Duration `key:"retention" default:"7d" doc:"How long Kafka keeps a record, if saltline creates the topic. 0 keeps it forever."`
-	Replication int           `key:"replication" doc:"Replication factor of the topics that saltline creates. 0 means 3, or the number of brokers if that is less."`
+	Replication int           `key:"replication" doc:"Replication factor of the topics that saltline creates. 0 means 3, or the number of brokers if that is less. Two Redpanda brokers give 1."`
 	TLS         TLS           `key:"tls" doc:"Encryption of the connections to the brokers."`
 	SASL        SASL          `key:"sasl" doc:"Authentication to the brokers."`
 }
@@ -43,37 +43,6 @@ func (k Kafka) Validate() error {
 		return errors.New("retention: must be at least 1s, or 0 to keep records forever")
 	case k.Replication < 0 || k.Replication > math.MaxInt16:
 		return errors.New("replication: must be a number of brokers, or 0 to choose one")
-	}
-	return nil
-}
-
-// The SASL mechanisms.
-const (
-	SASLPlain       = "plain"
-	SASLScramSHA256 = "scram-sha-256"
-	SASLScramSHA512 = "scram-sha-512"
-)
-
-// SASL is a login to Kafka.
-type SASL struct {
-	Mechanism string `key:"mechanism" doc:"One of plain, scram-sha-256 and scram-sha-512. Empty means no authentication."`
-	User      string `key:"user" doc:"User name."`
-	Password  Secret `key:"password" doc:"Password."`
-}
-
-// Validate implements the check that follows loading.
-func (s SASL) Validate() error {
-	switch strings.ToLower(s.Mechanism) {
-	case "":
-		if s.User != "" || s.Password != "" {
-			return errors.New("mechanism: must be set along with a user or a password")
-		}
-	case SASLPlain, SASLScramSHA256, SASLScramSHA512:
-		if s.User == "" || s.Password == "" {
-			return errors.New("mechanism: needs both a user and a password")
-		}
-	default:
-		return fmt.Errorf("mechanism: %q is not plain, scram-sha-256 or scram-sha-512", s.Mechanism)
 	}
 	return nil
 }

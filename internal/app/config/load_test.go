@@ -75,24 +75,29 @@ func TestFind(t *testing.T) {
 
 func TestErrorsNameTheKeyAndNoSecret(t *testing.T) {
 	for content, want := range map[string]string{
-		"kafak: {}":                                     `unknown key "kafak" on line 1`,
-		"kafka:\n  tls:\n    ca: x":                     `unknown key "kafka.tls.ca" on line 3; the keys there are enabled, ca_file`,
-		"kafka: {topic: a, topic: b}":                   `"topic" already defined`,
-		"kafka: {partitions: many}":                     `kafka.partitions: "many" is not a whole number`,
-		"kafka: {partitions: 0}":                        "kafka.partitions: must be from 1",
-		"kafka: {retention: 7}":                         `kafka.retention: "7" is not a duration`,
-		"kafka: {topic: [a]}":                           "kafka.topic: expected a single value",
-		"kafka: {brokers: []}":                          "kafka.brokers: name at least one",
-		"kafka: {sasl: sesame}":                         "kafka.sasl: expected keys and values",
-		"kafka: {sasl: {password: sesame}}":             "kafka.sasl.mechanism: must be set",
-		"clickhouse: {dsn: 'http://u:sesame@h:8123'}":   "native protocol",
-		"clickhouse: {dsn: 'clickhouse://u:sesame%@h'}": "percent-encode",
-		"clickhouse: {dsn: 'tcp://u:1/sesame@h'}":       "percent-encode",
-		"clickhouse: {database: 'a;b'}":                 "clickhouse.database",
-		"clickhouse: {password_file: /no/such/file}":    "clickhouse.password_file: open",
-		"clickhouse: {password: a, password_file: b}":   "not both",
-		"log: {level: loud}":                            "log.level",
-		"sesame":                                        "the top level: expected keys",
+		"kafak: {}":                                                 `unknown key "kafak" on line 1`,
+		"kafka:\n  tls:\n    ca: x":                                 `unknown key "kafka.tls.ca" on line 3; the keys there are enabled, ca_file`,
+		"kafka: {topic: a, topic: b}":                               `"topic" already defined`,
+		"kafka: {partitions: many}":                                 `kafka.partitions: "many" is not a whole number`,
+		"kafka: {partitions: 0}":                                    "kafka.partitions: must be from 1",
+		"kafka: {retention: 7}":                                     `kafka.retention: "7" is not a duration`,
+		"kafka: {topic: [a]}":                                       "kafka.topic: expected a single value",
+		"kafka: {brokers: []}":                                      "kafka.brokers: name at least one",
+		"kafka: {sasl: sesame}":                                     "kafka.sasl: expected keys and values",
+		"kafka: {sasl: {password: sesame}}":                         "kafka.sasl.mechanism: must be set",
+		"clickhouse: {dsn: 'http://u:sesame@h:8123'}":               "native protocol",
+		"clickhouse: {dsn: 'clickhouse://u:sesame%@h'}":             "percent-encode",
+		"clickhouse: {dsn: 'tcp://u:1/sesame@h'}":                   "percent-encode",
+		"clickhouse: {database: 'a;b'}":                             "clickhouse.database",
+		"clickhouse: {password_file: /no/such/file}":                "clickhouse.password_file: open",
+		"clickhouse: {password: a, password_file: b}":               "not both",
+		"kafka: {sasl: {mechanism: oauthbearer}}":                   "oauthbearer needs either",
+		"kafka: {sasl: {token_file: a}}":                            "must be oauthbearer",
+		"kafka: {sasl: {mechanism: aws-msk-iam, password: sesame}}": "takes no user or password",
+		"kafka: {partitions: 0x10}":                                 "is not a whole number",
+		"salting: {trigger: nan}":                                   "is not a number",
+		"log: {level: loud}":                                        "log.level",
+		"sesame":                                                    "the top level: expected keys",
 	} {
 		_, err := Load(fileOf(t, content), nil)
 		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "sesame") {
@@ -111,11 +116,31 @@ func TestSecretSources(t *testing.T) {
 	}
 	expect("clickhouse: {password: 007}", "007")
 	expect("clickhouse: {password_file: "+secretFile+"}", "from a file")
+	if dsn := mustLoad(t, "clickhouse: {dsn_file: "+fileOf(t, "clickhouse://other:9000")+"}").ClickHouse.DSN; dsn != "clickhouse://other:9000" {
+		t.Errorf("a file did not beat the default: %s", dsn)
+	}
 	t.Setenv("SALTLINE_CLICKHOUSE_PASSWORD_FILE", secretFile)
 	expect("clickhouse: {password: beaten}", "from a file")
 	t.Setenv("SALTLINE_CLICKHOUSE_PASSWORD_FILE", "")
 	t.Setenv("SALTLINE_CLICKHOUSE_PASSWORD", "from a variable")
 	expect("", "from a variable")
+	expect("clickhouse: {password_file: /no/such/file}", "from a variable")
+}
+
+func TestListItemsMayStartWithABraceOrABracket(t *testing.T) {
+	t.Setenv("SALTLINE_KAFKA_BROKERS", "[::1]:9092,[::1]:9093")
+	cfg := mustLoad(t, `mappings: [{name: a, topic: "{device}/events/rpc"}, {name: b, topic: "{site}/{device}"}]`)
+	got := [][]string{cfg.Kafka.Brokers, cfg.Mappings[0].Topic, cfg.Mappings[1].Topic}
+	if diff := cmp.Diff([][]string{{"[::1]:9092", "[::1]:9093"}, {"{device}/events/rpc"}, {"{site}/{device}"}}, got); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestAnEmptyVariableEmptiesAList(t *testing.T) {
+	t.Setenv("SALTLINE_RELAY_TOPICS", "")
+	if topics := mustLoad(t, "relay: {topics: [a]}").Relay.Topics; topics != nil {
+		t.Errorf("got %q", topics)
+	}
 }
 
 type route struct {

@@ -1,9 +1,11 @@
 package connect
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"strings"
 
 	"github.com/ClickHouse/clickhouse-go/v2"
@@ -27,13 +29,14 @@ func ClickHouseOptions(cfg config.ClickHouse) (*clickhouse.Options, error) {
 	if cfg.Password != "" {
 		options.Auth.Password = cfg.Password.Reveal()
 	}
-	encryption, err := cfg.TLS.Client()
+	if cfg.TLS == (config.TLS{}) {
+		return options, nil
+	}
+	dial, err := cfg.TLS.Dialer(cmp.Or(options.DialTimeout, dialTimeout))
 	if err != nil {
 		return nil, fmt.Errorf("clickhouse.tls.%w", err)
 	}
-	if encryption != nil {
-		options.TLS = encryption
-	}
+	options.DialContext = func(ctx context.Context, address string) (net.Conn, error) { return dial(ctx, "tcp", address) }
 	return options, nil
 }
 

@@ -6,34 +6,31 @@ import (
 	"fmt"
 	"log/slog"
 	"strings"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/sasl/plain"
-	"github.com/twmb/franz-go/pkg/sasl/scram"
 
 	"github.com/saltline/saltline/internal/app/config"
 )
 
+// dialTimeout is franz-go's default.
+const dialTimeout = 10 * time.Second
+
 // KafkaOptions returns what any client needs to reach the cluster: brokers, TLS and SASL.
 func KafkaOptions(cfg config.Kafka) ([]kgo.Opt, error) {
-	options := []kgo.Opt{kgo.SeedBrokers(cfg.Brokers...), kgo.ClientID("saltline")}
-	encryption, err := cfg.TLS.Client()
+	if cfg.SASL.Kind() == config.SASLMSKIAM {
+		cfg.TLS.Enabled = true // MSK has it on no other listener.
+	}
+	dial, err := cfg.TLS.Dialer(dialTimeout)
 	if err != nil {
 		return nil, fmt.Errorf("kafka.tls.%w", err)
 	}
-	if encryption != nil {
-		options = append(options, kgo.DialTLSConfig(encryption))
+	options := []kgo.Opt{kgo.SeedBrokers(cfg.Brokers...), kgo.ClientID("saltline"), kgo.Dialer(dial)}
+	mechanism, err := login(cfg.SASL)
+	if mechanism != nil {
+		options = append(options, kgo.SASL(mechanism))
 	}
-	user, password := cfg.SASL.User, cfg.SASL.Password.Reveal()
-	switch strings.ToLower(cfg.SASL.Mechanism) {
-	case config.SASLPlain:
-		options = append(options, kgo.SASL(plain.Auth{User: user, Pass: password}.AsMechanism()))
-	case config.SASLScramSHA256:
-		options = append(options, kgo.SASL(scram.Auth{User: user, Pass: password}.AsSha256Mechanism()))
-	case config.SASLScramSHA512:
-		options = append(options, kgo.SASL(scram.Auth{User: user, Pass: password}.AsSha512Mechanism()))
-	}
-	return options, nil
+	return options, err
 }
 
 // Kafka returns a client that has reached a broker, or an error that says

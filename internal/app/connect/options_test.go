@@ -3,7 +3,10 @@ package connect_test
 import (
 	"crypto/tls"
 	"crypto/x509"
+	"errors"
+	"os"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kfake"
@@ -36,6 +39,50 @@ func expectRefusal(t *testing.T, cfg config.Kafka, want string) {
 	}
 	if !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "sesame") {
 		t.Errorf("got %q, want %q and no password", err, want)
+	}
+}
+
+// dialer returns a function that connects anew with options that were made once.
+func dialer(t *testing.T, cfg config.Kafka) func() error {
+	options, err := connect.KafkaOptions(cfg)
+	testenv.Must(t, err)
+	return func() error {
+		client, err := kgo.NewClient(options...)
+		testenv.Must(t, err)
+		defer client.Close()
+		return client.Ping(t.Context())
+	}
+}
+
+func TestRenewedCertificatesNeedNoRestart(t *testing.T) {
+	t.Parallel()
+	server, client, trusted := testenv.NewCertificate(t), testenv.NewCertificate(t), testenv.NewCertificate(t)
+	newServer, newClient := testenv.NewCertificate(t), testenv.NewCertificate(t)
+	listening, err := config.ServerTLS{CertFile: server.CertFile, KeyFile: server.KeyFile}.Server()
+	testenv.Must(t, err)
+	var presented atomic.Pointer[x509.Certificate]
+	listening.ClientAuth = tls.RequireAnyClientCert
+	listening.VerifyConnection = func(state tls.ConnectionState) error { presented.Store(state.PeerCertificates[0]); return nil }
+	_, cfg := testenv.PrivateKafka(t, kfake.TLS(listening))
+	cfg.TLS = config.TLS{CAFile: trusted.CertFile, CertFile: client.CertFile, KeyFile: client.KeyFile}
+	dial := dialer(t, cfg)
+	for _, step := range []struct {
+		what, file, from string
+		connects         bool
+		client           testenv.Certificate
+	}{
+		{"the authority", trusted.CertFile, server.CertFile, true, client},
+		{"the server's certificate without its key", server.CertFile, newServer.CertFile, true, client},
+		{"the server's key", server.KeyFile, newServer.KeyFile, false, client},
+		{"the authority again", trusted.CertFile, newServer.CertFile, true, client},
+		{"the client's key without its certificate", client.KeyFile, newClient.KeyFile, true, client},
+		{"the client's certificate", client.CertFile, newClient.CertFile, true, newClient},
+	} {
+		content, err := os.ReadFile(step.from)
+		testenv.Must(t, errors.Join(err, os.WriteFile(step.file, content, 0o600)))
+		if err := dial(); (err == nil) != step.connects || !presented.Load().Equal(step.client.Pair.Leaf) {
+			t.Fatalf("after renewing %s: the wrong client certificate, or %v", step.what, err)
+		}
 	}
 }
 

@@ -9,8 +9,10 @@ import (
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/saltline/saltline/internal/app/config"
 	"github.com/saltline/saltline/internal/app/connect"
@@ -87,6 +89,24 @@ func TestReplicationFollowsTheBrokers(t *testing.T) {
 		if got, _ := ensureAndDescribe(t, testenv.KafkaClient(t, cfg), cfg); got != want {
 			t.Errorf("%d brokers: got %s, want %s", brokers, got, want)
 		}
+	}
+}
+
+func TestTwoBrokersThatRefuseAnEvenFactor(t *testing.T) {
+	t.Parallel()
+	cluster := kfake.MustCluster(kfake.NumBrokers(2))
+	t.Cleanup(cluster.Close)
+	cluster.ControlKey(kmsg.CreateTopics.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
+		cluster.KeepControl()
+		wanted := request.(*kmsg.CreateTopicsRequest).Topics[0]
+		refusal := request.ResponseKind().(*kmsg.CreateTopicsResponse)
+		refusal.Topics = []kmsg.CreateTopicsResponseTopic{{Topic: wanted.Topic, ErrorCode: kerr.InvalidReplicationFactor.Code}}
+		return refusal, nil, wanted.ReplicationFactor%2 == 0
+	})
+	cfg := config.Default().Kafka
+	cfg.Brokers = cluster.ListenAddrs()
+	if got, _ := ensureAndDescribe(t, testenv.KafkaClient(t, cfg), cfg); got != "1 1 604800000" {
+		t.Errorf("got %s", got)
 	}
 }
 

@@ -29,7 +29,7 @@ func Publisher(ctx context.Context, cfg config.Config, registerer prometheus.Reg
 	return publisher.New(ctx, publisher.Options{
 		Brokers:            cfg.Kafka.Brokers,
 		Topic:              cfg.Kafka.Topic,
-		Connection:         connection,
+		Client:             connection,
 		Rules:              new(cfg.Rules()),
 		MaxRecordBytes:     int(cfg.Publisher.MaxRecordBytes),
 		MaxBufferedBytes:   int64(cfg.Publisher.MaxBufferedBytes),
@@ -44,7 +44,7 @@ func Publisher(ctx context.Context, cfg config.Config, registerer prometheus.Reg
 			return err
 		},
 		StartOffline: true,
-		Registerer:   registerer,
-		Logger:       log,
+		Metrics:      registerer,
+		Log:          log,
 	})
 }

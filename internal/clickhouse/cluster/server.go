@@ -41,10 +41,14 @@ func openServer(options Options, addr string) (*Server, error) {
 	if server.Conn, err = openPool(options, addr); err != nil {
 		return nil, server.WrapError(err)
 	}
+	encryption, dialer := client.TLS, ch.Dialer(nil)
+	if client.DialContext != nil { // As in clickhouse-go, it then does any encrypting.
+		encryption, dialer = nil, dialFunc(client.DialContext)
+	}
 	server.bulk, err = chpool.New(context.Background(), chpool.Options{
 		MaxConns: maxInserts, MaxConnLifetime: bulkLifetime, HealthCheckPeriod: bulkLifetime / 3,
 		ClientOptions: ch.Options{
-			Address: addr, User: client.Auth.Username, Password: client.Auth.Password, Database: client.Auth.Database, TLS: client.TLS,
+			Address: addr, User: client.Auth.Username, Password: client.Auth.Password, Database: client.Auth.Database, TLS: encryption, Dialer: dialer,
 			DialTimeout: client.DialTimeout, HandshakeTimeout: client.DialTimeout, ClientName: "saltline", Compression: compressionFor(addr),
 		},
 	})
@@ -53,6 +57,13 @@ func openServer(options Options, addr string) (*Server, error) {
 		return nil, server.WrapError(err)
 	}
 	return server, nil
+}
+
+// dialFunc gives ch-go a dial function of clickhouse-go.
+type dialFunc func(ctx context.Context, addr string) (net.Conn, error)
+
+func (f dialFunc) DialContext(ctx context.Context, _, addr string) (net.Conn, error) {
+	return f(ctx, addr)
 }
 
 // compressionFor saves bandwidth across a network. On loopback it would only cost time.

@@ -87,7 +87,7 @@ func (p *positions) read(ctx context.Context) (kadm.Offsets, error) {
 		if err != nil {
 			return fatalError{err}
 		}
-		if id, isSource := p.sources[at.Topic]; isSource && at.Group == p.group && at.TopicID == id {
+		if id, isSource := p.sources[at.Topic]; isSource && at.Group == p.group && topic.SameID(at.TopicID, id) {
 			offsets.Delete(at.Topic, at.Partition) // Adding alone would keep the higher one.
 			offsets.AddOffset(at.Topic, at.Partition, at.Next, -1)
 		}

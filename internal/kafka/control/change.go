@@ -131,11 +131,15 @@ func (s State) Mode(configured salting.Mode, topicID [16]byte) (mode salting.Mod
 		return s.mode, "set with 'saltline salt mode'"
 	case configured == salting.ModeAuto || configured == salting.ModeRecommend:
 		return configured, "set by salting.mode"
-	case s.created.TopicID == formatTopicID(topicID):
+	case s.created.TopicID == formatTopicID(topicID) || s.CreatedWithoutID():
 		return salting.ModeAuto, "saltline created this topic"
 	default:
 		return salting.ModeRecommend, "saltline did not create this topic, so others may rely on its order"
 	}
 }
+
+// CreatedWithoutID reports whether saltline created the topic on a broker that
+// had no topic ids. Until the mark is renewed, it stands for any topic of that name.
+func (s State) CreatedWithoutID() bool { return s.created.TopicID == formatTopicID([16]byte{}) }
 
 func formatTopicID(id [16]byte) string { return fmt.Sprintf("%x", id) }

@@ -95,13 +95,14 @@ func TestMode(t *testing.T) {
 		topicID          [16]byte
 		configured, want salting.Mode
 	}{
-		"own topic":               {[]Change{created}, ownID, unset, auto},
-		"another's topic":         {nil, ownID, unset, recommend},
-		"a broker without ids":    {nil, [16]byte{}, unset, recommend},
-		"made again by another":   {[]Change{created}, [16]byte{2}, unset, recommend},
-		"configured":              {nil, ownID, auto, auto},
-		"an operator overrides":   {[]Change{created, set(recommend)}, ownID, auto, recommend},
-		"and takes it back again": {[]Change{created, set(recommend), set(unset)}, ownID, unset, auto},
+		"own topic":                      {[]Change{created}, ownID, unset, auto},
+		"another's topic":                {nil, ownID, unset, recommend},
+		"a broker without ids":           {nil, [16]byte{}, unset, recommend},
+		"made again by another":          {[]Change{created}, [16]byte{2}, unset, recommend},
+		"created before brokers had ids": {[]Change{{Action: ActionCreated, TopicID: formatTopicID([16]byte{})}}, ownID, unset, auto},
+		"configured":                     {nil, ownID, auto, auto},
+		"an operator overrides":          {[]Change{created, set(recommend)}, ownID, auto, recommend},
+		"and takes it back again":        {[]Change{created, set(recommend), set(unset)}, ownID, unset, auto},
 	} {
 		if got, _ := (State{}).With(c.changes...).Mode(c.configured, c.topicID); got != c.want {
 			t.Errorf("%s: got %s", name, got)

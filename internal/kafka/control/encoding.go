@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kgo"
 )
 
 // version is the format of both kinds of message. Fields may be added within a
@@ -44,4 +46,18 @@ func decode[M Message](value []byte) (M, error) {
 		err = e.Body.Validate()
 	}
 	return e.Body, err
+}
+
+// Decode returns the messages in the records of a control topic. If it had to
+// skip some, the error names one, and is an [ErrNewerVersion] if any was.
+func Decode[M Message](records []*kgo.Record) (messages []M, skipped error) {
+	for _, record := range records {
+		message, err := decode[M](record.Value)
+		if err == nil {
+			messages = append(messages, message)
+		} else if skipped == nil || errors.Is(err, ErrNewerVersion) {
+			skipped = fmt.Errorf("message %d of %s: %w", record.Offset, record.Topic, err)
+		}
+	}
+	return messages, skipped
 }

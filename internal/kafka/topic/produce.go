@@ -2,8 +2,10 @@ package topic
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
@@ -22,6 +24,9 @@ func Produce(ctx context.Context, client *kgo.Client, name string, records ...*k
 	case err = <-result:
 	case <-ctx.Done():
 		return fmt.Errorf("write to topic %s got no answer, and may still take effect: %w", name, ctx.Err())
+	}
+	if errors.Is(err, kerr.UnknownTopicID) {
+		client.PurgeTopicsFromProducing(name) // It was made anew, and the client would keep to the old one forever.
 	}
 	if err != nil {
 		return fmt.Errorf("write to topic %s: %w", name, err)

@@ -2,6 +2,7 @@
 package topic
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -26,7 +27,7 @@ const (
 type Spec struct {
 	Name        string
 	Partitions  int
-	Replication int           // 0 is 3, or the number of brokers if that is less
+	Replication int           // 0 is 3, or as many as a smaller cluster allows
 	Retention   time.Duration // 0 keeps records forever
 	// SegmentAge is how long a segment stays open. Kafka deletes only closed
 	// ones, so a short retention needs it. 0 leaves it to the broker.
@@ -44,6 +45,10 @@ type Info struct {
 	// Created is true for the one caller that created the topic.
 	Created bool
 }
+
+// SameID reports whether two ids, seen under one name, may be of the same topic.
+// A broker without topic ids gives zero, and its upgrade gives each topic an id.
+func SameID(a, b [16]byte) bool { return a == b || a == [16]byte{} || b == [16]byte{} }
 
 // Ensure creates the topic if it is missing, and waits until the brokers
 // know it. A topic that exists is left as it is, and needs no right to create
@@ -105,11 +110,21 @@ func describe(ctx context.Context, client *kgo.Client, name string) (*kmsg.Metad
 	return response, err
 }
 
-func create(ctx context.Context, client *kgo.Client, topic Spec, brokers int) error {
-	replication := topic.Replication
-	if replication == 0 {
-		replication = min(brokers, maxDefaultReplication)
+func create(ctx context.Context, client *kgo.Client, topic Spec, brokers int) (err error) {
+	factors := []int{cmp.Or(topic.Replication, min(brokers, maxDefaultReplication))}
+	if topic.Replication == 0 && brokers == 2 {
+		// Redpanda refuses an even factor. It takes 3 if a third broker is only down.
+		factors = append(factors, 3, 1)
 	}
+	for _, replication := range factors {
+		if err = createReplicated(ctx, client, topic, replication); !errors.Is(err, kerr.InvalidReplicationFactor) {
+			break
+		}
+	}
+	return err
+}
+
+func createReplicated(ctx context.Context, client *kgo.Client, topic Spec, replication int) error {
 	retention := int64(-1)
 	if topic.Retention > 0 {
 		retention = topic.Retention.Milliseconds()
