@@ -21,6 +21,7 @@ type splitter struct {
 	pos   int // where the search for the next one goes on
 
 	inArray bool
+	nested  bool // the array at hand lies in another, as in Home Assistant's history
 	opened  int  // where the array began
 	damaged bool // a message in it was broken, and may have taken the ] with it
 
@@ -28,6 +29,14 @@ type splitter struct {
 	// already searched for its end. It may search only its own block, which
 	// ends at block. That keeps the work linear.
 	suspect, block int
+
+	oneArray bool // the end of an array is the end of the messages
+}
+
+// startsObjects reports whether the text after a [ is a list of objects, or an empty one.
+func startsObjects(text []byte) bool {
+	text = bytes.TrimLeft(text, " \t\r\n")
+	return len(text) > 0 && (text[0] == '{' || text[0] == ']')
 }
 
 // next moves to the start of the next message.
@@ -37,8 +46,15 @@ func (s *splitter) next() bool {
 		case isSpace(c) || c == ',':
 		case c == '[' && !s.inArray:
 			s.inArray, s.opened, s.damaged = true, s.pos, false
+		case c == '[' && !s.nested && startsObjects(s.body[s.pos+1:]):
+			s.nested = true
+		case c == ']' && s.nested:
+			s.nested = false
 		case c == ']' && s.inArray:
-			s.inArray = false
+			if s.inArray = false; s.oneArray {
+				s.pos++
+				return false
+			}
 		case c == byteOrderMark[0] && bytes.HasPrefix(s.body[s.pos:], []byte(byteOrderMark)):
 			s.pos += len(byteOrderMark) - 1
 		default:
@@ -102,7 +118,7 @@ func (s *splitter) cut() []byte {
 	s.pos = s.blockEnd()
 	s.damaged = true
 	if s.inArray && bytes.LastIndexByte(s.body[s.opened:s.start], '\n') < 0 {
-		s.inArray = false // The array was on this line, and ends with it.
+		s.inArray, s.nested = false, false // The array was on this line, and ends with it.
 	}
 	return s.body[s.start:s.pos]
 }

@@ -18,8 +18,8 @@ import (
 // jsonReader reads each record through a mapping: the user's, or the built-in one if the
 // records are what the gateway takes. Any others are flattened and read like rows of a table.
 type jsonReader struct {
-	options  Options
-	splitter jsonSplitter
+	options Options
+	records jsonRecords
 
 	route *mapping.Route
 
@@ -35,7 +35,7 @@ type jsonReader struct {
 
 func newJSONReader(text *textstream.Stream, options Options) (*jsonReader, error) {
 	j := &jsonReader{options: options, route: options.Mapping}
-	j.splitter = jsonSplitter{text: text, list: options.Records}
+	j.records = jsonRecords{text: text, list: options.Records}
 	if j.route != nil {
 		j.typed = true
 		return j, nil
@@ -51,7 +51,7 @@ func newJSONReader(text *textstream.Stream, options Options) (*jsonReader, error
 		for _, match := range listStart.FindAllSubmatch(head, mostLists) {
 			list := string(match[1])
 			if fields, rows := sampleJSON(head, list, options.Rules); fields.hasTime() && !j.fields.holdsDeep(list) {
-				j.splitter.list, j.fields, sample = list, fields, rows
+				j.records.list, j.fields, sample = list, fields, rows
 				break
 			}
 		}
@@ -67,8 +67,8 @@ func newJSONReader(text *textstream.Stream, options Options) (*jsonReader, error
 		return j, j.useBuiltInMapping()
 	}
 	if j.plan, err = newPlan(j.fields.names, sample, &j.options); err != nil {
-		if j.splitter.list != "" {
-			err = fmt.Errorf("%w. Only the records in %q are read; for fields around that list, use --mapping with \"each\"", err, j.splitter.list)
+		if j.records.list != "" {
+			err = fmt.Errorf("%w. Only the records in %q are read; for fields around that list, use --mapping with \"each\"", err, j.records.list)
 		}
 		return nil, err
 	}
@@ -111,12 +111,12 @@ func (j *jsonReader) useBuiltInMapping() error {
 }
 
 func (j *jsonReader) Read(yield func(Fragment) bool) error {
-	j.splitter.byLine = j.route != nil
+	j.records.cutter.ByLine = j.route != nil
 	for {
-		record, line, err := j.splitter.next()
+		record, line, err := j.records.next()
 		fragment := Fragment{row: Row{Line: line}}
-		if j.splitter.depth > 0 {
-			fragment.row.Element = j.splitter.records
+		if j.records.cutter.InArray() {
+			fragment.row.Element = j.records.count
 		}
 		switch {
 		case err == nil && isComment(record):
@@ -231,17 +231,17 @@ func dropMissing(r *reading.Reading, missing []string) {
 }
 
 func (j *jsonReader) lookAhead(visit func(row table.Row, live bool) bool) error {
-	ahead, err := j.splitter.text.Ahead()
+	ahead, err := j.records.text.Ahead()
 	if err != nil {
 		return err
 	}
 	defer ahead.Close()
-	splitter, fields := j.splitter, j.fields.twin()
-	for splitter.text = ahead; ; {
-		switch record, line, err := splitter.next(); {
+	records, fields := j.records, j.fields.twin()
+	for records.text = ahead; ; {
+		switch record, line, err := records.next(); {
 		case err == nil:
 			row, err := fields.flatten(record)
-			if row.Line = line; err == nil && !visit(row, j.splitter.text.Live()) {
+			if row.Line = line; err == nil && !visit(row, j.records.text.Live()) {
 				return nil
 			}
 		case errors.Is(err, io.EOF):
@@ -254,8 +254,8 @@ func (j *jsonReader) lookAhead(visit func(row table.Row, live bool) bool) error 
 
 func (j *jsonReader) Facts() []Fact {
 	format := "JSON"
-	if j.splitter.list != "" {
-		format += fmt.Sprintf(", records in %q", j.splitter.list)
+	if j.records.list != "" {
+		format += fmt.Sprintf(", records in %q", j.records.list)
 	}
 	switch {
 	case j.plan == nil:

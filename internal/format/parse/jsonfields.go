@@ -32,10 +32,10 @@ type jsonFields struct {
 
 func sampleJSON(head []byte, list string, rules *reading.Rules) (*jsonFields, []table.Row) {
 	f := &jsonFields{columns: map[string]int{}, learning: true, decoder: reading.Decoder{Rules: rules}}
-	splitter := jsonSplitter{text: textstream.FromBytes(head), list: list}
+	records := jsonRecords{text: textstream.FromBytes(head), list: list}
 	var rows []table.Row
 	for range maxSampleRecords {
-		record, _, err := splitter.next()
+		record, _, err := records.next()
 		if err != nil && !errors.As(err, &splitError{}) {
 			break
 		}
