@@ -3,141 +3,67 @@ package console_test
 import (
 	"context"
 	"fmt"
-	"os"
-	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/saltline/saltline/internal/app/access"
 	"github.com/saltline/saltline/internal/app/config"
-	"github.com/saltline/saltline/internal/app/wiring"
+	"github.com/saltline/saltline/internal/app/connect"
+	"github.com/saltline/saltline/internal/clickhouse/cluster"
+	"github.com/saltline/saltline/internal/local/embedded"
 	"github.com/saltline/saltline/internal/testenv"
-	"github.com/saltline/saltline/reading"
 )
 
 const markup = `<script>throw 1</script><img src=x>`
 
-// tab is a page in headless Chromium. An uncaught exception or a breach of the content policy fails the test.
-type tab struct {
-	t   *testing.T
-	ctx context.Context
+// site is one browser and one running pipeline on two shards.
+type site struct {
+	*slowNetwork
+	cfg     config.Config
+	browser context.Context
+	servers *embedded.ClickHouse
+	cluster *cluster.Cluster
 }
 
-func openTab(t *testing.T, url string) tab {
-	options := slices.Concat(chromedp.DefaultExecAllocatorOptions[:], []chromedp.ExecAllocatorOption{
-		chromedp.ExecPath(testenv.Program(t, "chromium")), chromedp.DisableGPU, chromedp.WindowSize(1280, 1400),
-		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-background-networking", true),
-		chromedp.Flag("disable-component-update", true), chromedp.Flag("disable-sync", true),
-		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),
-		chromedp.Flag("no-sandbox", os.Geteuid() == 0), chromedp.WSURLReadTimeout(time.Minute),
-	})
-	ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
-	t.Cleanup(cancel)
-	ctx, cancel = chromedp.NewExecAllocator(ctx, options...)
-	t.Cleanup(cancel)
-	ctx, _ = chromedp.NewContext(ctx)
-	messages := chromedp.Console(ctx)
-	background(t, func(context.Context) error {
-		for message, err := range messages {
-			if err != nil {
-				break
-			}
-			if message.Source != "network" {
-				t.Errorf("the page logged: %s", message)
-			}
-		}
-		return nil
-	})
-	page := tab{t, ctx}
-	page.do(chromedp.Navigate(url))
-	return page
-}
+func (s site) open(t *testing.T, hash string) tab { return openTab(s.browser, t, s.url+"/#"+hash) }
 
-func (p tab) do(steps ...chromedp.Action[chromedp.Void]) {
-	p.t.Helper()
-	testenv.Must(p.t, chromedp.Do(p.ctx, steps...))
-}
-
-// click waits until a pointer could reach an element, and clicks it. It aims and clicks in one
-// turn of the page's loop, as a refresh in between could move the element from under the pointer.
-func (p tab) click(selector string) {
-	p.t.Helper()
-	p.expect(fmt.Sprintf(`((target) => {
-		if (!target || target.disabled) return "absent or disabled";
-		target.scrollIntoView({ block: "center", behavior: "instant" });
-		const { x, y, width, height } = target.getBoundingClientRect();
-		if (!target.contains(document.elementFromPoint(x + width / 2, y + height / 2))) return "hidden or covered";
-		target.focus();
-		target.click();
-		return "done";
-	})(document.querySelector(%q))`, selector), "done")
-}
-
-func (p tab) press(keys string) {
-	p.t.Helper()
-	p.do(chromedp.KeyEvent(keys))
-}
-
-// expect waits until an expression, as text, contains want.
-func (p tab) expect(expression, want string) {
-	p.t.Helper()
-	testenv.Eventually(p.t, func() error {
-		got, err := chromedp.Run(p.ctx, chromedp.Evaluate[string]("String("+expression+")"))
-		if err == nil && !strings.Contains(got, want) {
-			return fmt.Errorf("%s is %q, want %q", expression, got, want)
-		}
-		return err
-	})
-}
-
-func (p tab) shows(selector, want string) {
-	p.t.Helper()
-	p.expect(fmt.Sprintf("document.querySelector(%q)?.innerText", selector), want)
-}
-
-func produce(t *testing.T, cfg config.Config, values ...string) {
-	t.Helper()
-	client := testenv.KafkaClient(t, cfg.Kafka, kgo.DefaultProduceTopic(cfg.Kafka.Topic))
-	for _, value := range values {
-		testenv.Must(t, client.ProduceSync(t.Context(), kgo.StringRecord(value)).FirstErr())
-	}
-}
-
-// heat sends readings until the test ends, half of them from the hot device, in two series.
-func heat(t *testing.T, cfg config.Config, hot string) {
-	p, err := wiring.Publisher(t.Context(), cfg, prometheus.NewRegistry(), quiet())
-	testenv.Must(t, err)
-	background(t, func(ctx context.Context) error {
-		for ticks := time.Tick(100 * time.Millisecond); ctx.Err() == nil; <-ticks {
-			var readings []reading.Reading
-			for i := range 100 {
-				values := []reading.Value{reading.Int("<b>rpm", int64(i))}
-				readings = append(readings, reading.Reading{Device: fmt.Sprint("meter-", i), Values: values},
-					reading.Reading{Device: hot, Values: values, Tags: []reading.Tag{{Name: "side", Value: fmt.Sprint(i % 2)}}})
-			}
-			if err := p.Publish(ctx, readings...); err != nil && ctx.Err() == nil {
-				t.Log(err)
-			}
-		}
-		return p.Close(context.WithoutCancel(ctx))
-	})
-}
-
-func TestFromAHotDeviceToPinningIt(t *testing.T) {
-	cfg, member := prepared(t)
-	cfg.Salting.Mode, cfg.Salting.MinRate = "auto", 10
+// The steps share a site, as starting one costs more than they do. The first needs it empty, and the last breaks it.
+func TestInTheBrowser(t *testing.T) {
+	t.Parallel()
+	s := site{browser: startBrowser(t), servers: testenv.PrivateClickHouse(t, 2), cfg: config.Default()}
+	s.cfg.Kafka, s.cfg.ClickHouse = testenv.Kafka(t), s.servers.Config()
+	s.cfg.Salting.Mode, s.cfg.Salting.MinRate, s.cfg.Gateway.Listen = "auto", 10, "0.0.0.0:8080"
+	cfg, member := prepare(t, s.cfg)
 	background(t, member.Run)
 	url, _ := serve(t, cfg)
-	page := openTab(t, url)
+	shards, err := connect.Cluster(cfg.ClickHouse)
+	testenv.Must(t, err)
+	defer shards.Close()
+	s.cfg, s.slowNetwork, s.cluster = cfg, newSlowNetwork(t, url), shards
+
+	t.Run("from a hot device to pinning it", s.pinHotDevice)
+	t.Run("a skew that two rules cause", s.skewOfTwoRules)
+	t.Run("rules of a quiet device", s.editRule)
+	t.Run("a click during a refresh", s.clickDuringRefresh)
+	t.Run("nothing is cut unmarked", s.wholeValues)
+	t.Run("many series", s.manySeries)
+	t.Run("a reading from the future", s.futureReading)
+	t.Run("any dates", s.anyDates)
+	t.Run("search", s.search)
+	t.Run("on a phone", s.phone)
+	t.Run("tokens and failures", s.tokens)
+	t.Run("a cancelled move and a lost shard", s.shards)
+}
+
+func (s site) pinHotDevice(t *testing.T) {
+	cfg, url, page := s.cfg, s.url, s.open(t, "")
 	page.shows("#findings", "No gateway is running")
 	page.shows("#hot", "No device is hot")
 	page.shows("#matches", "No readings are stored yet")
+	page.shows("#matches code", "http://127.0.0.1:8080/v1/readings")
 
 	heat(t, cfg, markup)
 	page.shows("#headline", "All is well")
@@ -182,7 +108,7 @@ func TestFromAHotDeviceToPinningIt(t *testing.T) {
 	page.do(chromedp.Focus(chromedp.CSS(".series")))
 	page.press(kb.ArrowLeft)
 	page.shows(".series > .note", " to ")
-	page.shows("#shards", "100%")
+	page.shows("#shards", "50%")
 	page.shows("#dead summary", "not a JSON object")
 	page.click("#dead summary")
 	page.shows("#dead details code", markup)
@@ -192,14 +118,82 @@ func TestFromAHotDeviceToPinningIt(t *testing.T) {
 	page.expect(`document.documentElement.scrollWidth <= innerWidth`, "true")
 }
 
-func TestTokensAndFailuresInTheBrowser(t *testing.T) {
-	cfg, _ := prepared(t)
+func (s site) skewOfTwoRules(t *testing.T) {
+	// Enough rules to fill the rows that are always shown.
+	for _, device := range []string{"boiler", "chiller", "r1", "r2", "r3", "r4"} {
+		call(t, s.url+"/console/rules", fmt.Sprintf(`{"action":"never","device":%q}`, device))
+	}
+	page := s.open(t, "")
+	page.shows("#hot", "r1")
+	page.do(chromedp.Focus(chromedp.CSS("#hot [data-action=auto]")))
+	page.press(kb.Enter)
+	page.shows("#rule[open]", "to the planner")
+	page.press(kb.Escape)
+	stop := heat(t, s.cfg, "newcomer")
+	page.shows("#hot tbody tr:first-child", "newcomer")
+	stop()
+
+	heat(t, s.cfg, "boiler", "chiller")
+	page.shows("#findings", "Setting them to Auto")
+	page.shows("#headline", "Running, but worth a look")
+	out, _, code := testenv.Run(t, "saltline", "status", "--config", testenv.ConfigFile(t, s.cfg))
+	if code != 0 || !strings.HasPrefix(out, "Running, but worth a look") || !strings.Contains(out, "Setting them to Auto") {
+		t.Errorf("status exits with %d, and says\n%s", code, out)
+	}
+}
+
+func (s site) editRule(t *testing.T) {
+	page := s.open(t, "device=unheard")
+	page.shows("#device-rule", "has no rule")
+	page.click("#device-rule [data-action=pin]")
+	page.press(kb.Home + kb.Tab + kb.ArrowDown + kb.Tab + "launch" + kb.Enter)
+	page.shows("#device-rule", "Pinned over 2")
+	page.expect(`/Set by console, from 127.0.0.1, until .+: launch\. On partitions \d\D+\d\./.test(document.querySelector("#device-rule").innerText)`, "true")
+	first := ruleOf(t, s.cfg, "unheard")
+
+	page.click("#device-rule [data-action=pin]")
+	page.press(kb.ArrowRight + kb.Enter)
+	page.shows("#device-rule", "Pinned over 3")
+	if edited := ruleOf(t, s.cfg, "unheard"); edited.Why != "launch" || edited.Expires.IsZero() || !edited.Expires.Equal(first.Expires) {
+		t.Errorf("an edit made %+v of %+v", edited, first)
+	}
+
+	release := s.holdUp("/console/rules")
+	page.click("#device-rule [data-action=never]")
+	page.click("#rule-apply")
+	page.shows("#rule-apply", "Saving")
+	s.expectWaiting(t, 1)
+	page.click("#rule [data-close]")
+	s.expectWaiting(t, 0)
+	page.click("#device-rule [data-action=auto]")
+	release()
+	page.shows("#rule[open] #rule-apply:enabled", "Make it automatic")
+	if rule := ruleOf(t, s.cfg, "unheard"); rule.Buckets != 3 {
+		t.Errorf("after a cancelled save the rule is %+v", rule)
+	}
+}
+
+func (s site) shards(t *testing.T) {
+	members, err := s.cluster.Members(t.Context())
+	testenv.Must(t, err)
+	testenv.Must(t, members[0].Write(t.Context(), "INSERT INTO "+s.cluster.Database+".shard_moves VALUES (1, 1, ?)",
+		`{"format":1,"sequence":1,"step":"done","cancelled":true}`))
+	page := s.open(t, "")
+	page.shows("#shards-note", "was cancelled")
+	page.shows("#shards tbody tr:last-child", "50%")
+	s.servers.Servers[1].Kill()
+	page.shows("#shards", "Down")
+	page.shows("#shards tbody tr:first-child", "50%")
+}
+
+func (s site) tokens(t *testing.T) {
+	cfg, _ := prepare(t, testenv.Config(t))
 	cfg.Access.Mode, cfg.ClickHouse.DSN = config.AccessToken, config.DSN("clickhouse://"+testenv.FreeAddr(t))
 	read, admin := issue(t, cfg, access.Read), issue(t, cfg, access.Admin)
 	url, stop := serve(t, cfg)
 	call(t, url+"/console/rules", pin, "Authorization", "Bearer "+admin)
 
-	page := openTab(t, url)
+	page := openTab(s.browser, t, url)
 	page.shows("#headline", "needs a token")
 	page.press("slt_mistyped" + kb.Enter)
 	page.shows("#token[open]", "unknown or revoked")
@@ -212,6 +206,9 @@ func TestTokensAndFailuresInTheBrowser(t *testing.T) {
 	page.shows("#rule-effect", "Nothing to predict from")
 	page.click("#rule-apply")
 	page.shows("#token[open]", "needs an admin token")
+	page.press("slt_mistyped" + kb.Enter)
+	page.shows("#token[open]", "unknown or revoked")
+	page.expect(`sessionStorage.getItem("token")`, read)
 	page.press(admin + kb.Enter)
 	page.click("#rule-apply")
 	page.shows("#hot", "No device is hot")

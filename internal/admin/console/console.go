@@ -9,7 +9,6 @@ package console
 import (
 	"context"
 	"embed"
-	"fmt"
 	"io/fs"
 	"log/slog"
 	"net"
@@ -109,11 +108,13 @@ func confine(next http.Handler) http.Handler {
 }
 
 // URL returns the page's address, such as http://127.0.0.1:8090.
-func (c *Console) URL() string {
-	if c.cfg.Console.TLS.CertFile != "" {
-		return fmt.Sprintf("https://%s", c.listener.Addr())
+func (c *Console) URL() string { return webAddress(c.listener.Addr().String(), c.cfg.Console.TLS) }
+
+func webAddress(hostPort string, tls config.ServerTLS) string {
+	if tls.CertFile != "" {
+		return "https://" + hostPort
 	}
-	return fmt.Sprintf("http://%s", c.listener.Addr())
+	return "http://" + hostPort
 }
 
 // Run serves until ctx ends, and then closes the console.

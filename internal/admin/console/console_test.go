@@ -8,16 +8,20 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/saltline/saltline/internal/admin/balance"
 	"github.com/saltline/saltline/internal/admin/console"
 	"github.com/saltline/saltline/internal/app/access"
 	"github.com/saltline/saltline/internal/app/config"
+	"github.com/saltline/saltline/internal/app/wiring"
 	"github.com/saltline/saltline/internal/ingest"
 	"github.com/saltline/saltline/internal/kafka/control"
 	"github.com/saltline/saltline/internal/testenv"
+	"github.com/saltline/saltline/reading"
 )
 
 const pin = `{"action":"pin","device":"pump","buckets":2}`
@@ -45,7 +49,10 @@ func background(t *testing.T, run func(context.Context) error) (stop func()) {
 // prepared returns settings whose topic and tables exist, and a member that is not running yet.
 func prepared(t *testing.T) (config.Config, *ingest.Service) {
 	t.Parallel()
-	cfg := testenv.Config(t)
+	return prepare(t, testenv.Config(t))
+}
+
+func prepare(t *testing.T, cfg config.Config) (config.Config, *ingest.Service) {
 	cfg.Console.Listen, cfg.Kafka.Partitions = "127.0.0.1:0", 8
 	member, err := ingest.New(cfg, prometheus.NewRegistry(), quiet())
 	testenv.Must(t, err)
@@ -82,10 +89,42 @@ func call(t *testing.T, url, body string, headers ...string) (*http.Response, st
 	return response, string(text)
 }
 
+func produce(t *testing.T, cfg config.Config, values ...string) {
+	t.Helper()
+	client := testenv.KafkaClient(t, cfg.Kafka, kgo.DefaultProduceTopic(cfg.Kafka.Topic))
+	var records []*kgo.Record
+	for _, value := range values {
+		records = append(records, kgo.StringRecord(value))
+	}
+	testenv.Must(t, client.ProduceSync(t.Context(), records...).FirstErr())
+}
+
+// heat sends readings until it is stopped: from each hot device, in two series, as many as from all the rest.
+func heat(t *testing.T, cfg config.Config, hot ...string) (stop func()) {
+	p, err := wiring.Publisher(t.Context(), cfg, prometheus.NewRegistry(), quiet())
+	testenv.Must(t, err)
+	return background(t, func(ctx context.Context) error {
+		for ticks := time.Tick(100 * time.Millisecond); ctx.Err() == nil; <-ticks {
+			var readings []reading.Reading
+			for i := range 100 {
+				values := []reading.Value{reading.Int("<b>rpm", int64(i))}
+				readings = append(readings, reading.Reading{Device: fmt.Sprint("meter-", i), Values: values})
+				for _, device := range hot {
+					readings = append(readings, reading.Reading{Device: device, Values: values, Tags: []reading.Tag{{Name: "side", Value: fmt.Sprint(i % 2)}}})
+				}
+			}
+			if err := p.Publish(ctx, readings...); err != nil && ctx.Err() == nil {
+				t.Log(err)
+			}
+		}
+		return p.Close(context.WithoutCancel(ctx))
+	})
+}
+
 // guardedRoutes gives the body for each route that reads or changes anything.
 func guardedRoutes() map[string]string {
 	return map[string]string{
-		"/console/traffic": "", "/console/status": "", "/console/shards": "", "/console/letters": "",
+		"/console/session": "", "/console/traffic": "", "/console/status": "", "/console/shards": "", "/console/letters": "",
 		"/v1/devices": "", "/v1/metrics": "", "/v1/latest?device=a": "", "/v1/series?device=a": "",
 		"/console/predictions": pin, "/console/rules": pin,
 	}
@@ -109,6 +148,11 @@ func rules(t *testing.T, cfg config.Config) []control.Change {
 	rules, err := cluster.Rules(t.Context())
 	testenv.Must(t, err)
 	return rules
+}
+
+func ruleOf(t *testing.T, cfg config.Config, device string) control.Change {
+	t.Helper()
+	return control.State{}.With(rules(t, cfg)...).Devices[device]
 }
 
 func TestOffLoopbackEachRouteNeedsItsToken(t *testing.T) {

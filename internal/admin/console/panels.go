@@ -11,12 +11,20 @@ import (
 
 // register adds the routes under /console/. They are for the page alone, and change with it.
 func (c *Console) register(mux *http.ServeMux) {
+	mux.Handle("GET /console/session", c.guarded(access.Read, c.session))
 	mux.Handle("GET /console/traffic", c.guarded(access.Read, panel(c.sources.view)))
 	mux.Handle("GET /console/status", c.guarded(access.Read, panel(c.sources.status)))
 	mux.Handle("GET /console/shards", c.guarded(access.Read, panel(c.sources.shards)))
 	mux.Handle("GET /console/letters", c.guarded(access.Read, panel(c.sources.letters)))
 	mux.Handle("POST /console/predictions", c.guarded(access.Read, c.predict))
 	mux.Handle("POST /console/rules", c.guarded(access.Admin, c.setRule))
+}
+
+// session needs neither Kafka nor ClickHouse, so the page also tries out a token on it.
+func (c *Console) session(w http.ResponseWriter, _ *http.Request, _ *access.Grant) {
+	reply(w, struct {
+		Gateway string `json:"gateway"`
+	}{webAddress(c.cfg.Gateway.Listen, c.cfg.Gateway.TLS)})
 }
 
 type guardedHandler func(http.ResponseWriter, *http.Request, *access.Grant)

@@ -24,6 +24,8 @@ func readChange(w http.ResponseWriter, r *http.Request) (control.Change, error) 
 		Action           control.Action
 		Device, Why, For string
 		Buckets          int
+		// Expires keeps the end of the rule that is being edited.
+		Expires time.Time
 	}
 	if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxRuleBytes)).Decode(&form); err != nil {
 		return control.Change{}, fmt.Errorf("the rule is not valid JSON: %w", err)
@@ -31,7 +33,7 @@ func readChange(w http.ResponseWriter, r *http.Request) (control.Change, error) 
 	if form.Action != control.ActionPin && form.Action != control.ActionNever && form.Action != control.ActionAuto {
 		return control.Change{}, errors.New("the action must be pin, never or auto")
 	}
-	change := control.Change{Action: form.Action, Device: form.Device, Buckets: form.Buckets, Why: form.Why}
+	change := control.Change{Action: form.Action, Device: form.Device, Buckets: form.Buckets, Why: form.Why, Expires: form.Expires}
 	if form.For != "" {
 		lifetime, err := config.ParseDuration(form.For)
 		if err != nil {

@@ -37,7 +37,7 @@ func TestWriteRatesSpanAWindowAndIgnoreDeletes(t *testing.T) {
 		second int64
 		rows   uint64
 		want   float64
-	}{{0, 1000, 0}, {10, 2000, 100}, {20, 5000, 200}, {30, 5000, 150}, {31, 10, 0}, {32, 60, 50}} {
+	}{{0, 1000, 0}, {10, 2000, 100}, {20, 5000, 200}, {30, 5000, 150}, {31, 10, 0}, {32, 60, 50}, {600, 9000, 0}, {603, 9000, 0}} {
 		if got := monitor.rate("a", sample{time.Unix(c.second, 0), c.rows}); got != c.want {
 			t.Errorf("at second %d: %v rows a second, want %v", c.second, got, c.want)
 		}

@@ -68,15 +68,20 @@ func measure(ctx context.Context, database string, shard *cluster.Shard) (u Usag
 // isBlank reports whether a server failed to identify itself because it has no tables yet.
 func isBlank(err error) bool { return hasCode(err, proto.ErrUnknownDatabase, proto.ErrUnknownTable) }
 
-// rateWindow spans many batches, so that rates do not flicker.
-const rateWindow = 15 * time.Second
+const (
+	// rateWindow spans many batches, so that rates do not flicker.
+	rateWindow = 15 * time.Second
+	// sampleLifetime keeps writes from before a pause in the calls out of the rate after it.
+	sampleLifetime = 20 * time.Second
+)
 
 // Monitor reports on a cluster. It is safe for concurrent use.
 type Monitor struct {
 	cluster *cluster.Cluster
 
-	mu      sync.Mutex
-	samples map[string][]sample // By address, oldest first.
+	mu       sync.Mutex
+	samples  map[string][]sample // By address, oldest first.
+	lifetime time.Duration
 }
 
 type sample struct {
@@ -86,7 +91,7 @@ type sample struct {
 
 // NewMonitor returns a monitor for a cluster.
 func NewMonitor(c *cluster.Cluster) *Monitor {
-	return &Monitor{cluster: c, samples: map[string][]sample{}}
+	return &Monitor{cluster: c, samples: map[string][]sample{}, lifetime: sampleLifetime}
 }
 
 // Status asks every shard. It fails only if none answers.
@@ -118,6 +123,9 @@ func (m *Monitor) Status(ctx context.Context) (Status, error) {
 
 // Sample is Status with write rates that are measured over a span of time.
 func (m *Monitor) Sample(ctx context.Context, span time.Duration) (Status, error) {
+	m.mu.Lock()
+	m.lifetime = span + sampleLifetime
+	m.mu.Unlock()
 	status, err := m.Status(ctx)
 	if err != nil || span <= 0 {
 		return status, err
@@ -156,7 +164,7 @@ func (m *Monitor) describe(ctx context.Context, current *shardmap.Map, member cl
 func (m *Monitor) rate(addr string, now sample) float64 {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	samples := m.samples[addr]
+	samples := slices.DeleteFunc(m.samples[addr], func(s sample) bool { return now.at.Sub(s.at) > m.lifetime })
 	if len(samples) > 0 && samples[len(samples)-1].rows > now.rows {
 		samples = nil // Rows were deleted, which says nothing of writes.
 	}

@@ -1,7 +1,7 @@
 // Charts as SVG. They are laid out in percentages, so they follow their box with no measuring.
 
 import { html, svg } from "./dom.js";
-import { compact, measure, whole } from "./format.js";
+import { compact, measure, timeLabel, whole } from "./format.js";
 
 const pc = (fraction) => `${(100 * fraction).toFixed(3)}%`;
 
@@ -18,17 +18,21 @@ function ticks(low, high, steps) {
   return Array.from({ length: Math.ceil(high / step) - first + 1 }, (_, i) => (first + i) * step);
 }
 
-// Returns the grid for some ticks, and the function that places a value between 0 (the top) and 1.
+// Returns the grid for some ticks with its labels, and the function that places a value between 0 (the top) and 1.
 function axis(values, label) {
   const y = (value) => 1 - (value - values[0]) / (values.at(-1) - values[0]);
-  const grid = values.map((value) => [
+  const lines = values.map((value) => [
     svg("line", { class: "grid", x2: "100%", y1: pc(y(value)), y2: pc(y(value)) }),
     svg("text", { x: -8, y: pc(y(value)), dy: 4, "text-anchor": "end" }, label(value)),
   ]);
-  return [grid, y];
+  return [{ lines, labels: values.map((value) => label(value)) }, y];
 }
 
-const plot = (attributes, ...children) => html("div", { class: "plot" }, svg("svg", { role: "img", ...attributes }, children));
+// The gutter holds an unseen copy of the axis labels, which makes it as wide as the widest.
+const plot = (attributes, { lines, labels }, ...children) =>
+  html("div", { class: "chart" },
+    html("div", { class: "gutter" }, labels.map((text) => html("div", {}, text))),
+    html("div", { class: "plot" }, svg("svg", { role: "img", ...attributes }, lines, children)));
 
 const below = (x, anchor, text, optional) => svg("text", { class: optional && "optional", x: pc(x), y: "100%", dy: 16, "text-anchor": anchor }, text);
 
@@ -41,8 +45,8 @@ export function bars(rates, others, { label, names: [name, otherName], steps }) 
   const bar = (kind, i, rate, width) =>
     svg("rect", { class: kind, x: pc((i + 0.5 - width / 2) / n), width: pc(width / n), y: pc(y(rate)), height: pc(1 - y(rate)), rx: n > 64 ? 0 : 2 });
   return plot({ "aria-label": label, class: n > 48 && "dense" }, grid,
-    rates.map((rate, i) => svg("g", {},
-      svg("title", {}, `Partition ${i}: ${whole(rate)} values/s ${name}, ${whole(others[i])} ${otherName}`),
+    rates.map((rate, i) => svg("g", { tabindex: -1 },
+      svg("text", { class: "readout", x: "100%", dy: -5, "text-anchor": "end" }, `Partition ${i}: ${whole(rate)}/s ${name}, ${whole(others[i])} ${otherName}`),
       svg("rect", { class: "slot", x: pc(i / n), width: pc(1 / n), height: "100%" }),
       bar("unsalted", i, others[i], 0.78),
       bar("actual", i, rate, 0.48),
@@ -74,7 +78,7 @@ function runs(points) {
 }
 
 // One series: its mean as a line, within a band from its least to its greatest value.
-export function timeline(points, { from, to, label, timeLabel, cursor }) {
+export function timeline(points, { from, to, label, cursor, selection }) {
   const scale = ticks(Math.min(...points.map((p) => p.min)), Math.max(...points.map((p) => p.max)), 2);
   const digits = Math.ceil(Math.log10(Math.max(-scale[0], scale.at(-1)) / (scale[1] - scale[0]))) + 2;
   const [grid, y] = axis(scale, (value) => measure(value, Math.min(Math.max(digits, 4), 12)));
@@ -85,7 +89,8 @@ export function timeline(points, { from, to, label, timeLabel, cursor }) {
       svg("path", { class: "band", d: path([...line(run, "max"), ...line(run, "min").reverse()]) }),
       svg("path", { class: run.length > 1 ? "trace" : "trace dots", d: `${path(line(run, "avg"))}h0` }),
     ])),
-    below(0, "start", timeLabel(from)), below(0.5, "middle", timeLabel((from + to) / 2)), below(1, "end", timeLabel(to)),
+    ["start", "middle", "end"].map((anchor, i) => below(i / 2, anchor, timeLabel(from + ((to - from) * i) / 2, to - from))),
+    selection && svg("rect", { class: "band", x: pc(x(Math.min(...selection))), width: pc(Math.abs(x(selection[1]) - x(selection[0]))), height: "100%" }),
     cursor && [
       svg("line", { class: "cursor", x1: pc(x(cursor.time)), x2: pc(x(cursor.time)), y2: "100%" }),
       svg("circle", { class: "actual", cx: pc(x(cursor.time)), cy: pc(y(cursor.avg)), r: 3.5 }),

@@ -8,12 +8,15 @@ export const percent = formatter({ style: "percent", maximumSignificantDigits: 2
 export const times = (ratio) => `${ratio.toFixed(ratio < 10 ? 2 : 1)}×`;
 export const count = (n, noun) => `${whole(n)}\u00a0${noun}${n === 1 ? "" : "s"}`;
 
-// A measured value, which may be of any size.
-export function measure(value, digits = 7) {
+// A measured value, which may be of any size, rounded to some digits.
+export function measure(value, digits) {
   const size = Math.abs(value);
   const notation = size !== 0 && (size < 1e-4 || size >= 1e15) ? "scientific" : size >= 10 ** digits ? "compact" : "standard";
   return formatter({ notation, maximumSignificantDigits: digits })(value);
 }
+
+// A stored value with all its digits, of which a float has at most 17.
+export const exact = (value) => measure(value, 17);
 
 export function bytes(n) {
   const power = Math.min(Math.floor(Math.log10(Math.max(n, 1)) / 3), 5);
@@ -34,6 +37,18 @@ export function ago(time) {
   return seconds > 0 ? `${duration(Math.round(seconds))} ago` : `in ${duration(Math.round(-seconds))}`;
 }
 
-export const clock = (time, timeStyle = "short") => new Date(time).toLocaleTimeString("en-GB", { timeStyle });
-export const day = (time) => new Date(time).toLocaleDateString("en-GB", { day: "numeric", month: "short" });
+// A time on an axis, in as much detail as suits the axis's length in milliseconds.
+export function timeLabel(time, length) {
+  const days = length / 86_400_000;
+  if (days < 2) return new Date(time).toLocaleTimeString("en-GB", { timeStyle: length < 240_000 ? "medium" : "short" });
+  return new Date(time).toLocaleDateString("en-GB", days > 180 ? { month: "short", year: "numeric" } : { day: "numeric", month: "short" });
+}
+
+// A time as the value of an <input type="datetime-local">.
+export const localInput = (time) => new Date(time - new Date(time).getTimezoneOffset() * 60_000).toISOString().slice(0, 19);
+
 export const moment = (time) => new Date(time).toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "medium" });
+
+// Sorted whole numbers, as in 0–3, 7.
+export const numberRanges = (numbers) =>
+  numbers.map((n, i) => (numbers[i - 1] !== n - 1 ? `, ${n}` : numbers[i + 1] !== n + 1 ? `–${n}` : "")).join("").slice(2);

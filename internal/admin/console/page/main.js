@@ -1,9 +1,10 @@
 // Polls each panel by itself, for as long as the page can be seen.
 
 import { askForToken, get, hasToken, Refusal } from "./api.js";
+import { refreshDevice, showDeviceRule } from "./device.js";
 import { byId, html, render } from "./dom.js";
-import { refreshDevices } from "./explore.js";
 import { remember, showHealth, showVerdict } from "./health.js";
+import { refreshMatches, setGateway } from "./search.js";
 import { showLetters, showShards } from "./storage.js";
 import { showTraffic } from "./traffic.js";
 
@@ -33,10 +34,7 @@ function showPage() {
 }
 
 async function refresh(name, show) {
-  const timer = setTimeout(() => late.add(name) && showPage(), slow);
   const answer = await get(`console/${name}`).catch((error) => error);
-  clearTimeout(timer);
-  late.delete(name);
   if (answer.needsToken && !locked) askForToken(hasToken() ? answer.message : "");
   locked = answer.needsToken ? answer : undefined;
   lost = answer instanceof Error && !(answer instanceof Refusal);
@@ -44,14 +42,17 @@ async function refresh(name, show) {
     panels[name] = answer instanceof Refusal ? { error: answer.message } : { value: answer };
     show(panels[name]);
   }
-  showPage();
 }
 
 const next = (target, event) => new Promise((resolve) => target.addEventListener(event, resolve, { once: true }));
 
 async function every(seconds, work) {
   for (;;) {
+    const timer = setTimeout(() => late.add(work) && showPage(), slow);
     await work().catch(reportError);
+    clearTimeout(timer);
+    late.delete(work);
+    showPage();
     await (locked ? next(window, "tokenchange") : new Promise((resolve) => setTimeout(resolve, seconds * 1000)));
     if (document.hidden) await next(document, "visibilitychange");
   }
@@ -72,10 +73,12 @@ document.querySelector(".skip").addEventListener("click", (event) => {
   byId("search").focus();
 });
 
+every(5, () => refresh("session", ({ value }) => setGateway(value?.gateway)));
 every(1, () => refresh("traffic", (traffic) => {
   remember("rate", traffic.value?.rate);
   remember("imbalance", traffic.value?.imbalance);
   showTraffic(traffic);
+  showDeviceRule();
 }));
 every(2, () => refresh("status", ({ value: status }) => {
   remember("lag", status?.flow?.lag_seconds);
@@ -85,4 +88,5 @@ every(2, () => refresh("status", ({ value: status }) => {
 }));
 every(3, () => refresh("shards", showShards));
 every(3, () => refresh("letters", showLetters));
-every(4, refreshDevices);
+every(4, refreshDevice);
+every(4, refreshMatches);

@@ -1,15 +1,18 @@
 // The partitions and the hot devices.
 
+import { deviceLink } from "./address.js";
 import { bars } from "./charts.js";
 import { byId, empty, failed, html, render, table } from "./dom.js";
-import { deviceLink } from "./explore.js";
 import { percent, times, whole } from "./format.js";
-import { openRule } from "./rule.js";
+import { explain, ruleButtons, setView, stateChip } from "./rule.js";
 
 const alwaysShown = 6;
+// How long, in milliseconds, the rows keep their places after a pointer or a key was used on them.
+const holdTime = 3000;
 
 let view;
 let expanded = false;
+let heldUntil = 0;
 
 const silence = () => (view.gateways.length === 0
   ? empty("No gateway is reporting", "Start one with ", html("code", {}, "producer serve"), ".")
@@ -24,54 +27,40 @@ function partitions() {
   });
 }
 
-function stateChip({ state, buckets, home, reason }) {
-  const text = {
-    unsalted: `On partition ${home}`, auto: `Salted over ${buckets}`, recommended: "Needs salt", pinned: `Pinned over ${buckets}`, never: "Never salted",
-  }[state];
-  return html("span", { class: "chip", "data-state": state, title: reason }, text);
-}
-
-function ruleButtons({ device, state }) {
-  const inForce = { pinned: "pin", never: "never" }[state] ?? "auto";
-  return html("div", { class: "choice", role: "group", "aria-label": `Rule for ${device}` },
-    Object.entries({ auto: "Auto", pin: "Pin", never: "Never" }).map(([action, name]) =>
-      html("button", {
-        type: "button", "data-action": action, "aria-haspopup": "dialog", "aria-pressed": String(action === inForce),
-        disabled: action === "pin" && view.partitions.length < 2,
-      }, name)));
-}
-
 function hotDevices() {
   if (view.devices.length === 0) return empty("No device is hot", "One that stands out from the fleet appears here within seconds.");
   const hidden = view.devices.length - alwaysShown;
   return [
-    table([["Device"], ["Values/s", "number rate"], ["Share", "number optional"], ["State"], ["Rule", "number"]],
+    table([["Device"], ["Values/s", "number rate"], ["Share", "number share"], ["State"], ["Rule", "number"], ["Why", "below"]],
       view.devices.slice(0, expanded ? undefined : alwaysShown).map((d) =>
-        [d.device, deviceLink(d.device), whole(d.rate), percent(d.share), stateChip(d), ruleButtons(d)])),
+        [d.device, deviceLink(d.device), whole(d.rate), percent(d.share), stateChip(d), ruleButtons(d.device), explain(d)])),
     hidden > 0 && html("button", { type: "button", class: "more", "aria-expanded": String(expanded) }, expanded ? "Show fewer" : `Show ${hidden} more`),
   ];
 }
 
 // Rows keep their places while someone is about to press one of their buttons.
 function holdStill(devices) {
-  if (!view || !byId("hot").matches(":hover, :has(:focus-visible)")) return devices;
+  if (!view || Date.now() > heldUntil) return devices;
   const places = new Map(view.devices.map((d, i) => [d.device, i]));
   return devices.toSorted((a, b) => (places.get(a.device) ?? places.size) - (places.get(b.device) ?? places.size));
 }
 
 export function showTraffic({ value, error }) {
+  setView(value);
   view = value && { ...value, devices: holdStill(value.devices) };
   render(byId("partitions"), error ? failed("Cannot read the load", error) : partitions());
   render(byId("hot"), error ? empty("Unknown until Kafka answers") : hotDevices());
-  render(byId("mode"), view && html("span", { title: view.mode_reason }, view.mode === "auto" ? "Salting is automatic" : "Salting is only recommended"));
+  render(byId("mode"), view && `Salting is ${view.mode === "auto" ? "automatic" : "only recommended"}: ${view.mode_reason}`);
 }
 
 byId("hot").addEventListener("click", ({ target }) => {
-  if (target.matches(".more")) {
-    expanded = !expanded;
-    render(byId("hot"), hotDevices());
-  } else if (target.dataset.action) {
-    const id = target.closest("tr").dataset.key;
-    openRule(view.devices.find((d) => d.device === id), target.dataset.action, view.partitions.length);
-  }
+  if (!target.matches(".more")) return;
+  expanded = !expanded;
+  render(byId("hot"), hotDevices());
 });
+
+for (const name of ["pointermove", "keydown"]) {
+  byId("hot").addEventListener(name, () => {
+    heldUntil = Date.now() + holdTime;
+  });
+}
