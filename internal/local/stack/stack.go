@@ -9,6 +9,7 @@ import (
 	"io"
 	"log/slog"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -112,6 +113,7 @@ func (s *Stack) startGateway(ctx context.Context, registry *prometheus.Registry)
 		return err
 	}
 	s.launch(ctx, service.Run)
+	_, s.Config.Gateway.Listen, _ = strings.Cut(service.URL(), "://") // The console shows it, so port 0 will not do.
 	s.Addresses = append(s.Addresses, Address{"gateway", service.URL()})
 	if address := service.MQTTAddr(); address != "" {
 		s.Addresses = append(s.Addresses, Address{"mqtt", address})
