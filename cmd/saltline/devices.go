@@ -17,11 +17,12 @@ import (
 func newDevicesCommand(app *cli.App) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "devices",
-		Short: "List devices and metrics, and import names and sites",
+		Short: "List devices, see which need attention, and import names and sites",
 		Example: `  saltline devices import devices.csv
   saltline devices list pump`,
 	}
-	command.AddCommand(newDevicesImportCommand(app), newDevicesListCommand(app), newDevicesMetricsCommand(app))
+	command.AddCommand(newDevicesImportCommand(app), newDevicesListCommand(app), newDevicesMetricsCommand(app),
+		newDevicesWatchCommand(app))
 	return command
 }
 

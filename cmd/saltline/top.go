@@ -41,7 +41,7 @@ it is printed once; add --interval to have it printed again and again.`,
 			return withCluster(app, command, func(ctx context.Context, cluster *balance.Cluster) error {
 				out := command.OutOrStdout()
 				if cli.IsTerminal(out) && !once && !asJSON {
-					return watch(ctx, out, cluster, devices, interval)
+					return showLive(ctx, out, cluster, devices, interval)
 				}
 				return repeat(ctx, interval, func() (bool, error) {
 					view, err := cluster.View(ctx)
@@ -79,8 +79,8 @@ func repeat(ctx context.Context, interval time.Duration, frame func() (again boo
 	}
 }
 
-// watch redraws the view on the terminal's alternate screen.
-func watch(ctx context.Context, out io.Writer, cluster *balance.Cluster, devices int, interval time.Duration) error {
+// showLive redraws the view on the terminal's alternate screen.
+func showLive(ctx context.Context, out io.Writer, cluster *balance.Cluster, devices int, interval time.Duration) error {
 	const (
 		enter      = "\x1b[?1049h\x1b[?25l\x1b[?7l" // the other screen, no cursor, no wrapping
 		leave      = "\x1b[?7h\x1b[?25h\x1b[?1049l"

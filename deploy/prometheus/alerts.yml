@@ -100,3 +100,28 @@ groups:
         annotations:
           summary: No console is scraped, so most alerts cannot fire.
           runbook_url: https://github.com/saltline/saltline/blob/main/docs/runbook.md#saltlineunwatched
+
+      # The watches of the settings say how long is too long. While storing lags every device looks silent, and that has its own alerts.
+      - alert: SaltlineDevicesSilent
+        expr: |
+          max without (instance) (saltline_watch_silent_devices) > 0
+          unless on () (max_over_time(saltline_pipeline_lag_seconds[2m]) > 60)
+        labels: {severity: warning}
+        annotations:
+          summary: Watch {{ $labels.watch }} finds {{ $value }} silent devices.
+          runbook_url: https://github.com/saltline/saltline/blob/main/docs/runbook.md#saltlinedevicessilent
+
+      - alert: SaltlineDevicesPastLimit
+        expr: max without (instance) (saltline_watch_past_limit_devices) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Watch {{ $labels.watch }} finds {{ $value }} devices past its limit.
+          runbook_url: https://github.com/saltline/saltline/blob/main/docs/runbook.md#saltlinedevicespastlimit
+
+      - alert: SaltlineWatchFailing
+        expr: max without (instance) (saltline_watch_checked) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Watch {{ $labels.watch }} cannot be checked.
+          runbook_url: https://github.com/saltline/saltline/blob/main/docs/runbook.md#saltlinewatchfailing

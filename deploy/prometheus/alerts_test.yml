@@ -102,3 +102,19 @@ tests:
         expr: *firing
         exp_samples: [{labels: '{alertname="SaltlineServerUnreadable"}', value: 1}, {labels: '{alertname="SaltlineRefusingReadings"}', value: 1}]
       - {eval_time: 28m, expr: *firing, exp_samples: [{labels: '{alertname="SaltlineUnwatched"}', value: 1}]}
+
+  - name: devices that look silent while storing lags, then truly silent ones, then warm ones, then a failing watch
+    interval: 1m
+    input_series:
+      - {series: saltline_pipeline_readable, values: 1x60}
+      - {series: saltline_pipeline_lag_seconds, values: 0 0 200 200 0x56}
+      - {series: 'saltline_watch_silent_devices{instance="a", watch="quiet"}', values: 0 0 900 900 900 0x4 2x9 0x40}
+      - {series: 'saltline_watch_silent_devices{instance="b", watch="quiet"}', values: 0 0 900 900 900 0x4 2x9 0x40}
+      - {series: 'saltline_watch_past_limit_devices{watch="warm"}', values: 0x19 3x9 stale}
+      - {series: 'saltline_watch_checked{watch="warm"}', values: 1x29 0x30}
+    promql_expr_test:
+      - {eval_time: 4m, expr: *firing, exp_samples: []}
+      - {eval_time: 15m, expr: *firing, exp_samples: [{labels: '{alertname="SaltlineDevicesSilent"}', value: 1}]}
+      - {eval_time: 25m, expr: *firing, exp_samples: [{labels: '{alertname="SaltlineDevicesPastLimit"}', value: 1}]}
+      - {eval_time: 32m, expr: *firing, exp_samples: []}
+      - {eval_time: 40m, expr: *firing, exp_samples: [{labels: '{alertname="SaltlineWatchFailing"}', value: 1}]}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
@@ -36,6 +37,9 @@ func TestInTheBrowser(t *testing.T) {
 	s := site{browser: startBrowser(t), servers: testenv.PrivateClickHouse(t, 2), cfg: config.Default()}
 	s.cfg.Kafka, s.cfg.ClickHouse = testenv.Kafka(t), s.servers.Config()
 	s.cfg.Salting.Mode, s.cfg.Salting.MinRate, s.cfg.Gateway.Listen = "auto", 10, "0.0.0.0:8080"
+	s.cfg.Console.WatchInterval, s.cfg.Watches = time.Second, []config.Watch{
+		{Name: "quiet", Prefix: "freezer-", Silent: time.Hour}, {Name: "warm", Prefix: "freezer-", Metric: "temp", Above: "-15"},
+	}
 	cfg, member := prepare(t, s.cfg)
 	background(t, member.Run)
 	url, _ := serve(t, cfg)
@@ -53,6 +57,7 @@ func TestInTheBrowser(t *testing.T) {
 	t.Run("a reading from the future", s.futureReading)
 	t.Run("any dates", s.anyDates)
 	t.Run("search", s.search)
+	t.Run("watches", s.watches)
 	t.Run("on a phone", s.phone)
 	t.Run("tokens and failures", s.tokens)
 	t.Run("a cancelled move and a lost shard", s.shards)

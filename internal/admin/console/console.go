@@ -3,7 +3,7 @@
 //
 // The page is plain files with no outside assets. It polls each of its panels
 // by itself, so a server that is down holds up only the panels that need it.
-// Nothing is asked of Kafka or ClickHouse while nobody is looking.
+// Apart from the watches, nothing is asked of Kafka or ClickHouse while nobody is looking.
 package console
 
 import (
@@ -14,10 +14,12 @@ import (
 	"net"
 	"net/http"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/saltline/saltline/internal/admin/watch"
 	"github.com/saltline/saltline/internal/app/access"
 	"github.com/saltline/saltline/internal/app/config"
 	"github.com/saltline/saltline/internal/app/listen"
@@ -44,6 +46,7 @@ type Console struct {
 	listener net.Listener
 	guard    *access.Guard
 	sources  *sources
+	watcher  *watcher
 	handler  http.Handler
 	closers  []func()
 }
@@ -77,7 +80,8 @@ func (c *Console) open(ctx context.Context, registry *prometheus.Registry) (err 
 		return err
 	}
 	c.closers = append(c.closers, c.sources.close)
-	registry.MustRegister(pipelineMetrics{c.sources.status})
+	c.watcher = newWatcher(watch.Checker{Conn: c.sources.monitor.Cluster.Conn(), Database: c.cfg.ClickHouse.Database, Budget: c.cfg.Query}, c.cfg.Watches)
+	registry.MustRegister(pipelineMetrics{c.sources.status}, c.watcher)
 
 	page, err := fs.Sub(files, "page")
 	if err != nil {
@@ -120,6 +124,11 @@ func webAddress(hostPort string, tls config.ServerTLS) string {
 // Run serves until ctx ends, and then closes the console.
 func (c *Console) Run(ctx context.Context) error {
 	defer c.close()
+	var watching sync.WaitGroup
+	defer watching.Wait()
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	watching.Go(func() { c.watcher.run(ctx, c.cfg.Console.WatchInterval, c.log) })
 	c.log.Info("serving the console and the query API", "url", c.URL(), "token_required", c.guard.Required())
 	switch {
 	case access.Loopback(c.listener.Addr()):

@@ -124,7 +124,8 @@ func heat(t *testing.T, cfg config.Config, hot ...string) (stop func()) {
 // guardedRoutes gives the body for each route that reads or changes anything.
 func guardedRoutes() map[string]string {
 	return map[string]string{
-		"/console/session": "", "/console/traffic": "", "/console/status": "", "/console/shards": "", "/console/letters": "",
+		"/console/session": "", "/console/watches": "",
+		"/console/traffic": "", "/console/status": "", "/console/shards": "", "/console/letters": "",
 		"/v1/devices": "", "/v1/metrics": "", "/v1/latest?device=a": "", "/v1/series?device=a": "",
 		"/console/predictions": pin, "/console/rules": pin,
 	}

@@ -16,6 +16,7 @@ func (c *Console) register(mux *http.ServeMux) {
 	mux.Handle("GET /console/status", c.guarded(access.Read, panel(c.sources.status)))
 	mux.Handle("GET /console/shards", c.guarded(access.Read, panel(c.sources.shards)))
 	mux.Handle("GET /console/letters", c.guarded(access.Read, panel(c.sources.letters)))
+	mux.Handle("GET /console/watches", c.guarded(access.Read, panel(c.watcher.panel)))
 	mux.Handle("POST /console/predictions", c.guarded(access.Read, c.predict))
 	mux.Handle("POST /console/rules", c.guarded(access.Admin, c.setRule))
 }

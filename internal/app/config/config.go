@@ -38,7 +38,11 @@ type Config struct {
 	Storage Storage `key:"storage" doc:"The shape of the tables."`
 
 	Console Console `key:"console" doc:"The listener of saltline console."`
+	Watches []Watch `key:"watches" doc:"Which silent devices and which values past a limit the console reports."`
 	Query   Query   `key:"query" doc:"Limits of saltline query and the query API."`
 
 	Log Log `key:"log" doc:"Logs, which go to standard error."`
 }
+
+// Validate implements the check that follows loading.
+func (c Config) Validate() error { return validateWatches(c.Watches) }

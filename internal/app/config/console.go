@@ -7,9 +7,10 @@ import (
 
 // Console is the listener of the web console and the query API.
 type Console struct {
-	Listen         string    `key:"listen" default:"127.0.0.1:8090" doc:"Address of the web console and the query API. Off loopback, visitors need a token (see access.mode)."`
-	TLS            ServerTLS `key:"tls" doc:"Serve HTTPS instead of HTTP."`
-	MaxConnections int       `key:"max_connections" default:"10000" doc:"Most connections open at one time."`
+	Listen         string        `key:"listen" default:"127.0.0.1:8090" doc:"Address of the web console and the query API. Off loopback, visitors need a token (see access.mode)."`
+	TLS            ServerTLS     `key:"tls" doc:"Serve HTTPS instead of HTTP."`
+	MaxConnections int           `key:"max_connections" default:"10000" doc:"Most connections open at one time."`
+	WatchInterval  time.Duration `key:"watch_interval" default:"1m" doc:"Time between two checks of the watches."`
 }
 
 // Validate implements the check that follows loading.
@@ -17,6 +18,8 @@ func (c Console) Validate() error {
 	switch {
 	case c.Listen == "":
 		return errors.New("listen: must be an address such as 127.0.0.1:8090")
+	case c.WatchInterval < time.Second:
+		return errors.New("watch_interval: must be at least 1s")
 	case c.MaxConnections < 1:
 		return errors.New("max_connections: must be above 0")
 	}

@@ -1,6 +1,7 @@
 // Polls each panel by itself, for as long as the page can be seen.
 
 import { askForToken, get, hasToken, Refusal } from "./api.js";
+import { showWatches } from "./attention.js";
 import { refreshDevice, showDeviceRule } from "./device.js";
 import { byId, html, render } from "./dom.js";
 import { remember, showHealth, showVerdict } from "./health.js";
@@ -88,5 +89,6 @@ every(2, () => refresh("status", ({ value: status }) => {
 }));
 every(3, () => refresh("shards", showShards));
 every(3, () => refresh("letters", showLetters));
+every(3, () => refresh("watches", showWatches));
 every(4, refreshDevice);
 every(4, refreshMatches);

@@ -1,0 +1,36 @@
+// The devices that need an operator.
+
+import { deviceLink } from "./address.js";
+import { byId, empty, failed, foreign, html, prose, render, table } from "./dom.js";
+import { ago, count, exact, whole } from "./format.js";
+
+function affectedTable({ silence, affected }) {
+  const columns = [["Device"], !silence && ["Value", "number"], ["Last reading", "number"]].filter(Boolean);
+  return table(columns, affected.map(({ device, tags = [], value, last }) => [
+    JSON.stringify([device, tags]),
+    [deviceLink(device), " ", html("span", { class: "note" }, foreign(tags.join(" ")))],
+    ...(silence ? [] : [exact(value)]),
+    last ? ago(last) : "None",
+  ]));
+}
+
+function watch(result) {
+  const { name, condition, devices, affected, error } = result;
+  const listed = new Set(affected.map((row) => row.device)).size;
+  return html("details", { "data-key": name, open: devices > 0 },
+    html("summary", {}, html("span", {}, html("strong", {}, name), " ", html("span", { class: "note" }, foreign(condition))),
+      html("span", { class: "chip", "data-level": error ? "bad" : devices > 0 ? "warn" : "ok" }, error ? "Not checked" : count(devices, "device"))),
+    html("div", {},
+      error ? html("p", { class: "problem" }, prose(error)) : devices === 0 ? html("p", { class: "note" }, "No device is affected.") : affectedTable(result),
+      listed < devices && html("p", { class: "note" }, prose(`And ${whole(devices - listed)} more. 'saltline devices watch ${name}' lists all.`))));
+}
+
+function watches({ configured, results }) {
+  if (configured === 0) return empty("No watches", "To see which devices fall silent, add ", html("code", {}, "watches: [{name: silent, silent: 10m}]"), " to the settings.");
+  return results ? html("div", { class: "scroll" }, results.map(watch)) : empty("Checking…");
+}
+
+export function showWatches({ value, error }) {
+  render(byId("watches"), error ? failed("Cannot read the watches", error) : watches(value));
+  render(byId("watches-note"), value?.at && `Checked ${ago(value.at)}`);
+}
