@@ -3,7 +3,7 @@ PLATFORMS ?= linux-amd64 linux-arm64 darwin-amd64 darwin-arm64
 
 BUILD = CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X github.com/saltline/saltline/internal/app/cli.version=$(VERSION)'
 
-.PHONY: build test test-kafka lint generate dist clean
+.PHONY: build test test-kafka test-old-clickhouse lint generate dist clean
 
 # The three binaries, in bin/.
 build:
@@ -16,6 +16,14 @@ test:
 test-kafka:
 	SALTLINE_TEST_APACHE_KAFKA=1 scripts/kafka.sh run 1 go test -count=1 -timeout 15m $$(go list -f \
 		'{{.ImportPath}} {{.TestImports}} {{.XTestImports}}' ./... | awk '/internal\/testenv/ {print $$1}')
+
+# The packages that send statements to one server, on the older ClickHouse engines that are supported. Left out are the
+# tests that start the embedded engine anyway, load its saved schema, or need what internal/testenv/chdbserver lacks.
+OLD_CLICKHOUSE ?= 24.8 25.5 25.8
+OLD_PACKAGES   ?= ./internal/clickhouse/schema ./sinks ./internal/query ./internal/query/queryapi ./internal/admin/deadletters ./internal/admin/status
+OLD_SKIPPED     = OnACluster|SavedSchemas|StallsAfterItsBlock|AsTheyWereSent/compressed|TestAnswers/two_shards
+test-old-clickhouse:
+	set -e; for version in $(OLD_CLICKHOUSE); do scripts/old-clickhouse.sh $$version go test -count=1 -skip '$(OLD_SKIPPED)' $(OLD_PACKAGES); done
 
 lint:
 	go vet ./...

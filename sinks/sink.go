@@ -96,7 +96,7 @@ func (s *ClickHouse) Migrate(ctx context.Context) (err error) {
 		wanted = schema.ByMonth
 	}
 	s.partitioning, err = schema.Migrate(ctx, s.cluster, wanted)
-	if errors.Is(err, schema.ErrNewer) {
+	if errors.Is(err, schema.ErrNewer) || errors.Is(err, cluster.ErrTooOld) {
 		return &consumers.StopError{Err: err}
 	}
 	return err

@@ -11,7 +11,11 @@ import (
 	"github.com/saltline/saltline/internal/app/config"
 	"github.com/saltline/saltline/internal/app/connect"
 	"github.com/saltline/saltline/internal/local/embedded"
+	"github.com/saltline/saltline/internal/testenv/chdbserver"
 )
+
+// chdbVariable names the folder of an older engine. scripts/old-clickhouse.sh sets it.
+const chdbVariable = "SALTLINE_TEST_CHDB"
 
 // sharedClickHouse exits with the test binary, and deletes its folder as it does.
 var sharedClickHouse = sync.OnceValues(func() (config.ClickHouse, error) {
@@ -23,6 +27,12 @@ var sharedClickHouse = sync.OnceValues(func() (config.ClickHouse, error) {
 	dir, err := os.MkdirTemp("", "saltline-test-")
 	if err != nil {
 		return config.ClickHouse{}, err
+	}
+	if release := os.Getenv(chdbVariable); release != "" {
+		addr, err := chdbserver.Start(release, dir)
+		cfg := config.Default().ClickHouse
+		cfg.DSN = config.DSN("clickhouse://" + addr)
+		return cfg, err
 	}
 	cluster, err := startClickHouse(context.Background(), dir, 1)
 	if err != nil {

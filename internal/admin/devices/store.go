@@ -53,7 +53,11 @@ func newestVersion(ctx context.Context, database string, shard *cluster.Shard) (
 }
 
 func insert(ctx context.Context, database string, shard *cluster.Shard, devices []Device, version time.Time) error {
-	batch, err := shard.Conn.PrepareBatch(shard.Durably(ctx), fmt.Sprintf("INSERT INTO %s.devices_local (device, name, site, attributes, updated)", database))
+	durably, err := shard.Durably(ctx)
+	if err != nil {
+		return err
+	}
+	batch, err := shard.Conn.PrepareBatch(durably, fmt.Sprintf("INSERT INTO %s.devices_local (device, name, site, attributes, updated)", database))
 	if err != nil {
 		return shard.WrapError(err)
 	}

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"time"
@@ -25,7 +26,10 @@ type Server struct {
 	Addr string
 	Conn driver.Conn
 
-	bulk *chpool.Pool
+	client clickhouse.Options
+	// sequential is Conn for lookups in shared tables.
+	sequential driver.Conn
+	bulk       *chpool.Pool
 }
 
 // openPool connects to the first of the addresses that answers, each time that it needs a connection.
@@ -36,7 +40,9 @@ func openPool(options Options, addrs ...string) (driver.Conn, error) {
 }
 
 func openServer(options Options, addr string) (*Server, error) {
-	server, client := &Server{Addr: addr}, options.Client
+	client := *options.Client
+	client.Addr = []string{addr}
+	server := &Server{Addr: addr, client: client}
 	var err error
 	if server.Conn, err = openPool(options, addr); err != nil {
 		return nil, server.WrapError(err)
@@ -44,6 +50,9 @@ func openServer(options Options, addr string) (*Server, error) {
 	encryption, dialer := client.TLS, ch.Dialer(nil)
 	if client.DialContext != nil { // As in clickhouse-go, it then does any encrypting.
 		encryption, dialer = nil, dialFunc(client.DialContext)
+	}
+	if server.sequential, err = openSequential(client); err != nil {
+		return nil, server.WrapError(errors.Join(err, server.Conn.Close()))
 	}
 	server.bulk, err = chpool.New(context.Background(), chpool.Options{
 		MaxConns: maxInserts, MaxConnLifetime: bulkLifetime, HealthCheckPeriod: bulkLifetime / 3,
@@ -53,8 +62,7 @@ func openServer(options Options, addr string) (*Server, error) {
 		},
 	})
 	if err != nil {
-		_ = server.Conn.Close()
-		return nil, server.WrapError(err)
+		return nil, server.WrapError(errors.Join(err, server.Conn.Close(), server.sequential.Close()))
 	}
 	return server, nil
 }
@@ -77,7 +85,7 @@ func compressionFor(addr string) ch.Compression {
 
 func (s *Server) close() error {
 	s.bulk.Close()
-	return s.Conn.Close()
+	return errors.Join(s.Conn.Close(), s.sequential.Close())
 }
 
 // Exec runs statements in order, up to the first that fails.
@@ -97,7 +105,7 @@ func (s *Server) Strings(ctx context.Context, query string, args ...any) ([]stri
 	return rows, s.WrapError(err)
 }
 
-// WrapError names the server in an error that is not nil.
+// WrapError adds the server's address to an error. It returns nil for nil.
 func (s *Server) WrapError(err error) error { return wrapError(s.Addr, err) }
 
 func wrapError(addr string, err error) error {

@@ -2,10 +2,8 @@ package cluster
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -15,9 +13,6 @@ import (
 
 	"github.com/saltline/saltline/internal/clickhouse/shardmap"
 )
-
-// syncTimeout is how long a replica may take to catch up before the next one is tried.
-const syncTimeout = 8 * time.Second
 
 // Shard is the way to one shard.
 type Shard struct {
@@ -30,8 +25,9 @@ type Shard struct {
 
 	database string
 	// active is the place in Replicas of the one that is in use.
-	active atomic.Int32
-	state  atomic.Pointer[state]
+	active      atomic.Int32
+	state       atomic.Pointer[state]
+	knownEngine atomic.Pointer[knownEngine]
 }
 
 // state is what a shard said when it was last identified.
@@ -57,65 +53,6 @@ func (s *Shard) ID() shardmap.ShardID { return s.state.Load().id }
 // MapVersion is that of the newest shard map that the shard held when it was last reached.
 func (s *Shard) MapVersion() uint16 { return s.state.Load().newest }
 
-// IsReplicated reports whether the shard has several replicas.
-func (s *Shard) IsReplicated() bool { return len(s.Replicas) > 1 }
-
-// Synced returns a replica that holds all that was inserted into these tables before the call.
-func (s *Shard) Synced(ctx context.Context, tables ...string) (*Server, error) {
-	if !s.IsReplicated() {
-		return s.Replicas[0], nil
-	}
-	var errs []error
-	first := int(s.active.Load())
-	for i := range s.Replicas {
-		place := (first + i) % len(s.Replicas)
-		syncCtx, cancel := context.WithTimeout(ctx, syncTimeout)
-		err := s.Sync(syncCtx, s.Replicas[place], tables...)
-		cancel()
-		if err == nil {
-			s.active.Store(int32(place))
-			return s.Replicas[place], nil
-		}
-		errs = append(errs, err)
-	}
-	return nil, errors.Join(errs...)
-}
-
-// Sync waits until one replica has fetched all that was inserted into these tables.
-func (s *Shard) Sync(ctx context.Context, replica *Server, tables ...string) error {
-	if !s.IsReplicated() {
-		return nil
-	}
-	for _, table := range tables {
-		// LIGHTWEIGHT waits for parts to be fetched, and not for merges.
-		if err := replica.Exec(ctx, fmt.Sprintf("SYSTEM SYNC REPLICA %s.%s LIGHTWEIGHT", s.database, table)); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// AwaitQuorum returns once most replicas hold all that any of them holds of a table.
-func (s *Shard) AwaitQuorum(ctx context.Context, table string) error {
-	ctx, cancel := context.WithCancel(ctx)
-	var syncing sync.WaitGroup
-	defer syncing.Wait()
-	defer cancel()
-	outcomes := make(chan error, len(s.Replicas))
-	for _, replica := range s.Replicas {
-		syncing.Go(func() { outcomes <- s.Sync(ctx, replica, table) })
-	}
-	var errs []error
-	for answers := 1; answers <= len(s.Replicas); answers++ {
-		if err := <-outcomes; err != nil {
-			errs = append(errs, err)
-		} else if answers-len(errs) > len(s.Replicas)/2 {
-			return nil
-		}
-	}
-	return errors.Join(errs...)
-}
-
 // Insert sends one native block, and on a replicated shard waits until most
 // replicas have it. After a failure the next call goes to the next replica.
 func (s *Shard) Insert(ctx context.Context, query ch.Query) error {
@@ -137,17 +74,33 @@ func (s *Shard) Compresses() bool {
 
 // Write runs a small INSERT statement that may safely be repeated, and returns once it is durable.
 func (s *Shard) Write(ctx context.Context, statement string, args ...any) error {
-	return s.WrapError(s.Conn.Exec(s.Durably(ctx), statement, args...))
+	ctx, err := s.Durably(ctx)
+	if err != nil {
+		return err
+	}
+	return s.WrapError(s.Conn.Exec(ctx, statement, args...))
 }
 
 // Durably returns a context under which an insert through Conn is not buffered,
 // not taken for a repeat, and not answered before most replicas have it.
-func (s *Shard) Durably(ctx context.Context) context.Context {
-	settings := clickhouse.Settings{"async_insert": 0, "insert_deduplicate": 0, "deduplicate_insert": "disable"}
-	if s.IsReplicated() {
+func (s *Shard) Durably(ctx context.Context) (context.Context, error) {
+	family, err := s.engine(ctx)
+	if err != nil {
+		return nil, err
+	}
+	settings := clickhouse.Settings{"async_insert": 0, "insert_deduplicate": 0}
+	if family == replicatedEngine {
 		settings["insert_quorum"] = "auto"
 	}
-	return clickhouse.Context(ctx, clickhouse.WithSettings(settings))
+	// Where deduplicate_insert exists, it overrides insert_deduplicate. Elsewhere it fails the statement.
+	var exists bool
+	if err := s.Conn.QueryRow(ctx, "SELECT toBool(count()) FROM system.settings WHERE name = 'deduplicate_insert'").Scan(&exists); err != nil {
+		return nil, s.WrapError(err)
+	}
+	if exists {
+		settings["deduplicate_insert"] = "disable"
+	}
+	return clickhouse.Context(ctx, clickhouse.WithSettings(settings)), nil
 }
 
 // WrapError adds the shard's address to an error. It returns nil for nil.

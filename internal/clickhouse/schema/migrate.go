@@ -105,11 +105,14 @@ func inspectShard(ctx context.Context, database string, shard *cluster.Shard) ([
 		if err != nil {
 			return nil, replica.WrapError(err)
 		}
+		if err := replica.CheckVersion(ctx); err != nil {
+			return nil, err
+		}
 		s := &server{Server: replica, shard: shard, database: database, tables: map[string]table{}}
 		for _, t := range tables {
 			s.tables[t.Name] = t
 		}
-		if shard.IsReplicated() && s.tables[ReadingsTable].Engine == "MergeTree" {
+		if len(shard.Replicas) > 1 && s.tables[ReadingsTable].Engine == "MergeTree" {
 			return nil, replica.WrapError(errors.New("its tables were made for a shard with no other replica: " +
 				"list the replicas as a new shard, and move the data with 'saltline shards add' and 'saltline shards drain'"))
 		}
@@ -173,7 +176,7 @@ func (s *server) migrate(ctx context.Context, all []*server, partitioning Partit
 		return s.WrapError(fmt.Errorf("database %s has schema version %d, and this release knows up to %d: %w", s.database, version, len(files), ErrNewer))
 	}
 	p := parameters{Database: s.database, PartitionKey: partitioning.key()}
-	if s.shard.IsReplicated() {
+	if len(s.shard.Replicas) > 1 {
 		p.Replica = url.QueryEscape(s.Addr)
 	}
 	if p.shard, err = s.takeIdentity(ctx, all); err != nil {
@@ -232,5 +235,10 @@ func render(file string, p parameters) ([]string, error) {
 	if err := parsed.ExecuteTemplate(&sql, path.Base(file), p); err != nil {
 		return nil, err
 	}
-	return strings.Split(strings.TrimSuffix(sql.String(), ";\n"), ";\n"), nil
+	text := sql.String()
+	if !p.Has("merge_selector_base") {
+		// Migration 001 sets this without asking, and is released. It only tunes merges.
+		text = strings.Replace(text, ", merge_selector_base = 24", "", 1)
+	}
+	return strings.Split(strings.TrimSuffix(text, ";\n"), ";\n"), nil
 }
