@@ -11,7 +11,7 @@ import (
 	"github.com/saltline/saltline/reading"
 )
 
-// ErrStatement is the reason given for the CREATE DATABASE that starts an export of InfluxDB 1.
+// ErrStatement is the reason given for the CREATE statements that start an export of InfluxDB 1.
 var ErrStatement = errors.New("this is a statement, not a line of line protocol")
 
 // parser is the grammar: measurement[,tag=value...] field=value[,field=value...] [timestamp]
@@ -76,7 +76,7 @@ func (p *parser) parseLine() (timestamp string, err error) {
 	if p.text[p.pos] == '{' || p.text[p.pos] == '[' {
 		return "", errors.New("this is JSON, not line protocol: post it to /v1/readings")
 	}
-	if strings.HasPrefix(p.text[p.pos:], "CREATE DATABASE ") {
+	if rest := p.text[p.pos:]; strings.HasPrefix(rest, "CREATE DATABASE ") || strings.HasPrefix(rest, "CREATE RETENTION POLICY ") {
 		return "", ErrStatement
 	}
 	measurement := p.name(false)

@@ -24,9 +24,10 @@ type cellReader struct {
 
 	marks    notation.Marks // those shown anywhere in the table
 	surveyed bool
-	assumed  bool   // 1.234 was read with a point, for want of any sign of a comma
-	borrowed string // tells of the first cell that other columns made a thousand times larger
-	digits   []byte // holds the rewritten numbers of the row at hand
+	assumed  bool            // 1.234 was read with a point, for want of any sign of a comma
+	borrowed string          // tells of the first cell that other columns made a thousand times larger
+	decoder  reading.Decoder // reads cells that hold JSON
+	digits   []byte          // holds the rewritten numbers of the row at hand
 }
 
 type valueColumn struct {
@@ -34,20 +35,29 @@ type valueColumn struct {
 	name  string
 	marks notation.Marks // those shown in this column
 	// In a column of words, "none" and "unknown" are words too.
-	words, onlyText bool
+	words, onlyText, isJSON bool
+	// unit follows the numbers, as in "61.5 °C". A column with several units has none, and stays text.
+	unit string
 	// grouped marks a column such as 947 and 1,360. As decimals, these would be in two formats.
 	grouped bool
 }
 
 func newCellReader(p *plan, options *Options, delimiter byte, ahead lookAhead) *cellReader {
-	cr := &cellReader{options: options, delimiter: delimiter, ahead: ahead}
+	cr := &cellReader{options: options, delimiter: delimiter, ahead: ahead, decoder: reading.Decoder{Rules: options.Rules}}
 	for i, c := range p.columns {
 		if c.role != asValue && c.role != asText {
 			continue
 		}
 		isState := isOneOf(valueNames, c.name) // It mixes the metrics or devices of a long table.
-		cr.columns = append(cr.columns, valueColumn{index: i, name: c.name, words: c.isWords() && !isState, onlyText: c.role == asText})
+		cr.columns = append(cr.columns, valueColumn{
+			index: i, name: c.name, words: c.isWords() && !isState, onlyText: c.role == asText || c.declared == table.Text, isJSON: c.declared == table.JSON,
+		})
 		col := &cr.columns[len(cr.columns)-1]
+		if c.declared == table.Number {
+			col.marks = notation.Point
+		} else if first := slices.IndexFunc(c.sample, isQuantity); !col.onlyText && c.mostly(isQuantity) {
+			_, col.unit = splitUnit(c.sample[first])
+		}
 		var bare, padded bool
 		for _, cell := range c.sample {
 			marks, open := cr.weigh(col, cell)
@@ -57,6 +67,40 @@ func newCellReader(p *plan, options *Options, delimiter byte, ahead lookAhead) *
 		col.grouped = bare && padded
 	}
 	return cr
+}
+
+// appendValues adds the values of a row to r. metric is the row's part of their names.
+func (cr *cellReader) appendValues(r *reading.Reading, p *plan, row table.Row, metric string) error {
+	cr.digits = cr.digits[:0]
+	cr.decoder.Reset()
+	for i := range cr.columns {
+		col := &cr.columns[i]
+		cell := row.Cell(col.index)
+		if table.Blank(cell) && (cell == "" || !col.onlyText) {
+			continue
+		}
+		name := p.metricOf(col.index, col.name, metric)
+		if col.isJSON {
+			first := len(r.Values)
+			if err := cr.decoder.AppendValues(r, name, []byte(cell)); err != nil {
+				return err
+			}
+			keepText(r.Values[first:], func(string) bool { return true })
+			continue
+		}
+		// The value is filled where it lies, which is much faster than copying it there.
+		r.Values = append(r.Values, reading.Value{})
+		value := &r.Values[len(r.Values)-1]
+		ok, err := cr.read(col, cell, value)
+		if err != nil {
+			return err
+		}
+		if value.Name = name; !ok {
+			r.Values = r.Values[:len(r.Values)-1]
+			r.Skipped++
+		}
+	}
+	return nil
 }
 
 // marksOf is notation.MarksOf, but does not take an IP address for twelve digits.
@@ -70,7 +114,7 @@ func marksOf(cell string) (marks notation.Marks, open bool) {
 }
 
 func (cr *cellReader) weigh(col *valueColumn, cell string) (marks notation.Marks, open bool) {
-	if marks, open = marksOf(cell); marks != notation.EitherMark && !col.onlyText {
+	if marks, open = marksOf(col.bare(cell)); marks != notation.EitherMark && !col.onlyText {
 		col.marks |= marks
 		cr.marks |= marks
 	}
@@ -85,7 +129,9 @@ func (cr *cellReader) read(col *valueColumn, cell string, value *reading.Value) 
 	}
 	// Most cells are plain numbers whose meaning is settled, and are used as they are.
 	number := cell
-	if plain, hasPoint := isPlainNumber(cell); !plain || hasPoint && (col.marks != notation.Point || cr.options.Decimal == notation.Comma) {
+	length, _ := notation.JSONLength(cell)
+	if length < len(cell) || (col.marks != notation.Point || cr.options.Decimal == notation.Comma) && strings.Contains(cell, ".") {
+		cell = col.bare(cell)
 		if strings.HasPrefix(cell, "\xef") && isNumber(width.Narrow.String(cell)) { // as full-width digits start
 			cell = width.Narrow.String(cell)
 		}
@@ -105,22 +151,6 @@ func (cr *cellReader) read(col *valueColumn, cell string, value *reading.Value) 
 	}
 	value.Text = number
 	return !isSentinel(number, cr.options.Missing), nil
-}
-
-// isPlainNumber reports whether cell is a JSON number with no exponent.
-func isPlainNumber(cell string) (plain, hasPoint bool) {
-	if cell = strings.TrimPrefix(cell, "-"); cell == "" || cell[0] == '0' && len(cell) > 1 && cell[1] != '.' {
-		return false, false
-	}
-	for i := range len(cell) {
-		if cell[i]-'0' > 9 {
-			if cell[i] != '.' || hasPoint || i == 0 || i == len(cell)-1 {
-				return false, false
-			}
-			hasPoint = true
-		}
-	}
-	return true, hasPoint
 }
 
 func readWord(cell string, amongWords bool) (value reading.Value, ok bool) {
@@ -191,6 +221,11 @@ func (cr *cellReader) settle(col *valueColumn, cell string) (notation.Marks, err
 func (cr *cellReader) notes() (notes []string) {
 	if cr.assumed {
 		notes = append(notes, "numbers such as 1.234 were read with a decimal point, as none has a comma; --decimal comma reads them as thousands")
+	}
+	for _, col := range cr.columns {
+		if col.unit != "" {
+			notes = append(notes, fmt.Sprintf("%q was read as numbers, without the unit %s; --text-fields keeps it as text", col.name, col.unit))
+		}
 	}
 	if cr.borrowed != "" {
 		notes = append(notes, cr.borrowed)

@@ -16,6 +16,8 @@ type Fragment struct {
 	// row is finished if there is no text, and otherwise says where the text starts.
 	row  Row
 	text []byte
+	// tags go on each reading in the text. They never change.
+	tags []reading.Tag
 }
 
 // fragmentParser yields the rows in the text of a fragment, and returns false once yield has. It

@@ -1,10 +1,12 @@
 package parse
 
 import (
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/saltline/saltline/internal/format/table"
 	"github.com/saltline/saltline/internal/support/notation"
 )
 
@@ -21,9 +23,10 @@ const (
 
 // column is a column of a table or a field of JSON records.
 type column struct {
-	name   string
-	role   role
-	sample []string // its first cells that are not empty
+	name     string
+	role     role
+	declared table.Type
+	sample   []string // its first cells that are not empty
 }
 
 // mostly reports whether over half of the sampled cells are such.
@@ -44,7 +47,24 @@ func isNumber(cell string) bool {
 
 // isWords reports whether the sample has text and not one number.
 func (c *column) isWords() bool {
-	return !slices.ContainsFunc(c.sample, isNumber) && slices.ContainsFunc(c.sample, func(cell string) bool { return !notation.Missing(cell) })
+	return (c.declared == table.Text || !slices.ContainsFunc(c.sample, isNumber) && !c.mostly(isQuantity)) &&
+		slices.ContainsFunc(c.sample, func(cell string) bool { return !notation.Missing(cell) })
+}
+
+var (
+	qualityName = regexp.MustCompile(`(?i)quali|status|flag|valid|approv|comment|remark|\bq[ac]\b|^notes?$`)
+	qualityWord = regexp.MustCompile(`(?i)^(?:good|bad|ok|uncertain|questionable|(?:in)?valid|estimated|actual)\b`)
+)
+
+// isQuality reports whether the column judges each value, as opposed to saying whose it is.
+func (c *column) isQuality() bool {
+	return qualityName.MatchString(c.name) || c.mostly(qualityWord.MatchString)
+}
+
+// isLabels reports whether the column could tell series apart.
+func (c *column) isLabels() bool {
+	return len(c.sample) > 0 && c.kinds() <= max(few, len(c.sample)/2) && c.declared != table.JSON &&
+		timeRank(c.name) == noRank && !c.mostly(isDate) && (!c.mostly(isTimeOfDay) || c.mostly(isNumber)) && !c.isQuality()
 }
 
 // few is how many different cells a sample may have and still be labels for certain.

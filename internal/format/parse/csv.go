@@ -16,6 +16,36 @@ import (
 // maxUnitRows is the most rows that loggers put between the header and the data.
 const maxUnitRows = 4
 
+// rowReader makes a reading of each row of a table.
+type rowReader struct {
+	plan    *plan
+	times   *timeReader
+	cells   *cellReader
+	reading reading.Reading
+}
+
+// prepare follows the plan.
+func (t *rowReader) prepare(options *Options, dates *dateOrder, delimiter byte, ahead lookAhead) (err error) {
+	t.cells = newCellReader(t.plan, options, delimiter, ahead)
+	t.cells.checkUnits(t.plan.sample)
+	t.times, err = newTimeReader(t.plan, options, dates, ahead)
+	return err
+}
+
+// fill completes the reading, which has the row's time.
+func (t *rowReader) fill(row table.Row) error {
+	r := &t.reading
+	metric, err := t.plan.identify(row, r)
+	if err == nil {
+		err = t.cells.appendValues(r, t.plan, row, metric)
+	}
+	if err == nil {
+		err = t.plan.complete(row, metric, r)
+		t.times.place(r)
+	}
+	return err
+}
+
 type csvReader struct {
 	options Options
 	text    *textstream.Stream
@@ -25,19 +55,17 @@ type csvReader struct {
 	notes   []string
 
 	// These follow the header in force, since files that were joined have several.
-	header  table.Row
-	plan    *plan
-	times   *timeReader
-	cells   *cellReader
+	header table.Row
+	rowReader
 	unnamed []int
 
 	// decoration holds the rows around the header, which come again where files were joined.
 	decoration  []table.Row
 	annotations []table.Row // for the next header
+	declared    string      // the types that those gave the header in force
 	zoneAbove   string
 	ragged      bool // rows leave out their empty last cells
 	dropped     int
-	reading     reading.Reading
 }
 
 func newCSVReader(text *textstream.Stream, options Options) (*csvReader, error) {
@@ -50,17 +78,15 @@ func newCSVReader(text *textstream.Stream, options Options) (*csvReader, error) 
 	} else if err != nil {
 		return nil, err
 	}
-	c.decoration, c.zoneAbove = c.layout.Above, zoneAbove(c.layout.Above)
+	c.decoration, c.zoneAbove = slices.Clone(c.layout.Above), zoneAbove(c.layout.Above)
 	c.annotations = slices.DeleteFunc(slices.Clone(c.layout.Above), func(row table.Row) bool { return !isAnnotation(row) })
-	return c, c.bind(c.layout.Header)
+	err = c.bind(withRowsAbove(c.layout.Header, c.layout.Above))
+	c.header = c.layout.Header
+	return c, err
 }
 
 // bind plans for the rows under a header.
 func (c *csvReader) bind(header table.Row) error {
-	names, notes, err := columnNames(header)
-	if err != nil {
-		return err
-	}
 	sample, err := c.scanner.Sample()
 	if err != nil {
 		return err
@@ -71,14 +97,24 @@ func (c *csvReader) bind(header table.Row) error {
 	if end := slices.IndexFunc(sample, func(row table.Row) bool { return isAnnotation(row) || c.isHeader(row) }); end > 0 {
 		sample = sample[:end]
 	}
-	if len(sample) == 0 && c.plan == nil {
-		return ErrNoRows
-	}
-	if c.plan, err = newPlan(names, sample, &c.options); err != nil {
+	columns, notes, err := namedColumns(headerFinder{&c.options}.withRowNames(header, sample), sample)
+	if err != nil {
 		return err
 	}
-	c.plan.annotate(c.annotations)
-	c.annotations = nil
+	var ahead lookAhead
+	if c.plan == nil {
+		if ahead = c.lookAhead; len(sample) == 0 {
+			return ErrNoRows
+		}
+	}
+	if given := len(c.options.Columns); given > 0 && len(sample) > 0 && sample[0].Filled() > given && c.options.ExtraCells != ExtraDrop && c.options.ExtraCells != ExtraReject {
+		return stopf("--columns names %d columns, and the first row has %d: %.64q", given, sample[0].Filled(), sample[0].Cells)
+	}
+	declare(columns, c.annotations)
+	if c.plan, err = newPlan(columns, sample, &c.options); err != nil {
+		return err
+	}
+	c.declared, c.annotations, c.scanner.Verbatim = cellsOf(c.annotations), nil, c.plan.export != nil
 	c.header, c.unnamed, c.notes = header, nil, append(c.notes, notes...)
 	for i := range c.plan.columns {
 		if col := &c.plan.columns[i]; col.name == "" && col.role == asValue {
@@ -88,9 +124,17 @@ func (c *csvReader) bind(header table.Row) error {
 			}
 		}
 	}
-	c.cells = newCellReader(c.plan, &c.options, c.layout.Delimiter, c.lookAhead)
-	c.times, err = newTimeReader(c.plan, &c.options, c.dates, c.lookAhead)
-	return err
+	if _, err := c.plan.separateSeries(&c.options, ahead); err != nil {
+		return err
+	}
+	return c.prepare(&c.options, c.dates, c.layout.Delimiter, c.lookAhead)
+}
+
+func cellsOf(rows []table.Row) (text string) {
+	for _, row := range rows {
+		text += strings.Join(row.Cells, ",")
+	}
+	return text
 }
 
 // isUnits reports whether a row under the header could be no reading: it has no time and no number.
@@ -151,6 +195,8 @@ func (c *csvReader) read(row table.Row) (isData bool, err error) {
 			const kinds = 3
 			c.annotations = append(c.annotations[max(0, len(c.annotations)-kinds+1):], row.Clone())
 			return false, nil
+		case same(c.header) && c.annotations != nil && cellsOf(c.annotations) != c.declared:
+			return false, c.bind(row.Clone())
 		case same(c.header), slices.ContainsFunc(c.decoration, same):
 			c.annotations = nil
 			return false, nil
@@ -169,31 +215,13 @@ func (c *csvReader) read(row table.Row) (isData bool, err error) {
 	if err := c.checkWidth(row); err != nil {
 		return true, err
 	}
-	metric, err := c.plan.identify(row, r)
-	if err != nil {
-		return true, err
-	}
-	c.cells.digits = c.cells.digits[:0]
-	for i := range c.cells.columns {
-		col := &c.cells.columns[i]
-		cell := row.Cell(col.index)
-		if table.Blank(cell) {
-			continue
-		}
-		// The value is filled where it lies, which is much faster than copying it there.
-		r.Values = append(r.Values, reading.Value{})
-		value := &r.Values[len(r.Values)-1]
-		ok, err := c.cells.read(col, cell, value)
-		if err != nil {
-			return true, err
-		}
-		if value.Name = c.plan.metricOf(col.index, metric); !ok {
-			r.Values = r.Values[:len(r.Values)-1]
-			r.Skipped++
+	if c.plan.export != nil {
+		// The export put an apostrophe before any text that a spreadsheet would run.
+		for i, cell := range row.Cells {
+			row.Cells[i] = strings.TrimPrefix(cell, "'")
 		}
 	}
-	c.times.place(r)
-	return true, nil
+	return true, c.fill(row)
 }
 
 func (c *csvReader) checkWidth(row table.Row) error {

@@ -1,6 +1,7 @@
 package parse
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -49,23 +50,17 @@ func isAnnotation(row table.Row) bool {
 	return word == "#datatype" || word == "#group" || word == "#default"
 }
 
-// annotate applies what InfluxDB's annotations say about the columns that have no role yet.
-func (p *plan) annotate(annotations []table.Row) {
+// declare gives the columns the types in InfluxDB's annotations.
+func declare(columns []column, annotations []table.Row) {
+	types := map[string]table.Type{
+		"#group true": table.Tag, "#datatype tag": table.Tag, "#datatype string": table.Text, "#datatype measurement": table.Measurement,
+		"#datatype ignore": table.Ignored, "#datatype ignored": table.Ignored,
+	}
 	for _, row := range annotations {
-		kind, first, _ := strings.Cut(row.Cells[0], " ")
-		for i := range p.columns {
-			cell := row.Cell(i)
-			if i == 0 {
-				cell = first
-			}
-			switch c := &p.columns[i]; {
-			case c.role != asValue || i == p.value:
-			case kind == "#group" && cell == "true", kind == "#datatype" && cell == "tag":
-				c.role, p.tags = asTag, append(p.tags, i)
-			case kind == "#datatype" && cell == "measurement":
-				p.metric = append(p.label(i), p.metric...)
-			case kind == "#datatype" && strings.HasPrefix(cell, "ignore"):
-				c.role = asNothing
+		kind, _, _ := strings.Cut(row.Cells[0], " ")
+		for i := range columns {
+			if declared := types[kind+" "+strings.TrimPrefix(row.Cell(i), kind+" ")]; declared != table.Undeclared && columns[i].declared != table.Tag {
+				columns[i].declared = declared
 			}
 		}
 	}
@@ -112,7 +107,12 @@ func (h headerFinder) hasTimeUnder(header, row table.Row) bool {
 
 // findAboveDates returns the fullest row above the column of dates, whatever that is called.
 func findAboveDates(rows []table.Row) int {
-	column := slices.IndexFunc(rows[len(rows)*3/4].Cells, func(cell string) bool { return isDate(cell) && !isNumber(cell) })
+	column := -1
+	for _, row := range rows[len(rows)*3/4:] {
+		if column = slices.IndexFunc(row.Cells, func(cell string) bool { return isDate(cell) && !isNumber(cell) }); column >= 0 {
+			break
+		}
+	}
 	if column < 0 {
 		return -1
 	}
@@ -128,13 +128,72 @@ func findAboveDates(rows []table.Row) int {
 	return -1
 }
 
-// columnNames returns the names in a header, each of them different or else empty.
-func columnNames(header table.Row) (names, notes []string, err error) {
+// withRowNames adds a name for the first column where the header has none, as R writes tables.
+func (h headerFinder) withRowNames(header table.Row, sample []table.Row) table.Row {
+	at := slices.IndexFunc(header.Cells, func(name string) bool { return h.rank(name) < noRank })
+	if width := len(header.Cells); len(sample) == 0 || header.Line == 0 || slices.ContainsFunc(sample, func(row table.Row) bool { return len(row.Cells) != width+1 }) {
+		return header
+	}
+	if first := sample[0]; at >= 0 && !h.isTime(first.Cells[at]) && h.isTime(first.Cells[at+1]) ||
+		at < 0 && isDate(first.Cells[0]) && first.Filled() == len(first.Cells) && header.Filled() == len(header.Cells) {
+		header.Cells = slices.Insert(slices.Clone(header.Cells), 0, "")
+	}
+	return header
+}
+
+var onlyUnit = regexp.MustCompile(`^[(\[].*[)\]]$`)
+
+// withRowsAbove completes names that repeat, or are only a unit, from the rows right above the header.
+// It takes each row, from the top, that tells more columns apart. A merged cell is blank but for its first column.
+func withRowsAbove(header table.Row, above []table.Row) table.Row {
+	var vague []int
+	for i, name := range header.Cells {
+		if name != "" && (onlyUnit.MatchString(name) || slices.Contains(header.Cells[i+1:], name) || slices.Contains(header.Cells[:i], name)) {
+			vague = append(vague, i)
+		}
+	}
+	top := len(above)
+	for top > 0 && above[top-1].Line == header.Line-(len(above)-top+1) && len(above[top-1].Cells) == len(header.Cells) && !isAnnotation(above[top-1]) {
+		top--
+	}
+	kinds := func(prefixes []string) int {
+		names := map[[2]string]bool{}
+		for _, i := range vague {
+			names[[2]string{prefixes[i], onlyUnit.ReplaceAllString(header.Cells[i], "")}] = true
+		}
+		return len(names)
+	}
+	prefixes := make([]string, len(header.Cells))
+	for _, row := range above[top:] {
+		longer, group := slices.Clone(prefixes), ""
+		for i, cell := range row.Cells {
+			if group = cmp.Or(cell, group); group != "" {
+				longer[i] += group + "."
+			}
+		}
+		if kinds(longer) > kinds(prefixes) || len(vague) == 1 {
+			prefixes = longer
+		}
+	}
+	header = header.Clone()
+	for _, i := range vague {
+		if prefixes[i] != "" {
+			header.Cells[i] = strings.TrimSuffix(prefixes[i]+onlyUnit.ReplaceAllString(header.Cells[i], ""), ".")
+		}
+	}
+	return header
+}
+
+// namedColumns returns the columns of a header, each with a different name or else none.
+func namedColumns(header table.Row, sample []table.Row) (columns []column, notes []string, err error) {
 	seen := map[string]int{}
 	for i, name := range header.Cells {
 		switch {
 		case !utf8.ValidString(name):
 			return nil, nil, stopf("line %d: the text is not UTF-8: name its encoding, such as --encoding windows-1252", header.Line)
+		case (isDate(name) || isClock(name) && isClock(header.Cell(i+1))) && len(sample) > 0 && i > 0 &&
+			!isDate(sample[0].Cell(i)) && !isClock(sample[0].Cell(i)):
+			return nil, nil, stopf("line %d: the times are columns, such as %.64q: unpivot the table, so that each row has one time", header.Line, name)
 		case isDate(name) || i == 0 && isEpoch(name):
 			return nil, nil, stopf("line %d holds data where the header should be: name the columns, as in --columns time,temp,humidity", header.Line)
 		case table.Blank(name):
@@ -147,7 +206,7 @@ func columnNames(header table.Row) (names, notes []string, err error) {
 			notes = append(notes, fmt.Sprintf("several columns are called %q, so column %d is stored as \"%s_%d\"", name, i+1, name, seen[name]))
 			name = fmt.Sprintf("%s_%d", name, seen[name])
 		}
-		names = append(names, name)
+		columns = append(columns, column{name: name})
 	}
-	return names, notes, nil
+	return columns, notes, nil
 }

@@ -7,7 +7,6 @@ import (
 	"io"
 	"slices"
 	"strings"
-	"sync/atomic"
 
 	"github.com/saltline/saltline/internal/format/mapping"
 	"github.com/saltline/saltline/internal/format/table"
@@ -26,18 +25,12 @@ type jsonReader struct {
 	fields *jsonFields
 	plan   *plan
 	times  *timeReader
-
-	// typed records have their values under "values", and mean it if they quote a number.
-	typed bool
-	// unquoted is set by whichever parser first reads a quoted number.
-	unquoted atomic.Bool
 }
 
 func newJSONReader(text *textstream.Stream, options Options) (*jsonReader, error) {
 	j := &jsonReader{options: options, route: options.Mapping}
 	j.records = jsonRecords{text: text, list: options.Records}
 	if j.route != nil {
-		j.typed = true
 		return j, nil
 	}
 	head, whole, err := text.Head(1)
@@ -62,11 +55,14 @@ func newJSONReader(text *textstream.Stream, options Options) (*jsonReader, error
 	if len(sample) == 0 && (whole || options.Records != "") {
 		return nil, stopf(`the file has no records: they are JSON objects such as {"device":"a","time":"2026-12-30T10:00:00Z","temp":21.5}`)
 	}
-	j.typed = slices.ContainsFunc(j.fields.names, func(name string) bool { return strings.HasPrefix(name, "values.") })
 	if len(sample) == 0 { // The first record is too large to learn from.
 		return j, j.useBuiltInMapping()
 	}
-	if j.plan, err = newPlan(j.fields.names, sample, &j.options); err != nil {
+	columns := make([]column, len(j.fields.names))
+	for i, name := range j.fields.names {
+		columns[i].name = name
+	}
+	if j.plan, err = newPlan(columns, sample, &j.options); err != nil {
 		if j.records.list != "" {
 			err = fmt.Errorf("%w. Only the records in %q are read; for fields around that list, use --mapping with \"each\"", err, j.records.list)
 		}
@@ -75,7 +71,16 @@ func newJSONReader(text *textstream.Stream, options Options) (*jsonReader, error
 	if j.times, err = newTimeReader(j.plan, &j.options, newDateOrder(&j.options), j.lookAhead); err != nil {
 		return nil, err
 	}
-	if j.isNative() {
+	var ahead lookAhead
+	native := j.isNative()
+	if !native {
+		ahead = j.lookAhead
+	}
+	separated, err := j.plan.separateSeries(&j.options, ahead)
+	if err != nil {
+		return nil, err
+	}
+	if native && !separated {
 		return j, j.useBuiltInMapping()
 	}
 	return j, nil
@@ -84,13 +89,13 @@ func newJSONReader(text *textstream.Stream, options Options) (*jsonReader, error
 // isNative reports whether the gateway would find the device and the time where the plan does.
 func (j *jsonReader) isNative() bool {
 	p, o := j.plan, &j.options
-	if len(p.device) != 1 || len(p.time) != 1 || p.metric != nil || o.TimeFormat != (TimeFormat{}) || o.Zone != nil ||
+	if len(p.device) != 1 || len(p.time) != 1 || p.metric != nil || p.offset != nil || j.fields.hasPairs || o.TimeFormat != (TimeFormat{}) || o.Zone != nil ||
 		len(o.DeviceFields)+len(o.TimeFields)+len(o.TagFields)+len(o.TextFields)+len(o.IgnoreFields) > 0 {
 		return false
 	}
 	when := &p.columns[p.time[0]]
-	return slices.Contains([]string{"device", "device_id", "deviceId"}, p.columns[p.device[0]].name) &&
-		slices.Contains([]string{"ts", "timestamp", "time"}, when.name) &&
+	return slices.Contains(reading.DeviceKeys(), p.columns[p.device[0]].name) &&
+		slices.Contains(reading.TimeKeys(), when.name) &&
 		when.mostly(func(cell string) bool {
 			_, err := reading.ParseTime(cell, nil)
 			return err == nil && (isEpoch(cell) != isDate(cell))
@@ -178,23 +183,20 @@ func (j *jsonReader) readFlat(record []byte, line int) (*reading.Reading, error)
 	kept := r.Values[:0]
 	for n, value := range r.Values {
 		switch i := j.fields.columnOf[n]; {
-		case i >= 0 && j.plan.columns[i].role > asText:
-			continue
-		case i >= 0:
-			value.Name = j.plan.metricOf(i, metric)
-			if j.plan.columns[i].role == asText {
+		case strings.HasPrefix(value.Name, "tags.") && (i < 0 || j.plan.columns[i].role == asTag && value.Text == ""):
+			r.Tags = append(r.Tags, reading.Tag{Name: value.Name[len("tags."):], Value: value.Text})
+		case i < 0 || j.plan.columns[i].role <= asText:
+			if i >= 0 && j.plan.columns[i].role == asText {
 				value.Kind = reading.KindText
 			}
-		case strings.HasPrefix(value.Name, "tags."):
-			r.Tags = append(r.Tags, reading.Tag{Name: value.Name[len("tags."):], Value: value.Text})
-			continue
+			value.Name = j.plan.metricOf(i, strings.TrimPrefix(value.Name, "values."), metric)
+			kept = append(kept, value)
 		}
-		value.Name = strings.TrimPrefix(value.Name, "values.")
-		kept = append(kept, value)
 	}
 	r.Values = kept
+	err = j.plan.complete(row, metric, r)
 	j.times.place(r)
-	return r, nil
+	return r, err
 }
 
 // finish fills in a row that has only its place in the file. Parsers call it concurrently.
@@ -205,16 +207,6 @@ func (j *jsonReader) finish(row Row, r *reading.Reading, err error) Row {
 	if row.Reading, row.Err = r, err; err != nil {
 		return row
 	}
-	for i := 0; i < len(r.Values) && !j.typed; i++ {
-		if v := &r.Values[i]; v.Kind == reading.KindQuotedNumber && table.Find(j.options.TextFields, v.Name) >= 0 {
-			v.Kind = reading.KindText
-		} else if v.IsString() {
-			if plain, _ := isPlainNumber(v.Text); plain && table.Find(j.options.TextFields, v.Name) < 0 {
-				v.Kind = reading.KindNumber
-				j.unquoted.CompareAndSwap(false, true)
-			}
-		}
-	}
 	dropMissing(r, j.options.Missing)
 	return row
 }
@@ -224,7 +216,7 @@ func dropMissing(r *reading.Reading, missing []string) {
 	if len(missing) > 0 {
 		before := len(r.Values)
 		r.Values = slices.DeleteFunc(r.Values, func(v reading.Value) bool {
-			return slices.Contains(missing, v.Text) || v.Kind == reading.KindNumber && isSentinel(v.Text, missing)
+			return slices.Contains(missing, v.Text) || v.Kind != reading.KindText && isSentinel(v.Text, missing)
 		})
 		r.Skipped += before - len(r.Values)
 	}
@@ -266,12 +258,9 @@ func (j *jsonReader) Facts() []Fact {
 	return append([]Fact{{"format", format}}, j.plan.facts(j.times)...)
 }
 
-func (j *jsonReader) Notes() (notes []string) {
-	if j.times != nil {
-		notes = j.times.notes()
+func (j *jsonReader) Notes() []string {
+	if j.times == nil {
+		return nil
 	}
-	if j.unquoted.Load() {
-		notes = append(notes, "numbers in quotes were read as numbers; --text-fields keeps a field as text")
-	}
-	return notes
+	return j.times.notes()
 }

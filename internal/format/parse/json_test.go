@@ -45,7 +45,7 @@ func jsonCases() []fileCase {
 		},
 		{
 			name: "Telegraf", text: `{"metrics":[{"fields":{"t":1},"name":"board","tags":{"host":"a","slot":"1"},"timestamp":1710410400}]}`,
-			want: `a 2024-03-14T10:00:00 fields.t=1 name="board" #slot=1`,
+			want: `a 2024-03-14T10:00:00 board.t=1 #slot=1`,
 		},
 		{
 			name: "ThingSpeak", options: Options{Device: "a"}, want: first,

@@ -2,6 +2,7 @@ package parse
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -19,6 +20,9 @@ type lineReader struct {
 	options Options
 	text    *textstream.Stream
 	lines   influx.Reader // only its settings: each parser has a copy
+
+	firstDatabase, database string
+	context                 []reading.Tag
 }
 
 // lineSample is what the first lines of a text hold, if they are line protocol.
@@ -83,8 +87,8 @@ func newLineReader(text *textstream.Stream, head []byte, options Options) (*line
 }
 
 func (l *lineReader) Read(yield func(Fragment) bool) error {
-	for atEOF := false; !atEOF; {
-		if wholeLines(l.text.Window()) == nil {
+	for atEOF := false; !atEOF || len(l.text.Window()) > 0; {
+		if !atEOF && wholeLines(l.text.Window()) == nil {
 			if err := l.text.Fill(); errors.Is(err, io.EOF) {
 				atEOF = true
 			} else if err != nil {
@@ -95,7 +99,7 @@ func (l *lineReader) Read(yield func(Fragment) bool) error {
 		if !atEOF {
 			text = wholeLines(text)
 		}
-		if len(text) > 0 && !yield(Fragment{row: Row{Line: l.text.Line()}, text: text}) {
+		if text = l.followContext(text); len(text) > 0 && !yield(Fragment{row: Row{Line: l.text.Line()}, text: text, tags: l.context}) {
 			return nil
 		}
 		l.text.Consume(len(text), bytes.Count(text, []byte{'\n'}))
@@ -103,10 +107,35 @@ func (l *lineReader) Read(yield func(Fragment) bool) error {
 	return nil
 }
 
+// followContext returns text up to the next comment with which an export of InfluxDB 1 changes the
+// database or the retention policy. Any but the first database and the default policy become tags.
+func (l *lineReader) followContext(text []byte) []byte {
+	if bytes.HasPrefix(text, []byte("# CONTEXT-")) {
+		line, _, _ := bytes.Cut(text, []byte("\n"))
+		key, name, _ := strings.Cut(string(line), ":")
+		if name = strings.TrimSpace(name); key == "# CONTEXT-DATABASE" {
+			l.firstDatabase, l.database, name = cmp.Or(l.firstDatabase, name), name, ""
+		}
+		if l.context = nil; l.database != l.firstDatabase {
+			l.context = append(l.context, reading.Tag{Name: "database", Value: l.database})
+		}
+		if name != "" && name != "autogen" {
+			l.context = append(l.context, reading.Tag{Name: "retention_policy", Value: name})
+		}
+	}
+	if next := bytes.Index(text[min(1, len(text)):], []byte("# CONTEXT-")); next >= 0 && text[next] == '\n' {
+		return text[:next+1]
+	}
+	return text
+}
+
 func (l *lineReader) newParser() fragmentParser {
 	lines := l.lines
 	return func(fragment *Fragment, yield func(Row) bool) bool {
 		for r, err := range lines.Read(fragment.text) {
+			if err == nil {
+				r.Tags = append(r.Tags, fragment.tags...)
+			}
 			if !errors.Is(err, influx.ErrStatement) && !yield(l.finish(fragment.row.Line+lines.Line()-1, r, err)) {
 				return false
 			}
@@ -145,7 +174,7 @@ func wholeLines(text []byte) []byte {
 func (l *lineReader) Facts() []Fact {
 	device := strconv.Quote(l.lines.Device) + " for every row"
 	if l.lines.Device == "" {
-		device = "the first of the tags " + strings.Join(l.lines.DeviceTags, ", ")
+		device = describeDeviceTags(l.lines.DeviceTags)
 	}
 	unit := "the unit that their size tells"
 	if l.lines.Precision != 0 {
@@ -155,3 +184,7 @@ func (l *lineReader) Facts() []Fact {
 }
 
 func (*lineReader) Notes() []string { return nil }
+
+func describeDeviceTags(tags []string) string {
+	return "the first of the tags " + strings.Join(tags, ", ")
+}

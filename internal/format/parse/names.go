@@ -5,23 +5,37 @@ import (
 	"strings"
 
 	"github.com/saltline/saltline/internal/format/table"
+	"github.com/saltline/saltline/reading"
 )
 
-// The usual names of columns, as table.Fold leaves them. Earlier ones are preferred.
-const (
-	timeNames = "timestamp datetime time ts timestamputc datetimeutc timeutc utc lastchanged lastupdated measuredat " +
+// Files try the names that every format takes, and then guesses that a sample of the rows must bear out.
+// A spelled-out name for the time comes first, as loggers write "TS" in their row of units.
+var (
+	timeNames = "timestamp datetime time " + foldAll(reading.TimeKeys()) + "timestamputc datetimeutc timeutc utc lastchanged lastupdated measuredat " +
 		"observedat recordedat createdat receivedat epoch unixtime unix date day dt " +
 		"zeitstempel datumzeit datumuhrzeit zeitpunkt datum zeit uhrzeit horodatage heure fecha hora data ora tijd"
-	clockNames  = "time timeofday hour zeit uhrzeit heure hora ora tijd"
-	deviceNames = "device deviceid deveui devicename devid entityid sensorid stationid stationsid feedid nodeid loggerid meterid machineid assetid " +
-		"serialnumber serial mac macaddress station stationname node logger sensorname sensor gerät appareil dispositivo hostname host id"
-	tagNames     = "location site room building zone unit units uom unitofmeasurement sensortype devicetype model channel"
-	metricNames  = "field metric metricname variable parameter measurement quantity measure key tag tagname signal sensor sensortype type name channel"
-	valueNames   = "value val reading state"
-	counterNames = "entryid record recno row rownumber index"
+	deviceNames = foldAll(reading.DeviceKeys()) + "deveui devicename devid entityid sensorid stationid stationsid feedid nodeid loggerid meterid " +
+		"machineid assetid serialnumber serial mac macaddress station stationname node logger sensorname sensor gerät appareil dispositivo hostname host meter id"
 )
 
-// Ranks of a name in a list. Lower is better.
+// The usual names of other columns, as table.Fold leaves them. Earlier ones are preferred.
+const (
+	clockNames   = "time timeofday hour zeit uhrzeit heure hora ora tijd"
+	tagNames     = "location site room building zone unit units uom unitofmeasurement sensortype devicetype model channel"
+	metricNames  = "field metric metricname valuetype series variable parameter measurement quantity measure key tag tagname signal sensor sensortype type name channel"
+	valueNames   = "value val reading state"
+	counterNames = "entryid record recno row rownumber index indexlevel0"
+	zoneNames    = "utcoffset timeoffset gmtoffset tzoffset timezoneoffset timezone tz"
+)
+
+func foldAll(names []string) (list string) {
+	for _, name := range names {
+		list += table.Fold(name) + " "
+	}
+	return list
+}
+
+// Ranks of a name in a list. Lower is better, and no list has as many as nestedRank names.
 const (
 	nestedRank = 100  // only the last part of a dotted name matches
 	deepest    = 4    // the most dots that make a difference

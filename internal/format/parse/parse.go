@@ -1,4 +1,4 @@
-// Package parse reads the readings in a file: CSV, JSON or line protocol.
+// Package parse reads the readings in a file: CSV, JSON, line protocol or Parquet.
 //
 // It settles how a file is to be read from the file itself. What the file leaves open is never
 // guessed: reading stops, before the first row that depends on it, with an error that names the
@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"time"
 
 	"github.com/saltline/saltline/internal/format/mapping"
@@ -119,16 +120,43 @@ var (
 	jsonStart = regexp.MustCompile(`^\s*(?:(?://|#|` + "```" + `).*\s+)*(?:\{\s*["}]|\[[\s\[]*[{\]])|(?m:^\{"[^"]*" ?:)`)
 )
 
+type foreignFormat struct {
+	start  *regexp.Regexp // which takes each byte that is not UTF-8 for one character
+	advice string
+}
+
+// foreignFormats are recognised only to be named in a refusal.
+var foreignFormats = []foreignFormat{
+	{regexp.MustCompile(`(?s)^PK\x03\x04.*(?:\[Content_Types]|xl/|_rels/|docProps/)`), "this is an Excel workbook (xlsx): save the sheet as CSV"},
+	{regexp.MustCompile(`^PK\x03\x04`), "this is a zip archive or a workbook (xlsx, ods): unpack it, or save the sheet as CSV"},
+	{regexp.MustCompile(`^..\x11.\x1a`), "this is an Excel workbook (xls): save the sheet as CSV"},
+	{regexp.MustCompile(`^PAR1[\x00-\x1f]`), "this is Parquet, which is read from its end: give it as a file, neither gzipped nor through a pipe"},
+	{regexp.MustCompile(`^\(\x{fffd}/\x{fffd}`), "this is compressed with zstd: pipe it through zstd -dc"},
+	{regexp.MustCompile(`^BZh\d1AY`), "this is compressed with bzip2: pipe it through bzip2 -dc"},
+	{regexp.MustCompile(`^.7zXZ\x00`), "this is compressed with xz: pipe it through xz -dc"},
+	{regexp.MustCompile(`(?s)^7z.{1,2}'\x1c|^.{257}ustar[\x00 ]`), "this is a 7z or tar archive: unpack it"},
+	{regexp.MustCompile(`^SQLite format 3\x00`), "this is an SQLite database: export a table as CSV"},
+	{regexp.MustCompile(`^(?:ARROW1\x00|Obj\x01|ORC[\x00-\x1f])`), "this is Arrow (Feather), Avro or ORC: convert it to Parquet"},
+	{regexp.MustCompile(`^(?:.HDF\r\n|CDF[\x01\x02\x05])`), "this is HDF5 or NetCDF: convert it to CSV or Parquet"},
+	{regexp.MustCompile(`^%PDF-`), "this is a PDF: export the data as CSV"},
+	{regexp.MustCompile(`(?i)^\s*<(?:\?xml|!doctype|html|table)`), "this is XML or HTML: export the data as CSV or JSON"},
+	{
+		regexp.MustCompile(`^[^\s{\["#/][^\n{\["]{0,200}[,; ]\{"[^"\n]*" ?:`),
+		`the lines mix two formats, as each is some text and then JSON: if the JSON is the whole reading, pipe the file through sed 's/^[^{]*//'`,
+	},
+}
+
 // New looks at the start of text, and returns the Reader for it.
 func New(text *textstream.Stream, options Options) (Reader, error) {
 	head, _, err := text.Head(1)
+	foreign := slices.IndexFunc(foreignFormats, func(f foreignFormat) bool { return f.start.Match(head[:min(len(head), 4096)]) })
 	switch {
 	case err != nil:
 		return nil, err
 	case len(bytes.TrimSpace(head)) == 0:
 		return nil, ErrNoRows
-	case bytes.HasPrefix(head, []byte("PK\x03\x04")):
-		return nil, stopf("this is a zip archive or a workbook, not text: unpack it, or save the sheet as CSV")
+	case foreign >= 0:
+		return nil, stopf("%s", foreignFormats[foreign].advice)
 	case len(head) > 3 && (head[0] == 0) != (head[1] == 0) && (head[2] == 0) != (head[3] == 0):
 		return nil, stopf("the text is not UTF-8: name its encoding, such as --encoding utf-16le")
 	}

@@ -40,8 +40,11 @@ func eachRow(reader Reader, yield func(Row) bool) error {
 	return err
 }
 
-func readAll(text *textstream.Stream, options Options) (lines []string) {
-	reader, err := New(text, completed(options))
+func readAll(text *textstream.Stream, options Options) []string {
+	return showAll(New(text, completed(options)))
+}
+
+func showAll(reader Reader, err error) (lines []string) {
 	if err == nil {
 		err = eachRow(reader, func(row Row) bool {
 			lines = append(lines, show(row))
@@ -236,7 +239,7 @@ func BenchmarkRead(b *testing.B) {
 
 // FuzzRead checks that any text ends, and gives the same rows each time.
 func FuzzRead(f *testing.F) {
-	for _, cases := range [][]fileCase{csvCases(), timeCases(), numberCases(), jsonCases(), lineCases()} {
+	for _, cases := range [][]fileCase{csvCases(), seriesCases(), ownExportCases(), timeCases(), numberCases(), jsonCases(), lineCases()} {
 		for _, c := range cases {
 			f.Add(c.text, c.options.Device)
 		}

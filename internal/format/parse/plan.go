@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/saltline/saltline/internal/format/influx"
 	"github.com/saltline/saltline/internal/format/table"
 	"github.com/saltline/saltline/internal/support/borrow"
 	"github.com/saltline/saltline/reading"
@@ -16,55 +17,85 @@ import (
 // plan says which columns make which part of a reading.
 type plan struct {
 	columns      []column
+	sample       []table.Row
 	time, device []int
+	offset       []int // holds the column of each time's offset from UTC, if there is one
 	tags         []int
-	// In a long table, the cells of metric name the cell of value. With a metric but no value,
-	// as in InfluxDB's pivoted exports, they are a prefix to the name of each column.
+	tagSet       tagSet
+	// In a long table, the cells of metric name the cell of value, and are a prefix to the name of
+	// any other. With a metric but no value, as in InfluxDB's pivoted exports, they are a prefix to all.
 	metric []int
 	value  int
+
+	// influx marks a table of InfluxDB's points. With deviceTags, the device is found as in line protocol.
+	influx     bool
+	deviceTags []string
+	export     *ownExport
 
 	fixedDevice string
 	scratch     []byte // holds what join made for the row at hand
 }
 
-// newPlan gives each column its role: first as the options say, then by name and content.
-func newPlan(names []string, sample []table.Row, options *Options) (*plan, error) {
-	p := &plan{columns: make([]column, len(names)), value: -1, fixedDevice: options.Device}
-	for i, name := range names {
-		c := &p.columns[i]
-		c.name = name
+// newPlan gives each column its role: first as the options say, then by type, name and content.
+func newPlan(columns []column, sample []table.Row, options *Options) (*plan, error) {
+	p := &plan{columns: columns, sample: sample, value: -1, fixedDevice: options.Device}
+	for i := range columns {
 		for _, row := range sample {
 			if cell := row.Cell(i); !table.Blank(cell) {
-				c.sample = append(c.sample, cell)
+				columns[i].sample = append(columns[i].sample, cell)
 			}
 		}
 	}
 	if err := p.applyOptions(options); err != nil {
 		return nil, err
 	}
-	influx := slices.Contains(names, "_measurement") || slices.Contains(names, "_field")
-	for i := range p.columns {
-		c := &p.columns[i]
-		if c.role == asValue && (influx && isOneOf("result table start stop", c.name) || c.name == "#" || isOneOf(counterNames, c.name) && c.counts()) {
+	p.findMeasurement()
+	for i := range columns {
+		switch c := &columns[i]; {
+		case c.role != asValue:
+		case c.declared == table.Unreadable:
+			return nil, stopf("column %q has a type that cannot be read, such as a list of lists: give --ignore-fields %[1]q", c.name)
+		case c.declared == table.Ignored, p.influx && isOneOf("result table start stop", c.name), c.name == "#", isOneOf(counterNames, c.name) && c.counts():
 			c.role = asNothing
 		}
 	}
-	if p.time == nil {
-		if err := p.findTime(options); err != nil {
+	p.findTagSet(options.Rules)
+	if err := p.findTime(options); err != nil {
+		return nil, err
+	}
+	if err := p.findOffset(options); err != nil {
+		return nil, err
+	}
+	if options.DeviceFields == nil {
+		p.findDevice(options.DeviceTags)
+	}
+	if p.device == nil && p.deviceTags == nil && p.fixedDevice == "" {
+		return nil, stopf("no column names the device: give --device NAME, or --device-field with one of %s", p.list())
+	}
+	if p.findOwnExport(); p.export == nil {
+		if err := p.findMetric(options); err != nil {
 			return nil, err
 		}
 	}
-	if options.DeviceFields == nil {
-		p.findDevice(influx, len(sample))
-	}
-	if p.device == nil && p.fixedDevice == "" {
-		return nil, stopf("no column names the device: give --device NAME, or --device-field with one of %s", p.list())
-	}
-	if err := p.findMetric(); err != nil {
-		return nil, err
-	}
-	p.findTags(influx)
+	p.findTags()
 	return p, nil
+}
+
+// index returns the column that is spelled exactly so, or -1.
+func (p *plan) index(name string) int {
+	return slices.IndexFunc(p.columns, func(c column) bool { return c.name == name })
+}
+
+// findMeasurement recognises the points of InfluxDB 1 and 2, and of Telegraf's JSON.
+func (p *plan) findMeasurement() {
+	measurement := slices.IndexFunc(p.columns, func(c column) bool { return c.name == "_measurement" || c.declared == table.Measurement })
+	if p.index("name") == 0 && p.index("tags") == 1 && p.index("time") == 2 ||
+		p.index("timestamp") >= 0 && slices.ContainsFunc(p.columns, func(c column) bool { return strings.HasPrefix(c.name, "fields.") }) {
+		measurement = p.index("name")
+	}
+	if p.influx = measurement >= 0 || p.index("_field") >= 0; measurement >= 0 && p.metric == nil && p.columns[measurement].role == asValue {
+		p.metric = p.label(measurement)
+	}
 }
 
 func (p *plan) applyOptions(options *Options) error {
@@ -121,21 +152,29 @@ func (p *plan) label(columns ...int) (taken []int) {
 	return taken
 }
 
-func (p *plan) findDevice(influx bool, sampled int) {
+func (p *plan) findDevice(deviceTags []string) {
 	device := p.best(deviceNames, func(c *column) bool {
 		// "Sensor" may as well head that sensor's values, and "id" those of the rows.
-		measures := isOneOf("sensor node logger serial", c.name) && c.hasFractions()
-		ofRows := rank("id", c.name) < noRank && !influx && (c.counts() || len(c.sample) > few && c.kinds() == len(c.sample)) && p.best("model", nil) < 0
+		measures := isOneOf("sensor node logger serial", c.name) && c.hasFractions() || isOneOf("meter", c.name) && !c.isWords()
+		ofRows := rank("id", c.name) < noRank && !p.influx && (c.counts() || len(c.sample) > few && c.kinds() == len(c.sample)) && p.best("model", nil) < 0
 		return len(c.sample) > 0 && !measures && !ofRows
 	})
+	tagged := p.with(func(c *column) bool {
+		return c.role == asValue && slices.Contains(deviceTags, strings.TrimPrefix(c.name, "tags."))
+	})
 	switch {
+	case p.fixedDevice == "" && (p.influx && tagged != nil || (p.influx || device < 0) && p.tagSet.hasAny(p.sample, deviceTags)):
+		p.deviceTags = deviceTags
+		for _, i := range tagged {
+			p.columns[i].role = asTag
+		}
 	case device < 0:
-	case isOneOf("serial serialnumber", p.columns[device].name) && len(p.columns[device].sample) == 1 && sampled > 2:
+	case isOneOf("serial serialnumber", p.columns[device].name) && len(p.columns[device].sample) == 1 && len(p.sample) > 2:
 		// Some loggers give their serial number once, in the first row.
 		p.fixedDevice, p.columns[device].role = cmp.Or(p.fixedDevice, p.columns[device].sample[0]), asNothing
 	case p.fixedDevice != "":
 		p.columns[device].role = asTag // or its series would mix
-	case isOneOf("id", p.columns[device].name) && !influx:
+	case isOneOf("id", p.columns[device].name) && !p.influx:
 		// Radio sensors, as rtl_433 reports them, have ids that are unique only within a model.
 		if model := p.best("model", nil); model >= 0 {
 			p.device = p.label(model, p.best("channel", nil), device)
@@ -147,14 +186,13 @@ func (p *plan) findDevice(influx bool, sampled int) {
 	}
 }
 
-func (p *plan) findMetric() error {
+func (p *plan) findMetric(options *Options) error {
 	value := p.value
-	if value < 0 {
+	// Beside a measurement alone, "value" is the name of a field.
+	if value < 0 && (p.metric == nil || options.MetricField != "" || p.index("_field") >= 0) {
 		value = p.best(valueNames, nil)
 	}
-	if p.metric == nil {
-		measurement := p.best("measurement", func(c *column) bool { return c.name == "_measurement" })
-		p.metric = p.label(measurement)
+	if options.MetricField == "" {
 		if value >= 0 {
 			// Beside "state" and its like, "type" or "name" is as likely to be just one more value.
 			sure := p.value >= 0 || isOneOf("value val", p.columns[value].name)
@@ -175,14 +213,14 @@ func (p *plan) findMetric() error {
 }
 
 // findTags makes tags of the columns that say whose value it is, so that series do not mix.
-func (p *plan) findTags(influx bool) {
+func (p *plan) findTags() {
 	for i := range p.columns {
 		c := &p.columns[i]
 		if c.role == asValue && i != p.value && c.name != "" {
 			whole := len(c.sample) > 0 && !c.hasFractions()
-			identifies := isOneOf(deviceNames, c.name) && !isOneOf("id sensor", c.name) || isOneOf("location site room channel", c.name)
-			describes := isOneOf(tagNames+" sensor", c.name) || p.value >= 0 && !c.mostly(isDate) && timeRank(c.name) == noRank && c.kinds() <= max(few, len(c.sample)/2)
-			if identifies && whole || describes && c.isWords() || influx && p.value >= 0 || strings.HasPrefix(c.name, "tags.") {
+			identifies := isOneOf(deviceNames, c.name) && !isOneOf("id sensor meter", c.name) || isOneOf("location site room channel", c.name)
+			describes := isOneOf(tagNames+" sensor", c.name) || p.value >= 0 && c.isLabels()
+			if identifies && whole || describes && c.isWords() || p.influx && p.value >= 0 || c.declared == table.Tag || strings.HasPrefix(c.name, "tags.") {
 				c.role = asTag
 			}
 		}
@@ -212,7 +250,7 @@ func (p *plan) join(row table.Row, columns []int, separator byte) string {
 // identify sets the reading's device and tags, and returns the row's part of the metric's name.
 func (p *plan) identify(row table.Row, r *reading.Reading) (metric string, err error) {
 	p.scratch = p.scratch[:0]
-	if r.Device = p.fixedDevice; r.Device == "" {
+	if r.Device = p.fixedDevice; r.Device == "" && p.deviceTags == nil {
 		if r.Device = p.join(row, p.device, '-'); r.Device == "" {
 			return "", fmt.Errorf("the row has no device in %s", p.names(p.device))
 		}
@@ -222,22 +260,36 @@ func (p *plan) identify(row table.Row, r *reading.Reading) (metric string, err e
 			r.Tags = append(r.Tags, reading.Tag{Name: strings.TrimPrefix(p.columns[i].name, "tags."), Value: cell})
 		}
 	}
+	p.tagSet.appendTo(r, row)
 	if metric = p.join(row, p.metric, '.'); metric == "" && p.metric != nil {
 		return "", errors.New("the row has no metric in " + p.names(p.metric))
 	}
 	return metric, nil
 }
 
-// metricOf returns the name of the value in a column, given what identify returned for its row.
-func (p *plan) metricOf(column int, metric string) string {
+// complete finishes a reading that has its values.
+func (p *plan) complete(row table.Row, metric string, r *reading.Reading) error {
+	if measurement := p.metric[:min(1, len(p.metric))]; p.deviceTags != nil && !influx.TakeDevice(r, p.join(row, measurement, '.'), p.deviceTags) {
+		return errors.New("the row has none of the tags that name the device: " + strings.Join(p.deviceTags, ", "))
+	}
+	if p.export != nil {
+		value, err := p.export.value(row, metric)
+		r.Values, r.Skipped = append(r.Values, value), 0
+		return err
+	}
+	return nil
+}
+
+// metricOf returns the metric of a value, given its column or -1, and what identify returned for its row.
+func (p *plan) metricOf(column int, name, metric string) string {
 	switch {
-	case column == p.value:
+	case metric == "":
+		return name
+	case column == p.value && column >= 0:
 		return metric
-	case metric == "" || p.value >= 0:
-		return p.columns[column].name
 	}
 	start := len(p.scratch)
-	p.scratch = append(append(append(p.scratch, metric...), '.'), p.columns[column].name...)
+	p.scratch = append(append(append(p.scratch, metric...), '.'), strings.TrimPrefix(name, "fields.")...)
 	return borrow.String(p.scratch[start:])
 }
 
@@ -266,11 +318,14 @@ func (p *plan) list() string { return p.names(p.with(func(c *column) bool { retu
 
 func (p *plan) facts(times *timeReader) []Fact {
 	facts := []Fact{{"device", cmp.Or(p.names(p.device), strconv.Quote(p.fixedDevice)+" for every row")}, {"time", times.describe()}}
+	if p.deviceTags != nil {
+		facts[0].Finding = describeDeviceTags(p.deviceTags)
+	}
 	if p.value >= 0 {
 		facts = append(facts, Fact{"metric", p.names(p.metric) + ", with its value in " + p.names([]int{p.value})})
 	}
-	if p.tags != nil {
-		facts = append(facts, Fact{"tags", p.names(p.tags)})
+	if tags := slices.Concat(p.tags, p.tagSet.column); len(tags) > 0 {
+		facts = append(facts, Fact{"tags", p.names(tags)})
 	}
 	if unused := p.with(func(c *column) bool { return c.role == asNothing && c.name != "" }); unused != nil {
 		facts = append(facts, Fact{"left out", p.names(unused)})

@@ -1,6 +1,7 @@
 package parse
 
 import (
+	"bytes"
 	"time"
 
 	"github.com/saltline/saltline/reading"
@@ -8,13 +9,17 @@ import (
 
 // repeatedHour places the local times that occur twice when clocks go back. Time does not turn
 // round within a series, so a step against the direction of the file starts the other pass.
+// In a file that is sorted by local time, the two passes of each time follow one another.
 type repeatedHour struct {
 	onWall   bool // the time at hand was read off a wall clock
 	repeated int
 
 	previous   time.Time // the last time outside a repeated hour
 	descending bool
-	series     map[[2]string]seriesPass
+	series     map[string]seriesPass
+
+	key, previousKey []byte // name the series of the row at hand, and of the one before
+	hasCopies        bool   // a series had one time twice outside a repeated hour, so that is no sign of two passes
 }
 
 type seriesPass struct {
@@ -47,24 +52,21 @@ func (h *repeatedHour) place(r *reading.Reading) {
 		return
 	}
 	first, second := passes(r.Time)
+	h.key, h.previousKey = append(r.AppendTags(append(h.previousKey[:0], r.Device...)), r.Values[0].Name...), h.key
 	if first.Equal(second) {
+		h.hasCopies = h.hasCopies || first.Equal(h.previous) && bytes.Equal(h.key, h.previousKey)
 		h.previous, h.series = first, nil
 		return
 	}
 	if h.series == nil {
-		h.series, h.descending = map[[2]string]seriesPass{}, h.previous.After(second)
+		h.series, h.descending = map[string]seriesPass{}, h.previous.After(second)
 	}
 	h.repeated++
-	key := [2]string{string(r.AppendTags([]byte(r.Device))), string([]byte(r.Values[0].Name))}
-	pass, seen := h.series[key]
-	// An hourly series shows the same time twice; any other repeat is a copy of its row.
-	turned := first.Before(pass.last) != h.descending
-	if first.Equal(pass.last) {
-		turned = first.Minute() == 0 && first.Second() == 0
-	}
-	pass = seriesPass{last: first, crossed: pass.crossed || seen && turned}
-	h.series[key] = pass
-	if r.Time = first; pass.crossed != h.descending {
+	pass, seen := h.series[string(h.key)]
+	again := first.Equal(pass.last)
+	pass = seriesPass{last: first, crossed: pass.crossed || seen && !again && first.Before(pass.last) != h.descending}
+	h.series[string(h.key)] = pass
+	if r.Time = first; (pass.crossed || again && !h.hasCopies) != h.descending {
 		r.Time = second
 	}
 }

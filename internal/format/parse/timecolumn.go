@@ -1,28 +1,60 @@
 package parse
 
 import (
+	"regexp"
 	"slices"
 	"strings"
+	"time"
 
+	"github.com/saltline/saltline/internal/format/table"
 	"github.com/saltline/saltline/internal/support/notation"
+	"github.com/saltline/saltline/reading"
 )
 
-// withoutFirstDay drops the date that spreadsheets and pandas put before a time of day.
-func withoutFirstDay(cell string) string {
+var clockRange = regexp.MustCompile(`^(\d\d?:\d\d) ?- ?\d\d?:\d\d$`)
+
+// timeOfDay drops the date that spreadsheets and pandas put before a time of day, and the end of a period.
+func timeOfDay(cell string) string {
+	if !strings.Contains(cell, "-") {
+		return cell
+	}
 	for _, day := range [...]string{"1899-12-30 ", "1899-12-31 ", "1900-01-01 "} {
 		cell = strings.TrimPrefix(cell, day)
 	}
-	return cell
+	return clockRange.ReplaceAllString(cell, "$1")
+}
+
+// parseStamp is notation.ParseStamp, but takes a period such as "1 May 2024 to 2 May 2024" for its start.
+func parseStamp(cell string) (notation.Stamp, bool) {
+	stamp, ok := notation.ParseStamp(cell)
+	if ok || len(cell) < len("2024-05-01/2024-05-02") {
+		return stamp, ok
+	}
+	for _, separator := range [...]string{" to ", " - ", " – ", " bis ", "/"} {
+		start, end, _ := strings.Cut(cell, separator)
+		if _, ok := notation.ParseStamp(end); ok {
+			return notation.ParseStamp(start)
+		}
+	}
+	return stamp, false
 }
 
 func isDate(cell string) bool {
-	stamp, ok := notation.ParseStamp(withoutFirstDay(cell))
+	stamp, ok := parseStamp(timeOfDay(cell))
 	return ok && stamp.HasDate
 }
 
 func isTimeOfDay(cell string) bool {
-	stamp, ok := notation.ParseStamp(withoutFirstDay(cell))
+	stamp, ok := parseStamp(timeOfDay(cell))
 	return ok && !stamp.HasDate
+}
+
+// isClock reports whether cell is a time of day that cannot be a number, as 10.30 can.
+func isClock(cell string) bool { return isTimeOfDay(cell) && !isNumber(cell) }
+
+func isOffset(cell string) bool {
+	_, rest, ok := notation.CutOffset(cell)
+	return ok && rest == ""
 }
 
 // isEpoch reports whether cell is a number as large as the seconds from 1970 to 1990.
@@ -34,13 +66,35 @@ func isEpoch(cell string) bool {
 // tellsHour reports whether any sampled cell has a time of day besides its date.
 func (c *column) tellsHour() bool {
 	return slices.ContainsFunc(c.sample, func(cell string) bool {
-		stamp, ok := notation.ParseStamp(cell)
+		stamp, ok := parseStamp(cell)
 		return !ok && isEpoch(cell) || ok && !stamp.Midnight()
 	})
 }
 
+// statesZone reports whether the column's name or its cells say which instants they are.
+func (c *column) statesZone() bool {
+	return zoneInName.MatchString(c.name) || c.mostly(func(cell string) bool {
+		stamp, ok := parseStamp(cell)
+		return ok && stamp.HasOffset || !ok && isEpoch(cell)
+	})
+}
+
+var (
+	timeWords = regexp.MustCompile(`date|time|stamp|epoch|unix|datum|uhrzeit|zeit|heure|fecha|hora|tijd|^ts$`)
+	zoneWords = regexp.MustCompile(`utc|gmt|local|lokal`)
+)
+
+// stem is what a name says besides that it is a time: "from" for both "From (date)" and "From (time)".
+func (c *column) stem() string { return timeWords.ReplaceAllString(table.Fold(c.name), "") }
+
 // findTime picks the column that holds the time, or those that hold its parts.
 func (p *plan) findTime(options *Options) error {
+	if p.time != nil {
+		if date := p.time[0]; len(p.time) == 1 && options.TimeFormat.layout == "" && p.columns[date].mostly(isDate) && !p.columns[date].tellsHour() {
+			p.time = append(p.time, p.label(p.clockNamedLike(date))...)
+		}
+		return nil
+	}
 	dated := p.with(func(c *column) bool {
 		named := timeRank(c.name) < noRank
 		// Only its name can tell a time from any other large number.
@@ -67,30 +121,92 @@ func (p *plan) findTime(options *Options) error {
 		if p.time = p.label(p.best(timeNames, func(c *column) bool { return !isOneOf("data", c.name) })); p.time == nil {
 			return stopf("no column holds the time: give --time-field with one of %s, or --arrival-time to store the rows as of now", p.list())
 		}
-	case len(dated) > 1 && order(dated[0]) == order(dated[1]) && p.columns[dated[1]].tellsHour() == p.columns[dated[0]].tellsHour():
-		return stopf("the time could be in any of %s: choose with --time-field", p.names(dated))
 	default:
-		p.time = p.label(dated[0])
-		if !p.columns[dated[0]].tellsHour() {
-			p.time = append(p.time, p.findTimeOfDay(dated[0])...)
+		chosen, rivals := dated[0], []int(nil)
+		first := &p.columns[chosen]
+		for _, i := range dated[1:] {
+			switch other := &p.columns[i]; {
+			case other.tellsHour() != first.tellsHour() || timeRank(other.name) == noRank && timeRank(first.name) < noRank:
+			case other.statesZone() != first.statesZone() && zoneWords.ReplaceAllString(other.stem(), "") == zoneWords.ReplaceAllString(first.stem(), ""):
+				// These are one time in two zones.
+				if other.statesZone() {
+					chosen = i
+				}
+			case order(i) == order(dated[0]),
+				!first.statesZone() && options.Zone == nil && (other.statesZone() || timeRank(other.name) < nestedRank) && p.differByZone(dated[0], i):
+				rivals = append(rivals, i)
+			}
+		}
+		if rivals != nil && (chosen == dated[0] || order(rivals[0]) == order(dated[0])) {
+			return stopf("the time could be in any of %s: choose with --time-field", p.names(append(dated[:1], rivals...)))
+		}
+		if p.time = p.label(chosen); !first.tellsHour() {
+			p.time = append(p.time, p.findTimeOfDay(chosen)...)
 		}
 	}
 	return nil
 }
 
+// differByZone reports whether two columns of times lie as far apart, in every row, as two zones could.
+func (p *plan) differByZone(a, b int) bool {
+	const least, most = 14 * time.Minute, 15 * time.Hour // a little beyond the offsets in use
+	return !slices.ContainsFunc(p.sample, func(row table.Row) bool {
+		for order := notation.DMY; order <= notation.MDY; order <<= 1 {
+			if gap := roughTime(row.Cell(a), order).Sub(roughTime(row.Cell(b), order)).Abs(); gap > least && gap < most {
+				return false
+			}
+		}
+		return true
+	})
+}
+
+// roughTime reads a cell in UTC, and in the given order if it allows several.
+func roughTime(cell string, order notation.Orders) time.Time {
+	t, err := reading.ParseTime(cell, nil)
+	if stamp, ok := parseStamp(cell); err != nil && ok && stamp.Orders&order != 0 {
+		return stamp.Time(order, time.UTC)
+	}
+	return t
+}
+
+// clockNamedLike returns the column of times of day whose name pairs with that of a date, or -1.
+func (p *plan) clockNamedLike(date int) int {
+	return slices.IndexFunc(p.columns, func(c column) bool {
+		return c.role == asValue && c.name != "" && c.stem() == p.columns[date].stem() && c.mostly(isTimeOfDay)
+	})
+}
+
 // findTimeOfDay returns the columns that complete the date in the given one.
 func (p *plan) findTimeOfDay(date int) []int {
+	if paired := p.clockNamedLike(date); paired >= 0 {
+		return p.label(paired)
+	}
 	if hour := p.best("hour hh hr", func(c *column) bool { return c.mostly(isNumber) }); hour >= 0 {
 		return p.label(hour, p.best("minute min", nil), p.best("second sec", nil))
 	}
 	if named := p.best(clockNames, nil); named >= 0 {
 		return p.label(named)
 	}
-	clocks := p.with(func(c *column) bool { return c.role == asValue && c.mostly(isTimeOfDay) && !c.mostly(isNumber) })
+	clocks := p.with(func(c *column) bool { return c.role == asValue && c.mostly(isClock) })
 	for _, i := range clocks {
 		if timeRank(p.columns[i].name) < noRank || i == date+1 || i == date-1 {
 			return p.label(i)
 		}
+	}
+	return nil
+}
+
+// findOffset completes times that state no zone from a column that does.
+func (p *plan) findOffset(options *Options) error {
+	zone := p.best(zoneNames, func(c *column) bool { return len(c.sample) > 0 })
+	if zone < 0 || p.time == nil || p.columns[p.time[0]].statesZone() || options.Zone != nil {
+		return nil
+	}
+	switch c := &p.columns[zone]; {
+	case c.mostly(isOffset) && options.TimeFormat.layout == "" && !options.TimeFormat.serial:
+		p.offset = p.label(zone)
+	case !c.mostly(func(cell string) bool { return cell == "UTC" || cell == "GMT" || cell == "Z" || cell == "0" }):
+		return stopf("the times state no zone, and column %q holds %.64q: name the zone, such as --timezone Europe/Berlin or --timezone -08:00", c.name, c.sample[0])
 	}
 	return nil
 }

@@ -35,7 +35,7 @@ type timeReader struct {
 }
 
 var (
-	zoneInName     = regexp.MustCompile(`(?i)(?:^|[^a-z])(?:UTC|GMT)(?:$|[ _]*([+−-]?\d[\d:]*)|[^a-z])`)
+	zoneInName     = regexp.MustCompile(`(?i)(?:^|[^a-z]|date|time|stamp)(?:UTC|GMT)(?:$|[ _]*([+−-]?\d[\d:]*)|[^a-z]|date|time)`)
 	zoneWordInName = regexp.MustCompile(`[(\[, ]([A-Z]{2,3}T)(?:/[A-Z]+)?[)\]]?$`)
 	// roundedEpoch is what a spreadsheet leaves of a number too wide for its column.
 	roundedEpoch = regexp.MustCompile(`^\d[.,]?\d{0,5}[eE]\+\d\d$`)
@@ -106,7 +106,7 @@ func (c *timeReader) text(row table.Row) string {
 		}
 		if n > 0 {
 			c.joined = append(c.joined, ' ')
-			cell = withoutFirstDay(cell)
+			cell = timeOfDay(cell)
 		} else if at := strings.LastIndexAny(cell, " T"); at > 0 && strings.Trim(cell[at+1:], "0:") == "" {
 			cell = cell[:at] // A spreadsheet's date comes with a midnight of its own.
 		}
@@ -145,7 +145,7 @@ func (c *timeReader) read(row table.Row) (time.Time, error) {
 				return t, nil
 			}
 		}
-		if stamp, ok := notation.ParseStamp(text); ok && stamp.HasDate {
+		if stamp, ok := parseStamp(text); ok && stamp.HasDate {
 			return c.readStamp(&stamp, row)
 		}
 	}
@@ -171,6 +171,13 @@ func (c *timeReader) readStamp(stamp *notation.Stamp, row table.Row) (time.Time,
 		if orders, err = c.orderOf(stamp, row); err != nil {
 			return time.Time{}, err
 		}
+	}
+	if c.plan.offset != nil && !stamp.HasOffset {
+		minutes, _, ok := notation.CutOffset(row.Cell(c.plan.offset[0]))
+		if c.wall(false); !ok {
+			return time.Time{}, fmt.Errorf("the row has no offset such as +01:00 in %s", c.plan.names(c.plan.offset))
+		}
+		return stamp.Time(orders, time.UTC).Add(-time.Duration(minutes) * time.Minute), nil
 	}
 	t := stamp.Time(orders, c.zone)
 	c.wall(!stamp.HasOffset && stamp.Zone == "")
@@ -205,7 +212,7 @@ func (c *timeReader) orderOf(stamp *notation.Stamp, row table.Row) (notation.Ord
 			if live && bits.OnesCount8(uint8(dates.possible)) <= 1 {
 				return false
 			}
-			if stamp, ok := notation.ParseStamp(c.text(next)); ok && stamp.HasDate && !stamp.Evident {
+			if stamp, ok := parseStamp(c.text(next)); ok && stamp.HasDate && !stamp.Evident {
 				dates.weigh(&stamp, next.Line)
 			}
 			return dates.possible != 0 && (!live || bits.OnesCount8(uint8(dates.possible)) > 1)
@@ -214,7 +221,7 @@ func (c *timeReader) orderOf(stamp *notation.Stamp, row table.Row) (notation.Ord
 			return 0, StopError{err}
 		}
 		// The search wrote over the text that the stamp borrows from.
-		*stamp, _ = notation.ParseStamp(c.text(row))
+		*stamp, _ = parseStamp(c.text(row))
 	}
 	order, err := dates.choose(stamp)
 	if err != nil {
@@ -227,7 +234,7 @@ func (c *timeReader) describe() string {
 	if c.plan.time == nil {
 		return "the time of sending"
 	}
-	text := c.plan.names(c.plan.time)
+	text := c.plan.names(slices.Concat(c.plan.time, c.plan.offset))
 	if order := c.options.TimeFormat.order; order != 0 {
 		text += ", dates as " + orderName(order)
 	} else if c.dates.provedBy > 0 {

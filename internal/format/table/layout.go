@@ -12,13 +12,15 @@ import (
 )
 
 const (
-	// sampleRows bounds the rows from which a layout is told.
-	sampleRows = 500
+	// SampleRows bounds the rows from which a layout is told.
+	SampleRows = 500
 	// headerUnitsAndRow is the fewest lines for which a slow pipe is waited.
 	headerUnitsAndRow = 3
 	// delimiters are tried in this order; the first wins a tie. Spaces, of which a run counts
 	// as one, are tried only if nothing else splits the header.
 	delimiters = ",;\t| "
+	// recognised is added to the score of a delimiter that gives a known header, and outweighs any width.
+	recognised = 1 << 30
 )
 
 // ErrEmpty means that the text has no rows at all.
@@ -63,7 +65,7 @@ func Open(text *textstream.Stream, hints Hints) (*Scanner, Layout, error) {
 	var best Layout
 	bestScore := -1
 	for _, delimiter := range []byte(candidates) {
-		if delimiter == ' ' && bestScore >= 0 && len(best.Header.Cells) > 1 {
+		if delimiter == ' ' && bestScore >= 0 && len(best.Header.Cells) > 1 && (hints.Names == nil || bestScore%recognised > 1) {
 			break
 		}
 		layout, score := try(head, whole, delimiter, hints)
@@ -88,7 +90,6 @@ func Open(text *textstream.Stream, hints Hints) (*Scanner, Layout, error) {
 // try reads head with one delimiter. The score is the number of columns that have both a name
 // and cells, so that commas inside names or numbers alone count for nothing.
 func try(head []byte, whole bool, delimiter byte, hints Hints) (layout Layout, score int) {
-	const recognised = 1 << 30
 	rows := sample(head, whole, delimiter)
 	if len(rows) == 0 {
 		return Layout{}, -1
@@ -105,7 +106,11 @@ func try(head []byte, whole bool, delimiter byte, hints Hints) (layout Layout, s
 		header = firstWideRow(rows)
 	}
 	layout = Layout{Delimiter: delimiter, Header: rows[header], Above: rows[:header]}
-	return layout, score + min(layout.Header.Filled(), median(rows[header:], func(r Row) int { return len(r.Cells) }))
+	body := rows[header:]
+	if hints.Names != nil {
+		body = rows[1:]
+	}
+	return layout, score + min(layout.Header.Filled(), median(body, func(r Row) int { return len(r.Cells) }))
 }
 
 // Sample returns the next rows without consuming them. Their lines count from the first.
@@ -117,7 +122,7 @@ func (s *Scanner) Sample() ([]Row, error) {
 func sample(head []byte, whole bool, delimiter byte) []Row {
 	var rows []Row
 	scanner := NewScanner(textstream.FromBytes(head), delimiter)
-	for len(rows) < sampleRows {
+	for len(rows) < SampleRows {
 		row, err := scanner.Next()
 		if errors.Is(err, ErrQuote) {
 			continue

@@ -23,6 +23,21 @@ var ErrQuote = errors.New(`a quote (") is not closed where its cell ends`)
 
 var errNeedMore = errors.New("the row goes on past the window")
 
+// Type is what a file declares a column to hold.
+type Type uint8
+
+// The types. Those of InfluxDB's annotations also say what the column is for.
+const (
+	Undeclared Type = iota
+	Number
+	Text
+	JSON // a list or a map
+	Unreadable
+	Tag
+	Measurement
+	Ignored
+)
+
 // Row is one record of a table.
 type Row struct {
 	Line int
@@ -75,6 +90,9 @@ func Blank(cell string) bool {
 // Scanner splits a text into rows. Unlike encoding/csv it takes CR as a line end, bounds the
 // size of a row, and loses only one line to a stray quote.
 type Scanner struct {
+	// Verbatim is for text that a program wrote: cells keep their spaces, and quotes are trusted.
+	Verbatim bool
+
 	text      *textstream.Stream
 	delimiter byte
 	cells     []string
@@ -124,11 +142,14 @@ func (s *Scanner) split(row *Row, atEOF bool) error {
 			for at < end && window[at] != s.delimiter {
 				at++
 			}
-			s.cells = append(s.cells, trim(window[start:at]))
+			s.cells = append(s.cells, s.trim(window[start:at]))
 			continue
 		}
 
 		limit := min(len(window), firstEnd+maxQuotedBytes)
+		if s.Verbatim {
+			limit = len(window)
+		}
 		cell, length := s.unquote(window[start:limit])
 		if length == 0 && limit == len(window) && !atEOF {
 			return errNeedMore
@@ -144,7 +165,7 @@ func (s *Scanner) split(row *Row, atEOF bool) error {
 			s.text.Consume(firstNext, 1)
 			return ErrQuote
 		}
-		s.cells = append(s.cells, trim(cell))
+		s.cells = append(s.cells, s.trim(cell))
 	}
 	s.text.Consume(next, lines)
 	row.Cells, row.Unended = s.cells, next == end
@@ -181,8 +202,8 @@ func (s *Scanner) unquote(text []byte) (cell []byte, length int) {
 }
 
 // trim also drops the NULs with which fixed-width exports pad a cell.
-func trim(cell []byte) string {
-	if n := len(cell); n > 0 && (!visibleASCII(cell[0]) || !visibleASCII(cell[n-1])) {
+func (s *Scanner) trim(cell []byte) string {
+	if n := len(cell); n > 0 && (!visibleASCII(cell[0]) || !visibleASCII(cell[n-1])) && !s.Verbatim {
 		cell = bytes.TrimSpace(bytes.Trim(cell, "\x00 "))
 	}
 	return borrow.String(cell)

@@ -18,6 +18,7 @@ import (
 
 	"golang.org/x/text/encoding"
 
+	"github.com/saltline/saltline/internal/format/parquetfile"
 	"github.com/saltline/saltline/internal/format/parse"
 	"github.com/saltline/saltline/internal/format/textstream"
 	"github.com/saltline/saltline/publisher"
@@ -94,29 +95,32 @@ type Result struct {
 	Stats *Stats
 }
 
-func (s *Sender) open(ctx context.Context, path string, options textstream.Options) (*textstream.Stream, parse.Reader, error) {
-	options.Encoding, options.Stdin = s.Encoding, s.Stdin
-	text, err := textstream.Open(ctx, path, options)
-	if err != nil {
-		return nil, nil, err
-	}
+// open returns a closeFile that must be called whatever the error.
+func (s *Sender) open(ctx context.Context, path string, options textstream.Options) (reader parse.Reader, closeFile func(), err error) {
 	settings := s.Parse
 	name := strings.TrimSuffix(filepath.Base(path), ".gz")
 	settings.Device = strings.ReplaceAll(settings.Device, fileNameMark, strings.TrimSuffix(name, filepath.Ext(name)))
-	reader, err := parse.New(text, settings)
-	if err != nil {
-		text.Close()
-		return nil, nil, err
+	if path != textstream.Stdin && parquetfile.Is(path) {
+		file, err := parquetfile.Open(ctx, path, options.Progress)
+		if err != nil {
+			return nil, func() {}, err
+		}
+		reader, err = parse.NewParquet(file, settings)
+		return reader, file.Close, err
 	}
-	return text, reader, nil
+	options.Encoding, options.Stdin = s.Encoding, s.Stdin
+	text, err := textstream.Open(ctx, path, options)
+	if err != nil {
+		return nil, func() {}, err
+	}
+	reader, err = parse.New(text, settings)
+	return reader, text.Close, err
 }
 
 // Inspect reads the start of a regular file, and returns the error that would stop it there.
 func (s *Sender) Inspect(ctx context.Context, path string) error {
-	text, _, err := s.open(ctx, path, textstream.Options{})
-	if err == nil {
-		text.Close()
-	}
+	_, closeFile, err := s.open(ctx, path, textstream.Options{})
+	closeFile()
 	return err
 }
 
@@ -129,9 +133,9 @@ func (s *Sender) Send(ctx context.Context, path string, skip int64) (Result, err
 	}
 	pool := &workerPool{sender: s, out: out, path: path, skip: skip, stats: newStats(s.Publisher == nil)}
 	result := Result{Path: path, Stats: pool.stats}
-	text, reader, err := s.open(ctx, path, textstream.Options{Progress: &s.BytesRead, OnIdle: pool.dispatch})
+	reader, closeFile, err := s.open(ctx, path, textstream.Options{Progress: &s.BytesRead, OnIdle: pool.dispatch})
+	defer closeFile()
 	if err == nil {
-		defer text.Close()
 		err = pool.sendRows(reader)
 		result.Facts, result.Notes = reader.Facts(), append(reader.Notes(), pool.stats.notes()...)
 	}

@@ -144,7 +144,8 @@ var nearlyNumber = regexp.MustCompile(`^"[(<>~+-]? ?\d[\d.,]*(?: \D{1,8}|[^\w"]\
 func (s *Stats) notes() (notes []string) {
 	const most = 10
 	for _, m := range s.Metrics {
-		if len(notes) < most && m.Texts > 0 && (m.Numbers > 0 || nearlyNumber.MatchString(m.firstText)) {
+		declared := reading.Untyped("", strings.Trim(m.firstText, `"`)).Kind != reading.KindText // or it would be a number
+		if len(notes) < most && m.Texts > 0 && (m.Numbers > 0 || nearlyNumber.MatchString(m.firstText) && !declared) {
 			notes = append(notes, fmt.Sprintf("%q has text where a number was expected, and it stays text: %s, such as %s on line %d",
 				m.Name, english.Plural(int(m.Texts), "value", ""), m.firstText, m.textLine))
 		}
