@@ -37,14 +37,20 @@ const notANumber = "NaN"
 
 // Float makes a number. NaN and the infinities are skipped when the reading is checked.
 func Float(name string, f float64) Value {
+	var literal [32]byte
+	return Value{Name: name, Text: string(AppendFloat(literal[:0], f, 64))}
+}
+
+// AppendFloat appends the Text that [Float] gives, with the fewest digits that a float of 32 or 64 bits needs.
+func AppendFloat(dst []byte, f float64, bits int) []byte {
 	if math.IsNaN(f) || math.IsInf(f, 0) {
-		return Value{Name: name, Text: notANumber}
+		return append(dst, notANumber...)
 	}
 	format := byte('f')
 	if math.Abs(f) > maxExactInteger || f != 0 && math.Abs(f) < 1e-6 {
 		format = 'e' // Short, and not mistaken for an integer with exact digits.
 	}
-	return Value{Name: name, Text: strconv.FormatFloat(f, format, -1, 64)}
+	return strconv.AppendFloat(dst, f, format, -1, bits)
 }
 
 // Int makes a number whose digits are kept exactly, however large.

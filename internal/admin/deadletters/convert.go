@@ -1,12 +1,15 @@
 package deadletters
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"sync"
 
 	"github.com/saltline/saltline/internal/app/access"
 	"github.com/saltline/saltline/internal/app/config"
 	"github.com/saltline/saltline/internal/format/mapping"
+	"github.com/saltline/saltline/internal/input/births"
 	"github.com/saltline/saltline/internal/input/intake"
 	"github.com/saltline/saltline/publisher"
 )
@@ -17,14 +20,17 @@ type converter struct {
 	// forced names the mapping for every letter, or is empty. relayed names the one for the relay's.
 	forced, relayed string
 	intake          *intake.Converter
+	// births reads the Sparkplug births when a letter first needs them.
+	births func() (births.Lookup, error)
 }
 
-func newConverter(cfg config.Config, forced string) (*converter, error) {
+func newConverter(ctx context.Context, cfg config.Config, forced string) (*converter, error) {
 	mappings, err := mapping.NewSet(cfg.Mappings)
 	if err == nil && forced != "" {
 		_, err = mappings.Named(forced)
 	}
-	return &converter{mappings, forced, cfg.Relay.Mapping, intake.NewConverter(cfg)}, err
+	return &converter{mappings, forced, cfg.Relay.Mapping, intake.NewConverter(cfg),
+		sync.OnceValues(func() (births.Lookup, error) { return births.Load(ctx, cfg) })}, err
 }
 
 func (c *converter) route(source intake.Source) (route mapping.Route, err error) {
@@ -57,6 +63,13 @@ func (c *converter) add(letter Letter, batch *publisher.Batch) error {
 	}
 	if err != nil {
 		return err
+	}
+	if topic, ok := route.Sparkplug(); ok {
+		birthOf, err := c.births()
+		if err != nil {
+			return err
+		}
+		route.Birth = birthOf(topic)
 	}
 	route.Device, limits.ID = string(source.Key), "of its sender"
 	out, err := c.intake.Add(&intake.Batch{Records: batch}, &intake.Message{

@@ -57,7 +57,7 @@ type Outcome struct {
 // one transaction, and all replays of a topic share one transactional id, so
 // the start of one aborts and fences any other before it reads the receipts.
 func (s Store) Replay(ctx context.Context, cfg config.Config, options ReplayOptions, log *slog.Logger) (Outcome, error) {
-	converter, err := newConverter(cfg, options.Mapping)
+	converter, err := newConverter(ctx, cfg, options.Mapping)
 	if err != nil {
 		return Outcome{}, err
 	}

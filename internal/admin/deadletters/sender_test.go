@@ -31,7 +31,7 @@ func TestAReplayIsHeldToTheSendersToken(t *testing.T) {
 		{`device="a" mqtt:plant/a`, `{"device":"b","v":1}`, "native", false},
 		{`device="cut sho`, `{"device":"b","v":1}`, "", false},
 	} {
-		converter, err := newConverter(cfg, c.forced)
+		converter, err := newConverter(t.Context(), cfg, c.forced)
 		if err != nil {
 			t.Fatal(err)
 		}

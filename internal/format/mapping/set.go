@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/saltline/saltline/internal/format/sparkplug"
 )
 
 // The reasons for which a topic or path has no Route.
@@ -24,6 +26,8 @@ type Set struct{ mappings []*mapping }
 type Route struct {
 	// Device is used if neither the captures nor the message name one.
 	Device string
+	// Birth gives the aliases of a Sparkplug message their names.
+	Birth *sparkplug.Birth
 
 	mapping   *mapping
 	shape     *shape
@@ -33,6 +37,9 @@ type Route struct {
 
 // CapturedDevice returns the device if it is a capture of the topic or path, and otherwise "".
 func (r *Route) CapturedDevice() string {
+	if topic, ok := r.Sparkplug(); ok {
+		return topic.DeviceID()
+	}
 	if device := r.shape.device; len(device) == 1 && device[0].text == "" && device[0].capture >= 0 {
 		return r.captures[device[0].capture]
 	}
@@ -54,6 +61,9 @@ func NewSet(configs []Config) (*Set, error) {
 
 // Topic returns the route of an MQTT topic, or ErrIgnored or errUnmapped.
 func (s *Set) Topic(topic string) (Route, error) {
+	if parsed, ok := sparkplug.ParseTopic(topic); ok {
+		return s.sparkplugRoute(topic, parsed.Kind)
+	}
 	return s.route(topic, func(m *mapping) []pattern { return m.topics })
 }
 

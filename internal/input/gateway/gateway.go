@@ -17,6 +17,7 @@ import (
 	"github.com/saltline/saltline/internal/app/config"
 	"github.com/saltline/saltline/internal/app/listen"
 	"github.com/saltline/saltline/internal/app/wiring"
+	"github.com/saltline/saltline/internal/input/births"
 	"github.com/saltline/saltline/internal/input/intake"
 	"github.com/saltline/saltline/internal/input/mqtt"
 	"github.com/saltline/saltline/publisher"
@@ -36,6 +37,7 @@ type Gateway struct {
 	tokens    *access.Store
 	listener  net.Listener
 	handler   http.Handler
+	births    *births.Store
 	devices   *mqtt.Listener // nil if it is off
 	bridge    *mqtt.Bridge   // nil if it is off
 }
@@ -72,13 +74,16 @@ func (g *Gateway) open(ctx context.Context, registry *prometheus.Registry) (err 
 		return err
 	}
 	g.handler = newHandler(cfg, in, g.tokens.Guard(g.listener.Addr()), registry, g.ready)
+	if g.births, err = births.Open(cfg, in, registry, g.log); err != nil {
+		return err
+	}
 	if cfg.MQTT.Listening() {
-		if g.devices, err = mqtt.Listen(ctx, cfg.MQTT, in, g.tokens, registry, g.log); err != nil {
+		if g.devices, err = mqtt.Listen(ctx, cfg.MQTT, in, g.births, g.tokens, registry, g.log); err != nil {
 			return err
 		}
 	}
 	if cfg.MQTT.Bridge.Broker != "" {
-		g.bridge, err = mqtt.NewBridge(cfg, in, registry, g.log)
+		g.bridge, err = mqtt.NewBridge(cfg, in, g.births, registry, g.log)
 	}
 	return err
 }
@@ -151,6 +156,9 @@ func (g *Gateway) Close(ctx context.Context) error {
 	}
 	if g.devices != nil {
 		g.devices.Close()
+	}
+	if g.births != nil {
+		g.births.Close()
 	}
 	if g.tokens != nil {
 		g.tokens.Close()

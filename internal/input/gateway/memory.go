@@ -5,6 +5,7 @@ import (
 	"math"
 	"runtime"
 	"runtime/debug"
+	"runtime/metrics"
 	"time"
 
 	"github.com/saltline/saltline/internal/app/config"
@@ -26,8 +27,12 @@ func LimitMemory(ctx context.Context, cfg config.Config) {
 	if debug.SetMemoryLimit(-1) != math.MaxInt64 {
 		return
 	}
+	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 	for tick := time.Tick(time.Second); ; {
-		debug.SetMemoryLimit(memoryLimit(cfg, runtime.NumGoroutine()))
+		// MQTT sessions and Sparkplug births are bounded too, but most gateways have few, so they count only as they grow.
+		metrics.Read(live)
+		budgeted, inUse := memoryLimit(cfg, 0), int64(live[0].Value.Uint64())+otherMemory
+		debug.SetMemoryLimit(memoryLimit(cfg, runtime.NumGoroutine()) + max(0, inUse-budgeted))
 		select {
 		case <-ctx.Done():
 			return
@@ -42,7 +47,7 @@ func memoryLimit(cfg config.Config, connections int) int64 {
 		budgets += cfg.MQTT.PacketMemory
 	}
 	if cfg.MQTT.Bridge.Broker != "" {
-		budgets += cfg.MQTT.MaxPacket // The bridge has one connection, outside the listener's budget.
+		budgets += cfg.MQTT.MaxPacket // The bridge reads outside the listener's budget.
 	}
 	return int64(budgets) + otherMemory + connectionMemory*int64(connections)
 }

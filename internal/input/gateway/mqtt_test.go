@@ -25,7 +25,7 @@ const topicA = "devices/a/readings"
 // device speaks MQTT byte by byte, for what no client library lets one do.
 type device struct {
 	net.Conn
-	t       *testing.T
+	t       testing.TB
 	version byte
 	in      *bufio.Reader
 }
@@ -44,14 +44,14 @@ func packet(first byte, parts ...[]byte) []byte {
 }
 
 // dial connects with a persistent session, and returns the body of the CONNACK.
-func dial(t *testing.T, g *running, version byte, id, password string) (*device, []byte) {
+func dial(t testing.TB, g *running, version byte, id, password string) (*device, []byte) {
 	t.Helper()
 	conn, err := new(net.Dialer).DialContext(t.Context(), "tcp", g.MQTTAddr())
 	testenv.Must(t, err)
 	return connectOver(t, conn, version, id, password)
 }
 
-func connectOver(t *testing.T, conn net.Conn, version byte, id, password string) (*device, []byte) {
+func connectOver(t testing.TB, conn net.Conn, version byte, id, password string) (*device, []byte) {
 	t.Helper()
 	t.Cleanup(func() { _ = conn.Close() })
 	d := &device{conn, t, version, bufio.NewReader(conn)}

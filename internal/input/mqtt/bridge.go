@@ -7,12 +7,15 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"slices"
 	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/saltline/saltline/internal/app/config"
+	"github.com/saltline/saltline/internal/format/sparkplug"
+	"github.com/saltline/saltline/internal/input/births"
 	"github.com/saltline/saltline/internal/input/intake"
 	"github.com/saltline/saltline/internal/support/pause"
 )
@@ -35,9 +38,9 @@ type Bridge struct {
 }
 
 // NewBridge returns a bridge that has not connected yet.
-func NewBridge(cfg config.Config, in *intake.Intake, registerer prometheus.Registerer, log *slog.Logger) (*Bridge, error) {
+func NewBridge(cfg config.Config, in *intake.Intake, store *births.Store, registerer prometheus.Registerer, log *slog.Logger) (*Bridge, error) {
 	b := &Bridge{
-		side: newSide("bridge", in, registerer, log), cfg: cfg.MQTT.Bridge, kafka: cfg.Kafka,
+		side: newSide("bridge", in, store, registerer, log), cfg: cfg.MQTT.Bridge, kafka: cfg.Kafka,
 		filters: cfg.MQTT.Bridge.Topics, maxPacket: int(cfg.MQTT.MaxPacket),
 	}
 	var err error
@@ -46,6 +49,9 @@ func NewBridge(cfg config.Config, in *intake.Intake, registerer prometheus.Regis
 	}
 	if len(b.filters) == 0 {
 		b.filters = in.Mappings.Filters()
+	}
+	if all := sparkplug.Namespace + "#"; b.cfg.Sparkplug && !slices.Contains(b.filters, all) {
+		b.filters = append(slices.Clip(b.filters), all)
 	}
 	registerer.MustRegister(prometheus.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "saltline_bridge_up", Help: "1 while all the bridge's sessions are connected to the broker and subscribed.",
@@ -67,9 +73,21 @@ func (b *Bridge) Run(ctx context.Context) {
 		return
 	}
 	// Gateways that do not share must not each get every message, so they get one id.
-	only := b.newSubscriber(cmp.Or(b.cfg.ClientID, "saltline"))
+	only := b.newSubscriber(cmp.Or(b.cfg.ClientID, "saltline"), b.withShare(b.filters))
 	b.running.Store(true)
 	only.run(ctx)
+}
+
+// withShare returns the filters as shared subscriptions, if the bridge has a share.
+func (b *Bridge) withShare(filters []string) []string {
+	if b.cfg.Share == "" {
+		return filters
+	}
+	shared := make([]string, len(filters))
+	for i, filter := range filters {
+		shared[i] = "$share/" + b.cfg.Share + "/" + filter
+	}
+	return shared
 }
 
 // keepRunning calls run until ctx ends, with a growing pause after each failure.

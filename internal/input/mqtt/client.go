@@ -12,6 +12,7 @@ import (
 	"github.com/mochi-mqtt/server/v2/packets"
 
 	"github.com/saltline/saltline/internal/app/access"
+	"github.com/saltline/saltline/internal/format/sparkplug"
 )
 
 // maxConnect bounds what is read from a peer that has shown no token yet.
@@ -24,6 +25,7 @@ type client struct {
 	grant    *access.Grant
 	// upgrade is the request that opened a WebSocket, until CONNECT is checked.
 	upgrade *http.Request
+	will    *will
 }
 
 var errRevoked = fault(packets.ErrNotAuthorized, errors.New("the token was revoked"))
@@ -54,6 +56,8 @@ func (c *client) serve(ctx context.Context) error {
 	defer c.listener.sessions.detach(session, keep)
 
 	c.peer, c.deliveries, c.maxPacket = c, &session.deliveries, c.listener.maxPacket
+	c.will = sparkplugWill(connect)
+	c.sparkplug = sparkplugPeer{listeningSince: c.listener.opened, takesCommands: session.takesCommands, lastHeard: time.Now()}
 	c.idle = time.Duration(connect.Connect.Keepalive) * time.Second * 3 / 2
 	accept.SessionPresent = resumed && c.version > 3
 	accept.Properties.MaximumPacketSize = uint32(c.maxPacket) // The setting is at most 256 MiB.
@@ -62,6 +66,10 @@ func (c *client) serve(ctx context.Context) error {
 	}
 	err = c.run(ctx)
 	c.disconnect(err)
+	session.takesCommands = c.sparkplug.takesCommands
+	if c.will != nil {
+		c.storeWill(ctx)
+	}
 	return err
 }
 
@@ -175,13 +183,16 @@ func (c *client) control(f frame) error {
 	case packets.Subscribe, packets.Unsubscribe:
 		return c.answerFilters(f)
 	case packets.Disconnect:
+		if len(f.body) == 0 || f.body[0] == packets.CodeDisconnect.Code { // Any other reason leaves the will in force.
+			c.will = nil
+		}
 		return io.EOF
 	}
 	return errUnexpected(f)
 }
 
 // answerFilters grants every subscription, since some senders exit if one is refused.
-// No message of another sender is ever delivered to it.
+// All that is ever delivered is a rebirth request to a Sparkplug node, for its own messages.
 func (c *client) answerFilters(f frame) (err error) {
 	// mochi-mqtt reads past the end of an MQTT 5 SUBSCRIBE whose last filter has no options.
 	defer func() {
@@ -203,6 +214,9 @@ func (c *client) answerFilters(f frame) (err error) {
 	answer.PacketID = request.PacketID
 	for _, filter := range request.Filters {
 		answer.ReasonCodes = append(answer.ReasonCodes, min(filter.Qos, 2)) // For an UNSUBSCRIBE that is 0, or success.
+		if sparkplug.MatchesNodeCommands(filter.Filter) {
+			c.sparkplug.takesCommands = f.header.Type == packets.Subscribe
+		}
 	}
 	replies := bytes.NewBuffer(c.replies)
 	err = encode(replies)

@@ -14,6 +14,7 @@ import (
 
 	"github.com/saltline/saltline/internal/app/access"
 	"github.com/saltline/saltline/internal/format/mapping"
+	"github.com/saltline/saltline/internal/input/births"
 	"github.com/saltline/saltline/internal/input/intake"
 	"github.com/saltline/saltline/internal/support/pause"
 	"github.com/saltline/saltline/publisher"
@@ -30,6 +31,8 @@ const (
 
 // side is what the connections of the listener, or of the bridge, share.
 type side struct {
+	name                 string
+	births               *births.Store
 	input                *intake.Input
 	log                  *slog.Logger
 	dropped, redelivered prometheus.Counter
@@ -37,8 +40,8 @@ type side struct {
 	inboxes              sync.Pool
 }
 
-func newSide(name string, in *intake.Intake, registerer prometheus.Registerer, log *slog.Logger) *side {
-	s := &side{input: in.Input(name), log: log, warnings: rate.Sometimes{First: atFirst, Interval: warningsEvery}}
+func newSide(name string, in *intake.Intake, store *births.Store, registerer prometheus.Registerer, log *slog.Logger) *side {
+	s := &side{name: name, births: store, input: in.Input(name), log: log, warnings: rate.Sometimes{First: atFirst, Interval: warningsEvery}}
 	s.dropped = prometheus.NewCounter(prometheus.CounterOpts{
 		Name: "saltline_" + name + "_ignored_messages_total",
 		Help: "Messages acknowledged and dropped as carrying no new reading: an ignored topic, an empty payload or a retained replay.",
@@ -64,7 +67,9 @@ type message struct {
 	route   mapping.Route
 	id      uint16
 	qos     byte
-	resent  bool          // arrived is that of an earlier attempt, and must stay
+	resent  bool // arrived is that of an earlier attempt, and must stay
+	isWill  bool
+	skipped bool          // it is held for its Sparkplug birth, or is out of date
 	sender  *access.Grant // nil for the bridge
 	fault   error         // if set, the payload is a dead letter without being read
 }
@@ -74,6 +79,7 @@ type inbox struct {
 	messages []message
 	replies  []byte // to write once the messages are in Kafka
 
+	hasSparkplug bool
 	// now is the time of the read, and then the first nanosecond that no untimed reading has taken.
 	now time.Time
 
@@ -90,7 +96,7 @@ func (s *side) newInbox() *inbox {
 
 func (s *side) recycle(box *inbox) {
 	clear(box.messages)
-	box.messages, box.replies, box.now = box.messages[:0], box.replies[:0], time.Time{}
+	box.messages, box.replies, box.hasSparkplug, box.now = box.messages[:0], box.replies[:0], false, time.Time{}
 	s.inboxes.Put(box)
 }
 
@@ -123,6 +129,9 @@ func (s *side) produce(box *inbox, messages []message) (sent int, err error) {
 	batch := s.input.NewBatch()
 	for ; sent < len(messages) && batch.HasRoom(); sent++ {
 		m := &messages[sent]
+		if m.skipped {
+			continue
+		}
 		if !m.resent {
 			m.arrived = box.now
 		}

@@ -13,6 +13,7 @@ import (
 	"github.com/saltline/saltline/internal/app/access"
 	"github.com/saltline/saltline/internal/app/config"
 	"github.com/saltline/saltline/internal/app/listen"
+	"github.com/saltline/saltline/internal/input/births"
 	"github.com/saltline/saltline/internal/input/intake"
 )
 
@@ -27,14 +28,15 @@ type Listener struct {
 	maxPacket int
 	memory    *listen.Budget
 	sessions  *sessions
+	opened    time.Time
 	refused   prometheus.Counter
 }
 
 // Listen binds the address of the settings.
-func Listen(ctx context.Context, cfg config.MQTT, in *intake.Intake, tokens *access.Store, registerer prometheus.Registerer, log *slog.Logger) (*Listener, error) {
+func Listen(ctx context.Context, cfg config.MQTT, in *intake.Intake, store *births.Store, tokens *access.Store, registerer prometheus.Registerer, log *slog.Logger) (*Listener, error) {
 	l := &Listener{
-		side: newSide("mqtt", in, registerer, log), maxPacket: int(cfg.MaxPacket),
-		memory: listen.NewBudget(int64(cfg.PacketMemory)), sessions: newSessions(),
+		side: newSide("mqtt", in, store, registerer, log), maxPacket: int(cfg.MaxPacket),
+		memory: listen.NewBudget(int64(cfg.PacketMemory)), sessions: newSessions(), opened: time.Now(),
 		refused: prometheus.NewCounter(prometheus.CounterOpts{
 			Name: "saltline_mqtt_unauthorized_total",
 			Help: "Connections and messages refused for their token.",

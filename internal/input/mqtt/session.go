@@ -39,6 +39,8 @@ func keyOf(tokenID, clientID string) sessionKey {
 type session struct {
 	key        sessionKey
 	deliveries deliveries
+	// takesCommands is set while it has a subscription to Sparkplug's node commands.
+	takesCommands bool
 
 	// While it has a connection:
 	kick     context.CancelCauseFunc

@@ -4,12 +4,14 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/saltline/saltline/internal/app/connect"
+	"github.com/saltline/saltline/internal/format/sparkplug"
 	"github.com/saltline/saltline/internal/kafka/topic"
 	"github.com/saltline/saltline/internal/support/pause"
 )
@@ -65,6 +67,20 @@ func (b *Bridge) joinGroup(ctx context.Context) error {
 	return err
 }
 
+// filtersOf returns a session's filters. The first takes all of Sparkplug, unshared,
+// because a node's births, data and deaths mean what they do only in their order.
+func (b *Bridge) filtersOf(session int32) []string {
+	var filters []string
+	for _, filter := range b.filters {
+		if !strings.HasPrefix(filter, sparkplug.Namespace) {
+			filters = append(filters, b.withShare([]string{filter})...)
+		} else if session == 0 {
+			filters = append(filters, filter)
+		}
+	}
+	return filters
+}
+
 // ownedSessions runs a subscriber for each partition that this gateway is assigned.
 type ownedSessions struct {
 	bridge *Bridge
@@ -83,7 +99,11 @@ func (o *ownedSessions) start(_ context.Context, _ *kgo.Client, assigned map[str
 	}
 	for _, partitions := range assigned {
 		for _, partition := range partitions {
-			s := o.bridge.newSubscriber(fmt.Sprintf("saltline-%s-%d", o.bridge.cfg.Share, partition))
+			filters := o.bridge.filtersOf(partition)
+			if len(filters) == 0 {
+				continue
+			}
+			s := o.bridge.newSubscriber(fmt.Sprintf("saltline-%s-%d", o.bridge.cfg.Share, partition), filters)
 			ctx, cancel := context.WithCancel(o.ctx)
 			var running sync.WaitGroup
 			running.Go(func() { s.run(ctx) })
@@ -127,7 +147,7 @@ func (b *Bridge) retireHostSession(ctx context.Context) {
 	}
 	host, err := os.Hostname()
 	if err == nil {
-		s := b.newSubscriber("saltline-" + host)
+		s := b.newSubscriber("saltline-"+host, b.withShare(b.filters))
 		s.setSubscribed(true) // The bridge is up without it.
 		err = s.retire(ctx)
 	}

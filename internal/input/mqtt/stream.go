@@ -30,6 +30,7 @@ type stream struct {
 	peer       peer
 	deliveries *deliveries
 	logMemory  *listen.Budget // pays for the growth of deliveries
+	sparkplug  sparkplugPeer
 	// The inbox is there only from a read until its acknowledgements, so that an
 	// idle connection holds none of its memory.
 	*inbox
@@ -82,7 +83,14 @@ func (s *stream) gather() error {
 	}
 }
 
+// settle stores the inbox's messages, and then writes its replies.
 func (s *stream) settle(ctx context.Context) error {
+	if s.hasSparkplug {
+		if err := s.resolveSparkplug(ctx); err != nil {
+			s.deliveries.unconfirm(s.messages)
+			return err
+		}
+	}
 	if pending, err := s.deliver(ctx, s.inbox); err != nil {
 		s.deliveries.unconfirm(pending)
 		return err
@@ -143,6 +151,9 @@ func (s *stream) take(packet *packets.Packet, f frame) (err error) {
 	if m.qos > 0 && s.deliveries.isRepeat(m, f.header.Dup, s.logMemory) {
 		s.redelivered.Inc()
 		return nil
+	}
+	if _, ok := m.route.Sparkplug(); ok {
+		s.hasSparkplug = true
 	}
 	s.messages = append(s.messages, *m)
 	return nil

@@ -34,16 +34,9 @@ type subscriber struct {
 }
 
 // newSubscriber returns a session that counts as down until it is run and has subscribed.
-func (b *Bridge) newSubscriber(clientID string) *subscriber {
+func (b *Bridge) newSubscriber(clientID string, filters []string) *subscriber {
 	b.unsubscribed.Add(1)
-	s := &subscriber{bridge: b, clientID: clientID}
-	for _, filter := range b.filters {
-		if b.cfg.Share != "" {
-			filter = "$share/" + b.cfg.Share + "/" + filter
-		}
-		s.filters = append(s.filters, filter)
-	}
-	return s
+	return &subscriber{bridge: b, clientID: clientID, filters: filters}
 }
 
 // run serves the session until ctx ends.
@@ -75,6 +68,7 @@ func (s *subscriber) withConnection(ctx context.Context, clean bool, use func(co
 	b := &broker{subscriber: s}
 	unlimited := listen.NewBudget(math.MaxInt64) // There are only a few connections.
 	b.stream = stream{wire: newWire(conn, s.bridge.maxPacket, unlimited), side: s.bridge.side, peer: b, deliveries: &s.deliveries, logMemory: unlimited}
+	b.sparkplug = sparkplugPeer{listeningSince: time.Now(), takesCommands: true}
 	s.deliveries.connection++
 	// Refusing a packet would only make the broker send it again, ahead of all others.
 	b.clip, b.version = true, 4

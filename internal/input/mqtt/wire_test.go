@@ -122,7 +122,7 @@ func FuzzPackets(f *testing.F) {
 	if err != nil {
 		f.Fatal(err)
 	}
-	shared := newSide("mqtt", in, registry, slog.New(slog.DiscardHandler))
+	shared := newSide("mqtt", in, nil, registry, slog.New(slog.DiscardHandler))
 	f.Fuzz(func(t *testing.T, input []byte, five bool) {
 		open := func() stream {
 			w := newWire(&script{input: input, step: 7}, 4096, listen.NewBudget(1<<20))

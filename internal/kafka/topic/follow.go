@@ -114,7 +114,7 @@ func (f Follower) readBacklog(ctx context.Context, client *kgo.Client) (backlog 
 	}
 	next := starts[name][0].Offset
 	client.AddConsumePartitions(map[string]map[int32]kgo.Offset{name: {0: kgo.NoResetOffset().At(next)}})
-	for next < ends[name][0].Offset {
+	for compacted := 0; next < ends[name][0].Offset; {
 		patience, cancel := context.WithTimeout(ctx, backlogPatience)
 		records, after, err := f.poll(patience, client)
 		cancel()
@@ -122,8 +122,22 @@ func (f Follower) readBacklog(ctx context.Context, client *kgo.Client) (backlog 
 			return nil, err
 		}
 		backlog, next = append(backlog, records...), max(next, after)
+		if f.Topic.Compact && len(backlog) > 2*compacted {
+			backlog = compact(backlog)
+			compacted = len(backlog)
+		}
 	}
 	return backlog, nil
+}
+
+// compact keeps the last record of each key, unless that deletes the key. It bounds
+// the backlog of a compacted topic however far behind the broker's own cleaner is.
+func compact(records []*kgo.Record) []*kgo.Record {
+	last := map[string]*kgo.Record{}
+	for _, record := range records {
+		last[string(record.Key)] = record
+	}
+	return slices.DeleteFunc(records, func(record *kgo.Record) bool { return record.Value == nil || last[string(record.Key)] != record })
 }
 
 // poll returns the next records, and the offset that follows them and any transaction markers.
