@@ -22,7 +22,7 @@ func newDevicesCommand(app *cli.App) *cobra.Command {
   saltline devices list pump`,
 	}
 	command.AddCommand(newDevicesImportCommand(app), newDevicesListCommand(app), newDevicesMetricsCommand(app),
-		newDevicesWatchCommand(app))
+		newDevicesWatchCommand(app), newDevicesRefusalsCommand(app))
 	return command
 }
 

@@ -80,7 +80,7 @@ func (c *Cluster) History(ctx context.Context) ([]control.Change, error) {
 	if _, err := c.describe(ctx); err != nil {
 		return nil, err
 	}
-	return backlog[control.Change](ctx, topic.Follower{Client: c.options, Topic: c.topics.Rules()})
+	return control.Backlog[control.Change](ctx, topic.Follower{Client: c.options, Topic: c.topics.Rules()})
 }
 
 // Rules returns the pins and nevers in force, by device.
@@ -156,11 +156,11 @@ func (c *Cluster) View(ctx context.Context) (View, error) {
 	if err != nil {
 		return View{}, err
 	}
-	history, err := backlog[control.Change](ctx, topic.Follower{Client: c.options, Topic: c.topics.Rules()})
+	history, err := control.Backlog[control.Change](ctx, topic.Follower{Client: c.options, Topic: c.topics.Rules()})
 	if err != nil {
 		return View{}, err
 	}
-	reports, err := backlog[control.Report](ctx, topic.Follower{Client: c.options, Topic: c.topics.Reports(), Lookback: lookback})
+	reports, err := control.Backlog[control.Report](ctx, topic.Follower{Client: c.options, Topic: c.topics.Reports(), Lookback: lookback})
 	if err != nil {
 		return View{}, err
 	}
@@ -179,20 +179,6 @@ func (c *Cluster) describe(ctx context.Context) (topic.Info, error) {
 		return info, fmt.Errorf("look up topic %s: %w", c.cfg.Kafka.Topic, err)
 	}
 	return info, nil
-}
-
-// backlog passes over messages that are malformed, as gateways do, but not
-// over those of a newer release: what it showed would then be wrong.
-func backlog[M control.Message](ctx context.Context, follower topic.Follower) ([]M, error) {
-	records, err := follower.Backlog(ctx)
-	if errors.Is(err, kerr.UnknownTopicOrPartition) {
-		return nil, nil // Nobody has written to it yet.
-	}
-	messages, skipped := control.Decode[M](records)
-	if errors.Is(skipped, control.ErrNewerVersion) {
-		return nil, skipped
-	}
-	return messages, err
 }
 
 // addLag leaves the lag unknown if the group has never committed.

@@ -58,6 +58,7 @@ func TestInTheBrowser(t *testing.T) {
 	t.Run("any dates", s.anyDates)
 	t.Run("search", s.search)
 	t.Run("watches", s.watches)
+	t.Run("refusals", s.refusals)
 	t.Run("on a phone", s.phone)
 	t.Run("tokens and failures", s.tokens)
 	t.Run("a cancelled move and a lost shard", s.shards)

@@ -124,7 +124,7 @@ func heat(t *testing.T, cfg config.Config, hot ...string) (stop func()) {
 // guardedRoutes gives the body for each route that reads or changes anything.
 func guardedRoutes() map[string]string {
 	return map[string]string{
-		"/console/session": "", "/console/watches": "",
+		"/console/session": "", "/console/watches": "", "/console/refusals": "",
 		"/console/traffic": "", "/console/status": "", "/console/shards": "", "/console/letters": "",
 		"/v1/devices": "", "/v1/metrics": "", "/v1/latest?device=a": "", "/v1/series?device=a": "",
 		"/console/predictions": pin, "/console/rules": pin,

@@ -1,6 +1,8 @@
 package console_test
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -10,6 +12,7 @@ import (
 	"github.com/chromedp/chromedp/kb"
 
 	"github.com/saltline/saltline/internal/admin/devices"
+	"github.com/saltline/saltline/internal/input/refusals"
 	"github.com/saltline/saltline/internal/testenv"
 )
 
@@ -136,6 +139,18 @@ func (s site) watches(t *testing.T) {
 		if !strings.Contains(metrics, want) || strings.Contains(metrics, "freezer") {
 			t.Errorf("want %s, and no device, in\n%s", want, metrics)
 		}
+	}
+}
+
+func (s site) refusals(t *testing.T) {
+	recorder := refusals.NewRecorder(quiet())
+	background(t, func(ctx context.Context) error { return recorder.Publish(ctx, s.cfg.Kafka) })
+	for range 2 {
+		recorder.Record(refusals.Sender{Device: "valve", Token: "0123", From: "10.0.0.7:4000"}, errors.New(markup))
+	}
+	page := s.open(t, "")
+	for _, want := range []string{"valve with token 0123 from 10.0.0.7", "2×", markup} {
+		page.shows("#refusals li", want)
 	}
 }
 

@@ -3,6 +3,7 @@ package console
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"net/http"
 
 	"github.com/saltline/saltline/internal/app/access"
@@ -11,22 +12,32 @@ import (
 
 // register adds the routes under /console/. They are for the page alone, and change with it.
 func (c *Console) register(mux *http.ServeMux) {
-	mux.Handle("GET /console/session", c.guarded(access.Read, c.session))
+	mux.HandleFunc("GET /console/session", c.session)
 	mux.Handle("GET /console/traffic", c.guarded(access.Read, panel(c.sources.view)))
 	mux.Handle("GET /console/status", c.guarded(access.Read, panel(c.sources.status)))
 	mux.Handle("GET /console/shards", c.guarded(access.Read, panel(c.sources.shards)))
 	mux.Handle("GET /console/letters", c.guarded(access.Read, panel(c.sources.letters)))
 	mux.Handle("GET /console/watches", c.guarded(access.Read, panel(c.watcher.panel)))
+	mux.Handle("GET /console/refusals", c.guarded(access.Read, panel(c.sources.refusals)))
 	mux.Handle("POST /console/predictions", c.guarded(access.Read, c.predict))
 	mux.Handle("POST /console/rules", c.guarded(access.Admin, c.setRule))
 }
 
 // session needs neither Kafka nor ClickHouse, so the page also tries out a token on it.
-func (c *Console) session(w http.ResponseWriter, _ *http.Request, _ *access.Grant) {
+func (c *Console) session(w http.ResponseWriter, r *http.Request) {
+	grant, err := c.guard.AuthorizeRequest(r, access.Read)
+	if err != nil {
+		queryapi.Refuse(w, access.Status(err), err)
+		return
+	}
 	reply(w, struct {
 		Gateway string `json:"gateway"`
-	}{webAddress(c.cfg.Gateway.Listen, c.cfg.Gateway.TLS)})
+		Limited bool   `json:"limited"`
+	}{webAddress(c.cfg.Gateway.Listen, c.cfg.Gateway.TLS), grant.Limited()})
 }
+
+// Every panel may name any device, or quote what it sent.
+var errLimited = errors.New("this needs a token that covers every device")
 
 type guardedHandler func(http.ResponseWriter, *http.Request, *access.Grant)
 
@@ -35,6 +46,10 @@ func (c *Console) guarded(scope access.Scope, handle guardedHandler) http.Handle
 		grant, err := c.guard.AuthorizeRequest(r, scope)
 		if err != nil {
 			queryapi.Refuse(w, access.Status(err), err)
+			return
+		}
+		if grant.Limited() {
+			queryapi.Refuse(w, http.StatusForbidden, errLimited)
 			return
 		}
 		handle(w, r, grant)

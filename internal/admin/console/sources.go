@@ -9,6 +9,7 @@ import (
 	"github.com/saltline/saltline/internal/admin/status"
 	"github.com/saltline/saltline/internal/app/config"
 	"github.com/saltline/saltline/internal/clickhouse/reshard"
+	"github.com/saltline/saltline/internal/input/refusals"
 	"github.com/saltline/saltline/internal/support/memo"
 )
 
@@ -26,10 +27,11 @@ const (
 type sources struct {
 	monitor *status.Monitor
 
-	view    func(context.Context) (*balance.View, error)
-	status  func(context.Context) (*status.Report, error)
-	shards  func(context.Context) (reshard.Status, error)
-	letters func(context.Context) ([]deadletters.Letter, error)
+	view     func(context.Context) (*balance.View, error)
+	status   func(context.Context) (*status.Report, error)
+	shards   func(context.Context) (reshard.Status, error)
+	refusals func(context.Context) (refusals.List, error)
+	letters  func(context.Context) ([]deadletters.Letter, error)
 }
 
 func openSources(cfg config.Config) (s *sources, err error) {
@@ -48,6 +50,7 @@ func openSources(cfg config.Config) (s *sources, err error) {
 	s.letters = shared(func(ctx context.Context) ([]deadletters.Letter, error) {
 		return letters.List(ctx, deadletters.Filter{}, latestLetters)
 	})
+	s.refusals = shared(func(ctx context.Context) (refusals.List, error) { return refusals.Read(ctx, cfg.Kafka) })
 	return s, nil
 }
 

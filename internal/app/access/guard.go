@@ -146,5 +146,13 @@ func (g *Grant) CheckDevice(device string) error {
 	if g.Covers(device) {
 		return nil
 	}
-	return fmt.Errorf("%w: token %s may not write as device %.80q", errForbidden, g.ID, device)
+	return &DeviceError{strings.Clone(device), fmt.Errorf("%w: token %s may not write as device %.80q", errForbidden, g.ID, device)}
 }
+
+// DeviceError says which device a token does not cover.
+type DeviceError struct {
+	Device string
+	error
+}
+
+func (e *DeviceError) Unwrap() error { return e.error }

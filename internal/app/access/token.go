@@ -11,6 +11,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 	"time"
 )
@@ -84,4 +85,23 @@ func IDOf(text string) string {
 		return digestOf(text).id()
 	}
 	return text
+}
+
+// PresentedID returns the id of the token that a credential is the secret of, known or not.
+// For any other credential, such as a password of another system, it returns "".
+func PresentedID(credential string) string {
+	if !strings.HasPrefix(credential, secretPrefix) {
+		return ""
+	}
+	return IDOf(credential)
+}
+
+var secretPattern = regexp.MustCompile(secretPrefix + `[A-Z2-7]+`)
+
+// Redact hides the secrets in text.
+func Redact(text string) string {
+	if !strings.Contains(text, secretPrefix) {
+		return text
+	}
+	return secretPattern.ReplaceAllString(text, secretPrefix+"…")
 }

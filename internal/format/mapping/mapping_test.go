@@ -18,6 +18,7 @@ func show(route Route, body string) []string {
 	var out []string
 	for r, err := range rd.Read(route, []byte(body)) {
 		if err != nil {
+			rd.DeviceOfError() // A gateway asks after every error, which must not disturb the readings that follow.
 			out = append(out, fmt.Sprintf("line %d: %v", rd.Line(), err))
 			continue
 		}

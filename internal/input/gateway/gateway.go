@@ -20,6 +20,7 @@ import (
 	"github.com/saltline/saltline/internal/input/births"
 	"github.com/saltline/saltline/internal/input/intake"
 	"github.com/saltline/saltline/internal/input/mqtt"
+	"github.com/saltline/saltline/internal/input/refusals"
 	"github.com/saltline/saltline/publisher"
 )
 
@@ -35,6 +36,7 @@ type Gateway struct {
 	log       *slog.Logger
 	publisher *publisher.Publisher
 	tokens    *access.Store
+	refusals  *refusals.Recorder
 	listener  net.Listener
 	handler   http.Handler
 	births    *births.Store
@@ -69,10 +71,11 @@ func (g *Gateway) open(ctx context.Context, registry *prometheus.Registry) (err 
 	if g.tokens, err = access.Follow(ctx, cfg, g.log); err != nil {
 		return err
 	}
-	in, err := intake.New(cfg, g.publisher, registry)
+	in, err := intake.New(cfg, g.publisher, registry, g.log)
 	if err != nil {
 		return err
 	}
+	g.refusals = in.Refusals
 	g.handler = newHandler(cfg, in, g.tokens.Guard(g.listener.Addr()), registry, g.ready)
 	if g.births, err = births.Open(cfg, in, registry, g.log); err != nil {
 		return err
@@ -127,6 +130,7 @@ func (g *Gateway) Run(ctx context.Context) error {
 			server.WriteTimeout = g.cfg.Gateway.BodyTimeout + g.cfg.Publisher.Timeout + answerTimeout
 		})
 	})
+	inputs.Go(func() error { return g.refusals.Publish(running, g.cfg.Kafka) })
 	if g.devices != nil {
 		g.announce("MQTT", g.devices.Addr(), g.cfg.MQTT.TLS)
 		inputs.Go(func() error { g.devices.Run(running); return nil })

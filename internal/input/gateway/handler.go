@@ -16,6 +16,7 @@ import (
 	"github.com/saltline/saltline/internal/app/listen"
 	"github.com/saltline/saltline/internal/format/mapping"
 	"github.com/saltline/saltline/internal/input/intake"
+	"github.com/saltline/saltline/internal/input/refusals"
 )
 
 type handler struct {
@@ -63,6 +64,7 @@ func newHandler(cfg config.Config, in *intake.Intake, guard *access.Guard, regis
 func (h *handler) serveWrite(w http.ResponseWriter, r *http.Request, write func(http.ResponseWriter, *http.Request) (int, error)) {
 	status, err := write(w, r)
 	if err != nil {
+		h.mapped.Refusals.Record(refusals.Sender{Token: access.PresentedID(access.Secret(r)), From: r.RemoteAddr}, err)
 		status = h.refuse(w, r, err)
 	}
 	if counter, ok := h.succeeded[status]; ok {
@@ -133,7 +135,7 @@ func (h *handler) store(r *http.Request, input *intake.Input, m *intake.Message,
 	if err != nil {
 		return intake.Outcome{}, err
 	}
-	m.Body, m.Arrived = body.data, time.Now()
+	m.Body, m.Arrived, m.From = body.data, time.Now(), r.RemoteAddr
 	converter, _ := h.converters.Get().(*intake.Converter)
 	batch := input.NewBatch()
 	out, err := converter.Add(&batch, m)

@@ -1,12 +1,14 @@
 package intake
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
 	"github.com/saltline/saltline/internal/app/access"
 	"github.com/saltline/saltline/internal/app/config"
 	"github.com/saltline/saltline/internal/format/mapping"
+	"github.com/saltline/saltline/internal/input/refusals"
 	"github.com/saltline/saltline/reading"
 )
 
@@ -22,6 +24,8 @@ type Message struct {
 	Arrived time.Time
 	// Sender, if set, limits the devices that the message may name.
 	Sender *access.Grant
+	// From is the network address of an HTTP sender.
+	From string
 	// Source is set if the sender cannot be told of bad readings. They then become a dead letter.
 	Source Source
 	// Fault, if set, makes the whole body a dead letter without being read.
@@ -75,6 +79,7 @@ func (c *Converter) Add(b *Batch, m *Message) (Outcome, error) {
 	)
 	if m.Fault != nil {
 		out.Rejected, out.Reason = 1, m.Fault
+		b.refuse(m, m.Route.Device, m.Fault)
 	} else if err := c.addReadings(b, m, &out, &left); err != nil {
 		return out, err
 	}
@@ -112,6 +117,7 @@ func (c *Converter) addReadings(b *Batch, m *Message, out *Outcome, left *mappin
 			err = addReading(b, r, m.Arrived, out)
 		}
 		if err != nil {
+			b.refuse(m, c.deviceOf(r), err)
 			if out.Rejected++; out.Reason == nil {
 				out.Reason = err
 			}
@@ -126,6 +132,26 @@ func (c *Converter) addReadings(b *Batch, m *Message, out *Outcome, left *mappin
 		}
 	}
 	return nil
+}
+
+// deviceOf takes the reading that was yielded last, which is nil if it could not be read.
+func (c *Converter) deviceOf(r *reading.Reading) string {
+	if r == nil {
+		return c.Reader.DeviceOfError()
+	}
+	return r.Device
+}
+
+// refuse notes a bad reading for a gateway's operators.
+func (b *Batch) refuse(m *Message, device string, reason error) {
+	if b.input == nil {
+		return
+	}
+	sender := refusals.Sender{Device: device, From: cmp.Or(m.From, m.Source.Name)}
+	if m.Sender != nil {
+		sender.Token = m.Sender.ID
+	}
+	b.refused.Add(sender, reason, m.Arrived)
 }
 
 func addReading(b *Batch, r *reading.Reading, arrived time.Time, out *Outcome) error {

@@ -8,12 +8,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/saltline/saltline/internal/app/config"
 	"github.com/saltline/saltline/internal/app/listen"
 	"github.com/saltline/saltline/internal/format/mapping"
+	"github.com/saltline/saltline/internal/input/refusals"
 	"github.com/saltline/saltline/publisher"
 )
 
@@ -31,6 +33,7 @@ const claimStep = 16 << 10
 type Intake struct {
 	Publisher *publisher.Publisher
 	Mappings  *mapping.Set
+	Refusals  *refusals.Recorder
 
 	cfg               config.Config
 	memory            *listen.Budget
@@ -38,13 +41,13 @@ type Intake struct {
 }
 
 // New returns an intake for the publisher.
-func New(cfg config.Config, pub *publisher.Publisher, registerer prometheus.Registerer) (*Intake, error) {
+func New(cfg config.Config, pub *publisher.Publisher, registerer prometheus.Registerer, log *slog.Logger) (*Intake, error) {
 	mappings, err := mapping.NewSet(cfg.Mappings)
 	if err != nil {
 		return nil, err
 	}
 	in := &Intake{
-		Publisher: pub, Mappings: mappings, cfg: cfg,
+		Publisher: pub, Mappings: mappings, Refusals: refusals.NewRecorder(log), cfg: cfg,
 		memory: listen.NewBudget(int64(cfg.Gateway.ReadingMemory)),
 		readings: prometheus.NewCounterVec(prometheus.CounterOpts{
 			Name: "saltline_gateway_readings_total",
@@ -84,6 +87,8 @@ type Batch struct {
 
 	input   *Input
 	claimed int
+	// refused is recorded only once the batch is sent, as one that fails is read again.
+	refused refusals.Table
 }
 
 // NewBatch returns an empty batch.
@@ -119,6 +124,7 @@ func (b *Batch) Send() error {
 	}
 	b.input.accepted.Add(float64(b.Accepted))
 	if b.Rejected+b.Skipped > 0 {
+		b.input.Refusals.Merge(&b.refused)
 		b.input.rejected.Add(float64(b.Rejected))
 		b.input.skippedValues.Add(float64(b.Skipped))
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/saltline/saltline/internal/app/access"
 	"github.com/saltline/saltline/internal/format/sparkplug"
+	"github.com/saltline/saltline/internal/input/refusals"
 )
 
 // maxConnect bounds what is read from a peer that has shown no token yet.
@@ -118,8 +119,13 @@ func (c *client) authorize(connect *packets.Packet) (err error) {
 	case errors.Is(err, access.ErrNotLoaded):
 		return fault(packets.ErrServerUnavailable, err)
 	}
-	c.listener.refused.Inc()
+	c.refuse(refusals.Sender{Token: access.PresentedID(access.Credential(user, password)), From: c.conn.RemoteAddr().String()}, err)
 	return fault(packets.ErrNotAuthorized, err)
+}
+
+func (c *client) refuse(sender refusals.Sender, reason error) {
+	c.listener.refused.Inc()
+	c.input.Refusals.Record(sender, reason)
 }
 
 // deny answers a CONNECT with a refusal.
@@ -157,8 +163,7 @@ func (c *client) admit(m *message, _ packets.FixedHeader) error {
 	m.route.Device = c.grant.Device
 	err := c.checkDevices(m)
 	if err != nil {
-		c.listener.refused.Inc()
-		c.warn("refused an MQTT message", "reason", err)
+		c.refuse(refusals.Sender{Token: c.grant.ID, From: m.topic}, err)
 	}
 	return err
 }

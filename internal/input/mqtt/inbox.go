@@ -3,7 +3,6 @@ package mqtt
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"sync"
 	"time"
@@ -144,9 +143,6 @@ func (s *side) produce(box *inbox, messages []message) (sent int, err error) {
 			return 0, err
 		}
 		box.now = box.now.Add(time.Duration(out.Untimed)) // So that the last is the latest.
-		if out.Reason != nil {
-			s.warn("an MQTT message becomes a dead letter", "topic", fmt.Sprintf("%.200s", m.topic), "reason", out.Reason)
-		}
 	}
 	return sent, batch.Send()
 }

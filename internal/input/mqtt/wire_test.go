@@ -118,7 +118,7 @@ func FuzzPackets(f *testing.F) {
 	f.Add([]byte("\x82\x06\x00\x01\x00\x00\x01#"), true)
 	f.Add([]byte("\xa2\x05\x00\x01\x00\x01#\x90\x03\x00\x01\x01\xe0\x00"), false)
 	registry := prometheus.NewRegistry()
-	in, err := intake.New(config.Default(), nil, registry)
+	in, err := intake.New(config.Default(), nil, registry, slog.New(slog.DiscardHandler))
 	if err != nil {
 		f.Fatal(err)
 	}

@@ -1,14 +1,18 @@
 package control
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/saltline/saltline/internal/kafka/topic"
 )
 
-// version is the format of both kinds of message. Fields may be added within a
+// version is the format of every kind of message. Fields may be added within a
 // version; a new action or a new meaning needs the next.
 const version = 1
 
@@ -17,7 +21,7 @@ var ErrNewerVersion = errors.New("written by a newer saltline: upgrade this one"
 
 // Message is a value on one of the control topics.
 type Message interface {
-	Change | Report
+	Change | Report | RefusalList
 	Validate() error
 }
 
@@ -46,6 +50,20 @@ func decode[M Message](value []byte) (M, error) {
 		err = e.Body.Validate()
 	}
 	return e.Body, err
+}
+
+// Backlog returns the messages that a control topic holds now. It passes over those that are malformed,
+// as gateways do, but not over those of a newer release: what it returned would then be wrong.
+func Backlog[M Message](ctx context.Context, follower topic.Follower) ([]M, error) {
+	records, err := follower.Backlog(ctx)
+	if errors.Is(err, kerr.UnknownTopicOrPartition) {
+		return nil, nil // Nobody has written to it yet.
+	}
+	messages, skipped := Decode[M](records)
+	if errors.Is(skipped, ErrNewerVersion) {
+		return nil, skipped
+	}
+	return messages, err
 }
 
 // Decode returns the messages in the records of a control topic. If it had to

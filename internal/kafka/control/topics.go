@@ -1,8 +1,9 @@
-// Package control carries the two topics that go with a readings topic.
+// Package control carries the topics that go with a readings topic.
 //
 // The rules topic holds every [Change] that operators made. It never expires,
 // so it is their history too. The reports topic holds each gateway's recent
-// [Report]s. Both have one partition, and their messages are versioned JSON.
+// [Report]s, and the refusals topic its [RefusalList]s. All have one
+// partition, and their messages are versioned JSON.
 package control
 
 import (

@@ -1,4 +1,4 @@
-// The devices that need an operator.
+// The devices that need an operator: those that a watch lists, and those that were refused.
 
 import { deviceLink } from "./address.js";
 import { byId, empty, failed, foreign, html, prose, render, table } from "./dom.js";
@@ -33,4 +33,22 @@ function watches({ configured, results }) {
 export function showWatches({ value, error }) {
   render(byId("watches"), error ? failed("Cannot read the watches", error) : watches(value));
   render(byId("watches-note"), value?.at && `Checked ${ago(value.at)}`);
+}
+
+function refusal({ device, token, from, reason, count: times, first, last }) {
+  return html("li", { "data-key": JSON.stringify([device, token, from, first]) },
+    html("p", {}, device ? deviceLink(device) : html("strong", {}, foreign(from ?? "Unknown sender")), " ",
+      html("span", { class: "note" }, token && `with token ${token} `, device && from && ["from ", foreign(from)])),
+    html("span", { class: "chip", "data-level": "warn" }, `${whole(times)}×`),
+    html("p", { class: "note" }, foreign(reason)),
+    html("span", { class: "note" }, ago(last)));
+}
+
+export function showRefusals({ value, error }) {
+  if (error) return render(byId("refusals"), failed("Cannot read the refusals", error));
+  render(byId("refusals"),
+    value.refusals.length === 0
+      ? empty("None", "A sender that a gateway turns away is listed here with the reason.")
+      : html("ul", { class: "scroll" }, value.refusals.map(refusal)),
+    value.unlisted > 0 && html("p", { class: "note" }, `There was no room to list ${count(value.unlisted, "earlier refusal")}.`));
 }

@@ -1,7 +1,7 @@
 // Polls each panel by itself, for as long as the page can be seen.
 
 import { askForToken, get, hasToken, Refusal } from "./api.js";
-import { showWatches } from "./attention.js";
+import { showRefusals, showWatches } from "./attention.js";
 import { refreshDevice, showDeviceRule } from "./device.js";
 import { byId, html, render } from "./dom.js";
 import { remember, showHealth, showVerdict } from "./health.js";
@@ -17,6 +17,8 @@ const late = new Set();
 // locked is the refusal while the page lacks a token, and lost the failure while its server is away.
 let locked;
 let lost;
+// A token for some devices opens only the Devices panel.
+let limited = false;
 
 function showPage() {
   const [level, text] = locked ? ["idle", "Locked"] : lost ? ["bad", "Reconnecting"] : late.size > 0 ? ["warn", "Waiting for a slow server"] : ["ok", "Live"];
@@ -25,6 +27,7 @@ function showPage() {
   byId("token-open").hidden = !locked && !hasToken();
   document.body.classList.toggle("stale", Boolean(lost));
   document.body.classList.toggle("blank", Boolean(locked || (lost && !panels.status)));
+  document.body.classList.toggle("limited", limited && !locked && !lost);
   if (locked) {
     showVerdict("idle", "This console needs a token", html("button", { type: "button", "data-unlock": true }, "Enter a token"), [{ severity: "warning", text: locked.message }]);
   } else if (lost) {
@@ -34,15 +37,29 @@ function showPage() {
   }
 }
 
-async function refresh(name, show) {
+// Resolves to the answer or to the failure, and notes whether the server was reached.
+async function ask(name) {
   const answer = await get(`console/${name}`).catch((error) => error);
-  if (answer.needsToken && !locked) askForToken(hasToken() ? answer.message : "");
-  locked = answer.needsToken ? answer : undefined;
   lost = answer instanceof Error && !(answer instanceof Refusal);
-  if (!locked && !lost) {
-    panels[name] = answer instanceof Refusal ? { error: answer.message } : { value: answer };
-    show(panels[name]);
-  }
+  return answer;
+}
+
+async function checkSession() {
+  const session = await ask("session");
+  if (session.needsToken && !locked) askForToken(hasToken() ? session.message : "");
+  locked = session.needsToken ? session : undefined;
+  if (session instanceof Error) return;
+  limited = session.limited;
+  setGateway(session.gateway);
+}
+
+async function refresh(name, show) {
+  if (limited) return;
+  const answer = await ask(name);
+  if (answer.needsToken) return checkSession();
+  if (lost) return;
+  panels[name] = answer instanceof Refusal ? { error: answer.message } : { value: answer };
+  show(panels[name]);
 }
 
 const next = (target, event) => new Promise((resolve) => target.addEventListener(event, resolve, { once: true }));
@@ -60,7 +77,7 @@ async function every(seconds, work) {
 }
 
 addEventListener("tokenchange", () => {
-  locked = undefined;
+  [locked, limited] = [undefined, false];
 });
 
 addEventListener("click", ({ target }) => {
@@ -74,7 +91,7 @@ document.querySelector(".skip").addEventListener("click", (event) => {
   byId("search").focus();
 });
 
-every(5, () => refresh("session", ({ value }) => setGateway(value?.gateway)));
+every(5, checkSession);
 every(1, () => refresh("traffic", (traffic) => {
   remember("rate", traffic.value?.rate);
   remember("imbalance", traffic.value?.imbalance);
@@ -90,5 +107,6 @@ every(2, () => refresh("status", ({ value: status }) => {
 every(3, () => refresh("shards", showShards));
 every(3, () => refresh("letters", showLetters));
 every(3, () => refresh("watches", showWatches));
+every(3, () => refresh("refusals", showRefusals));
 every(4, refreshDevice);
 every(4, refreshMatches);

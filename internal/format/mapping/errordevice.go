@@ -1,0 +1,24 @@
+package mapping
+
+import "github.com/saltline/saltline/reading"
+
+// DeviceOfError returns the device of the message for which an error was just yielded, if
+// the route or the message's JSON still tells. It is valid until the next is yielded.
+func (rd *Reader) DeviceOfError() string {
+	var message []byte
+	if rd.parser == nil {
+		if text := rd.body.body[rd.body.start:rd.body.pos]; isObject(text) && isJSON(text) {
+			message = text
+		}
+	}
+	if template := rd.route.shape.device; template != nil {
+		device, _ := rd.expand(template, message)
+		return device
+	}
+	for _, key := range reading.DeviceKeys() {
+		if device := rd.label(message, key); device != "" {
+			return device
+		}
+	}
+	return rd.route.Device
+}
