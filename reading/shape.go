@@ -157,7 +157,7 @@ func (s *shapes) learn(data []byte, scalars []scalar, end ending) {
 	}
 	steps, from := &s.first, 0
 	for _, next := range scalars {
-		at := offsetOf(next.text, data, from)
+		at := borrow.Offset(next.text, data, from)
 		if at < 0 {
 			return
 		}
@@ -168,17 +168,6 @@ func (s *shapes) learn(data []byte, scalars []scalar, end ending) {
 		steps, from = &taken.next, at+len(next.text)
 	}
 	s.add(steps, step{text: borrow.String(data[from:]), role: roleEnd, ending: end})
-}
-
-// offsetOf finds where in data, at or after from, the slice part starts. It is -1
-// if part is empty or lies elsewhere, as does a string whose escapes were resolved.
-func offsetOf(part, data []byte, from int) int {
-	for at := from; at < len(data) && len(part) > 0; at++ {
-		if &data[at] == &part[0] {
-			return at
-		}
-	}
-	return -1
 }
 
 // add returns the one of steps that is like wanted, adding it if there is room.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/url"
 	"sync"
 
 	"github.com/saltline/saltline/internal/app/access"
@@ -40,12 +41,19 @@ func (c *converter) route(source intake.Source) (route mapping.Route, err error)
 	case source.Kind == intake.FromKafka:
 		return c.mappings.Named(c.relayed)
 	case source.Kind == intake.FromMQTT:
-		if route, err = c.mappings.Topic(source.Name); err != nil {
-			err = fmt.Errorf("topic %.200q: %w", source.Name, err)
+		route, err = c.mappings.Topic(source.Name)
+	case source.Kind == intake.FromHTTP:
+		var path *url.URL
+		if path, err = url.ParseRequestURI(source.Name); err == nil {
+			route, err = c.mappings.URL(path)
 		}
-		return route, err
+	default:
+		return c.mappings.Named("native")
 	}
-	return c.mappings.Named("native")
+	if err != nil {
+		err = fmt.Errorf("%.200q: %w", source.Name, err)
+	}
+	return route, err
 }
 
 // add puts a letter's good readings in the batch, and returns the reason if any is still bad.

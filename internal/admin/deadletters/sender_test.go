@@ -13,7 +13,7 @@ import (
 
 func TestAReplayIsHeldToTheSendersToken(t *testing.T) {
 	cfg := config.Default()
-	cfg.Kafka, cfg.Mappings = testenv.Kafka(t), []mapping.Config{{Topic: []string{"fleet", "plant/{device}"}}}
+	cfg.Kafka, cfg.Mappings = testenv.Kafka(t), []mapping.Config{{Topic: []string{"fleet", "plant/{device}"}, Path: []string{"/hook/{token}/{device}"}}}
 	pub, err := wiring.Publisher(t.Context(), cfg, nil, slog.New(slog.DiscardHandler))
 	if err != nil {
 		t.Fatal(err)
@@ -29,6 +29,8 @@ func TestAReplayIsHeldToTheSendersToken(t *testing.T) {
 		{`device="a" mqtt:fleet`, `{"device":"b","v":1}`, "", false},
 		{`prefix="a-" mqtt:plant/b-1`, `{"v":1}`, "", false},
 		{`device="a" mqtt:plant/a`, `{"device":"b","v":1}`, "native", false},
+		{`prefix="a/" http:/hook/-/a%2F1`, `{"v":1}`, "", true},
+		{`prefix="a/" http:/hook/-/b`, `{"v":1}`, "", false},
 		{`device="cut sho`, `{"device":"b","v":1}`, "", false},
 	} {
 		converter, err := newConverter(t.Context(), cfg, c.forced)

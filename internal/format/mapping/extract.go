@@ -16,11 +16,10 @@ func (rd *Reader) extract(message []byte) (err error) {
 	m, r := rd.route.mapping, &rd.reading
 	r.Reset()
 	rd.decoder.Reset()
-	has := func(path string) bool { return rd.field(message, path) != nil }
-	if len(m.skipWithout) > 0 && !slices.ContainsFunc(m.skipWithout, has) {
+	if rd.skips(message) {
 		return errNoReading
 	}
-	used := slices.Concat(rd.route.shape.used, m.times)
+	used := append(append(rd.used[:0], rd.route.shape.used...), m.times...)
 	for _, path := range m.times {
 		if text := rd.label(message, path); text != "" {
 			if r.Time, err = m.parseTime(text); err != nil {
@@ -29,7 +28,7 @@ func (rd *Reader) extract(message []byte) (err error) {
 			break
 		}
 	}
-	for _, path := range [...]string{"device", "device_id", "deviceId", "DeviceId", "DeviceID", "deviceID"} {
+	for _, path := range m.devices {
 		if rd.route.shape.device == nil && r.Device == "" {
 			r.Device, used = rd.label(message, path), append(used, path)
 		}
@@ -41,11 +40,25 @@ func (rd *Reader) extract(message []byte) (err error) {
 		r.Tags = slices.DeleteFunc(r.Tags, func(tag reading.Tag) bool { return slices.Contains(used, "tags."+tag.Name) })
 		used = append(used, "tags")
 	}
+	rd.used = used
 	if err := rd.extractValues(message, used); err != nil {
 		return err
 	}
-	r.Values = slices.DeleteFunc(r.Values, func(v reading.Value) bool { return withinAny(v.Name, m.exclude) })
+	if m.receivers != "" {
+		rd.appendSignal(rd.find(message, m.receivers))
+	}
 	return nil
+}
+
+// skips reports whether the message is an event that holds no reading.
+func (rd *Reader) skips(message []byte) bool {
+	m := rd.route.mapping
+	if len(m.skipWithout) == 0 || slices.ContainsFunc(m.skipWithout, func(path string) bool { return rd.field(message, path) != nil }) {
+		return false
+	}
+	// A preset knows only its own sender's events, which all name their device.
+	_, missing := rd.expand(rd.route.shape.device, message)
+	return !m.isPreset || missing == ""
 }
 
 // extractValues adds the values, less the fields that were used for something else.
@@ -64,20 +77,22 @@ func (rd *Reader) extractValues(message []byte, used []string) error {
 	if missing != "" {
 		return errMissing(missing, "metric")
 	}
-	for _, path := range paths {
-		raw, name := rd.find(message, path), metric
-		if raw == nil {
+	for i, path := range paths {
+		raw, name := rd.find(message, path), rd.route.mapping.valueNames[i]
+		switch {
+		case raw == nil:
 			continue
-		}
-		if name == "" && !isObject(raw) {
-			name = path[strings.LastIndexByte(path, '.')+1:]
+		case i == 0 && isObject(raw), len(paths) == 1 && metric != "":
+			name = metric
+		case metric != "":
+			name = metric + "." + name
 		}
 		if err := rd.appendValues(raw, path, name, used); err != nil {
 			return err
 		}
 	}
 	if len(r.Values)+r.Skipped == 0 {
-		return fmt.Errorf("the message has nothing in %q, where the mapping expects its values", strings.Join(paths, ", "))
+		return fmt.Errorf("the message has nothing in %q, where the mapping expects its values", paths[0])
 	}
 	return nil
 }
@@ -111,7 +126,7 @@ func (rd *Reader) bare(body []byte) error {
 		return fmt.Errorf("%w: for a metric named by a field, set the mapping's values too", errMissing(missing, "metric"))
 	}
 	body = bytes.TrimSpace(bytes.TrimRight(bytes.TrimPrefix(body, []byte(byteOrderMark)), "\x00"))
-	if len(body) == 0 || withinAny(metric, rd.route.mapping.exclude) {
+	if len(body) == 0 || excluded(metric, rd.route.mapping.exclude) {
 		return errNoReading
 	}
 	if number, ok := reading.ParseNumber(metric, borrow.String(body)); ok {
@@ -133,9 +148,28 @@ func (rd *Reader) bare(body []byte) error {
 
 func isObject(raw []byte) bool { return len(raw) > 0 && raw[0] == '{' }
 
-func withinAny(path string, parents []string) bool {
-	return slices.ContainsFunc(parents, func(parent string) bool {
-		_, ok := within(path, parent)
+// excluded reports whether a metric lies within one of the patterns, whose first level may be a *.
+func excluded(metric string, patterns []string) bool {
+	return slices.ContainsFunc(patterns, func(pattern string) bool {
+		name := metric
+		if rest, wild := strings.CutPrefix(pattern, "*."); wild {
+			_, name, _ = strings.Cut(metric, ".")
+			pattern = rest
+		}
+		_, ok := within(name, pattern)
 		return ok
 	})
+}
+
+// shortNames names each field by its last level, or by its whole path if another ends alike.
+func shortNames(paths []string) []string {
+	last := func(path string) string { return path[strings.LastIndexByte(path, '.')+1:] }
+	names := make([]string, len(paths))
+	for i, path := range paths {
+		names[i] = last(path)
+		if slices.ContainsFunc(paths, func(other string) bool { return other != path && last(other) == names[i] }) {
+			names[i] = path
+		}
+	}
+	return names
 }

@@ -2,6 +2,8 @@ package mapping
 
 import (
 	"bytes"
+	"cmp"
+	"errors"
 	"strconv"
 	"strings"
 
@@ -9,6 +11,59 @@ import (
 
 	"github.com/saltline/saltline/internal/support/borrow"
 )
+
+// index holds the members of a message, which spares it a parse for each field looked up.
+type index struct {
+	message []byte // nil if it has too many members
+	members []member
+}
+
+type member struct {
+	key string
+	raw []byte
+}
+
+// maxIndexed bounds the index's memory. A message with more members is searched instead.
+const maxIndexed = 256
+
+// indexMembers validates a JSON object and makes it the indexed message.
+func (rd *Reader) indexMembers(message []byte) error {
+	d, x := &rd.json, &rd.index
+	x.message, x.members = nil, x.members[:0]
+	d.ResetBytes(message)
+	members, err := d.ObjIter()
+	for err == nil && members.Next() {
+		m := member{key: borrow.String(members.Key())}
+		if m.raw, err = d.Raw(); len(x.members) < maxIndexed {
+			x.members = append(x.members, m)
+		}
+	}
+	if err = cmp.Or(err, members.Err()); err != nil {
+		return err
+	}
+	if !isEnd(d.Skip()) {
+		return errors.New("text follows the object")
+	}
+	if len(x.members) < maxIndexed {
+		x.message = message
+	}
+	return nil
+}
+
+// holds reports whether data is the indexed message itself.
+func (x *index) holds(data []byte) bool {
+	return len(data) > 0 && len(data) == len(x.message) && &data[0] == &x.message[0]
+}
+
+// descend returns the member that path starts with, or nil, and the rest of path.
+func (x *index) descend(path string) (raw []byte, rest string) {
+	for _, m := range x.members {
+		if rest, found := within(path, m.key); found && rest != path {
+			return bytes.TrimSpace(m.raw), rest
+		}
+	}
+	return nil, ""
+}
 
 // field returns the JSON of a field of message or, failing that, of the envelope
 // that the message came in. It is nil if the field is missing, null or "".
@@ -43,8 +98,11 @@ func (rd *Reader) label(message []byte, path string) string {
 
 // find returns the JSON at a dotted path, or nil. A key may hold dots itself.
 func (rd *Reader) find(data []byte, path string) []byte {
-	if data == nil {
-		return nil
+	if rd.index.holds(data) {
+		data, path = rd.index.descend(path)
+	}
+	if data == nil || path == "" {
+		return data
 	}
 	rd.json.ResetBytes(data)
 	for path != "" {

@@ -1,11 +1,13 @@
 package mapping
 
 import (
-	"errors"
+	"bytes"
 	"fmt"
 	"io"
 	"slices"
 	"strings"
+
+	"github.com/go-faster/jx"
 
 	"github.com/saltline/saltline/reading"
 )
@@ -25,13 +27,15 @@ type parser interface {
 
 // format is a kind of payload.
 type format struct {
-	name      string
-	newParser func(*Reader) parser
+	name string
+	// recognizes, if set, tells the format by the start of a body, which is not empty.
+	recognizes func(head []byte) bool
+	newParser  func(*Reader) parser
 }
 
 // formats are what a mapping's format may be. A parser and a row here make
 // a new one work over HTTP and MQTT, in the relay and in a replay.
-var formats = []*format{jsonFormat, lineFormat}
+var formats = []*format{jsonFormat, senmlFormat, gatewayFormat, formFormat, lineFormat}
 
 var jsonFormat = &format{name: "json"}
 
@@ -46,6 +50,56 @@ func formatNamed(name string) (*format, error) {
 	return nil, fmt.Errorf("%q is not one of %s", name, strings.Join(names, ", "))
 }
 
+// Recognize names the format of a body by its start, or gives "" for JSON and what is unknown.
+func Recognize(head []byte) string {
+	if f := recognize(head); f != jsonFormat {
+		return f.name
+	}
+	return ""
+}
+
+func recognize(body []byte) *format {
+	const enough = 64 << 10
+	if head := trimStart(bytes.TrimPrefix(body[:min(len(body), enough)], []byte(byteOrderMark))); len(head) > 0 {
+		for _, f := range formats {
+			if f.recognizes != nil && f.recognizes(head) {
+				return f
+			}
+		}
+	}
+	return jsonFormat
+}
+
+func trimStart(text []byte) []byte { return bytes.TrimLeft(text, " \t\r\n") }
+
+// isText rules out JSON, even if a stray line comes before it.
+func isText(head []byte) bool {
+	return head[0] != '{' && head[0] != '[' && !bytes.Contains(head, []byte("\n{"))
+}
+
+// firstKeys lists the keys of the object that a JSON array starts with.
+func firstKeys(array []byte) (keys []string) {
+	d := jx.DecodeBytes(array)
+	if elements, err := d.ArrIter(); err == nil && elements.Next() {
+		_ = d.Obj(func(d *jx.Decoder, key string) error { // A broken object is known by its start.
+			keys = append(keys, key)
+			return d.Skip()
+		})
+	}
+	return keys
+}
+
+// isEnd does not unwrap, since the error for a body that is cut short may wrap io.EOF too.
+func isEnd(err error) bool { return err == io.EOF } //nolint:errorlint // See above.
+
+// setDevice takes the device that a payload names. If the route names one too, that
+// counts, and the payload's goes into a tag, so that it still tells series apart.
+func (rd *Reader) setDevice(r *reading.Reading, device, tag string) {
+	if r.Device = device; device != "" && rd.route.shape.device != nil {
+		r.Tags = append(r.Tags, reading.Tag{Name: tag, Value: device})
+	}
+}
+
 func (rd *Reader) readFormat(f *format, body []byte, yield yieldFunc) {
 	if rd.parser = rd.parsers[f]; rd.parser == nil {
 		if rd.parsers == nil {
@@ -56,7 +110,7 @@ func (rd *Reader) readFormat(f *format, body []byte, yield yieldFunc) {
 	}
 	rd.parser.start(body)
 	for {
-		if r, err := rd.parser.next(); errors.Is(err, io.EOF) || !rd.emit(r, err, nil, yield) {
+		if r, err := rd.parser.next(); isEnd(err) || !rd.emit(r, err, nil, yield) {
 			return
 		}
 	}

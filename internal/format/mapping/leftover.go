@@ -2,7 +2,6 @@ package mapping
 
 import (
 	"bytes"
-	"slices"
 
 	"github.com/saltline/saltline/internal/support/borrow"
 )
@@ -12,9 +11,12 @@ import (
 // The zero value is empty.
 type Leftover struct {
 	text []byte
-	// closing ends the envelope that text has left open, which starts at envelopeAt in the body.
-	closing    []byte
+	// closing ends the list that text has left open.
+	closing string
+	// envelopeAt is where in the body that list's envelope starts.
 	envelopeAt int
+	// redacted is set if the body holds secrets, which text lacks.
+	redacted bool
 }
 
 // Add keeps what rd has just yielded.
@@ -27,29 +29,39 @@ func (l *Leftover) Add(rd *Reader) {
 		l.addLine(borrow.String(rd.body.current()))
 		return
 	}
-	if l.closing != nil && l.envelopeAt == rd.body.start {
-		l.text = append(l.text, ',')
-	} else {
+	if l.closing == "" || l.envelopeAt != rd.body.start {
 		array := rd.elements.body
-		start := cap(rd.envelope) - cap(array) // The array is a slice of the envelope.
-		l.addLine(borrow.String(rd.envelope[:start]))
-		l.text = append(l.text, '[')
-		l.closing, l.envelopeAt = append([]byte{']'}, rd.envelope[start+len(array):]...), rd.body.start
+		start := borrow.Offset(array, rd.envelope, 0)
+		l.openList(borrow.String(rd.envelope[:start]), string(rd.envelope[start+len(array):]))
+		l.envelopeAt = rd.body.start
 	}
-	l.text = append(l.text, rd.elements.current()...)
+	l.addElement(rd.elements.current())
 }
 
 func (l *Leftover) addLine(text string) {
 	if len(l.text) > 0 {
 		l.text = append(append(l.text, l.closing...), '\n')
 	}
-	l.text, l.closing = append(l.text, text...), nil
+	l.text, l.closing = append(l.text, text...), ""
+}
+
+// openList starts a line with a JSON array between two texts.
+func (l *Leftover) openList(before, after string) {
+	l.addLine(before)
+	l.text, l.closing = append(l.text, '['), "]"+after
+}
+
+func (l *Leftover) addElement(element []byte) {
+	if l.text[len(l.text)-1] != '[' {
+		l.text = append(l.text, ',')
+	}
+	l.text = append(l.text, element...)
 }
 
 // Payload returns the dead letter's payload, which is the whole body if none of it was stored.
 func (l *Leftover) Payload(body []byte, anyStored bool) []byte {
-	if !anyStored || len(bytes.TrimSpace(l.text)) == 0 {
+	if !l.redacted && (!anyStored || len(bytes.TrimSpace(l.text)) == 0) {
 		return body
 	}
-	return slices.Concat(l.text, l.closing)
+	return append(l.text, l.closing...)
 }

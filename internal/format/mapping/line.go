@@ -1,13 +1,21 @@
 package mapping
 
 import (
+	"regexp"
 	"time"
 
 	"github.com/saltline/saltline/internal/format/influx"
 	"github.com/saltline/saltline/reading"
 )
 
-var lineFormat = &format{name: "line", newParser: func(rd *Reader) parser { return &lineParser{rd: rd} }}
+var lineFormat = &format{
+	name:       "line",
+	recognizes: func(head []byte) bool { return isText(head) && lineStart.Match(head) },
+	newParser:  func(rd *Reader) parser { return &lineParser{rd: rd} },
+}
+
+// lineStart matches any comments, a measurement with its tags, and the name of a field.
+var lineStart = regexp.MustCompile(`^(#.*\s+)*([^\s\\]|\\.)+ +([^\s=\\]|\\.)+=`)
 
 var lineMapping = &mapping{format: lineFormat}
 

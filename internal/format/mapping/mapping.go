@@ -7,7 +7,6 @@
 package mapping
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -25,14 +24,17 @@ type mapping struct {
 	topics, paths, ignore []pattern
 	unnamed               shape // for a message that came by no pattern
 
-	format      *format
-	times       []string
-	timeFormat  string
-	zone        *time.Location
-	values      []string
-	exclude     []string
-	each        string
-	skipWithout []string
+	format            *format // nil if the settings name none
+	isPreset, webhook bool
+
+	devices, times     []string
+	timeFormat         string
+	zone               *time.Location
+	values, valueNames []string
+	exclude            []string
+	each               string
+	skipWithout        []string
+	receivers          string
 }
 
 // shape is the part of a mapping that depends on which captures a pattern has.
@@ -43,6 +45,8 @@ type shape struct {
 	used []string
 	// native is set if reading.Decoder can take the message as it is.
 	native bool
+	// token is which capture holds the sender's token, counted from 1.
+	token int
 }
 
 type tagTemplate struct {
@@ -50,11 +54,23 @@ type tagTemplate struct {
 	value template
 }
 
-func compile(c Config) (*mapping, error) {
-	c, err := c.withPreset()
+// compileAll gives several mappings for some presets.
+func compileAll(c Config) ([]*mapping, error) {
+	expanded, err := c.withPreset()
 	if err != nil {
 		return nil, err
 	}
+	mappings := make([]*mapping, len(expanded))
+	for i, p := range expanded {
+		if mappings[i], err = compile(p.Config); err != nil {
+			return nil, err
+		}
+		mappings[i].receivers = p.receivers
+	}
+	return mappings, nil
+}
+
+func compile(c Config) (_ *mapping, err error) {
 	if c.Name == "" && len(c.Topic)+len(c.Path) == 0 {
 		return nil, errors.New("topic: a mapping needs a topic, a path, a name or a preset")
 	}
@@ -62,11 +78,17 @@ func compile(c Config) (*mapping, error) {
 		return nil, fmt.Errorf("path: %q must start with a slash", c.Path[i])
 	}
 	m := &mapping{
-		name: c.Name, times: orList(c.Time, []string{"ts", "timestamp", "Timestamp", "TimeStamp", "timeStamp", "time"}), timeFormat: c.TimeFormat,
+		name: c.Name, times: orList(c.Time, reading.TimeKeys()), timeFormat: c.TimeFormat,
 		values: c.Values, exclude: c.Exclude, each: c.Each, skipWithout: c.SkipWithout,
+		devices: reading.DeviceKeys(), valueNames: shortNames(c.Values), isPreset: c.Preset != "", webhook: c.Webhook,
 	}
-	if m.format, err = formatNamed(cmp.Or(c.Format, jsonFormat.name)); err != nil {
-		return nil, fmt.Errorf("format: %w", err)
+	if c.Format != "" {
+		if m.format, err = formatNamed(c.Format); err != nil {
+			return nil, fmt.Errorf("format: %w", err)
+		}
+		if m.format != jsonFormat && len(c.Time)+len(c.Values)+len(c.Each)+len(c.SkipWithout)+len(c.Metric) > 0 {
+			return nil, fmt.Errorf("format: %s says itself where its values are, so leave out time, values, metric, each and skip_without", c.Format)
+		}
 	}
 	if m.zone, err = time.LoadLocation(c.Timezone); err != nil || m.zone == time.Local {
 		return nil, fmt.Errorf("timezone: %q is not a zone such as Europe/Berlin or UTC", c.Timezone)
@@ -121,6 +143,7 @@ func newShape(c Config, captures []string) (s shape, err error) {
 	if s.metric, err = parseTemplate(c.Metric, captures); err != nil {
 		return s, fmt.Errorf("metric: %w", err)
 	}
+	s.token = slices.Index(captures, "token") + 1
 	s.used = slices.Concat(s.device.fields(), s.metric.fields())
 	for _, name := range slices.Sorted(maps.Keys(c.Tags)) {
 		value, err := parseTemplate(c.Tags[name], captures)

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"slices"
+	"time"
 
 	"github.com/go-faster/jx"
 
@@ -18,6 +20,8 @@ type Reader struct {
 	Rules *reading.Rules
 	// DeviceTags are the tags that may name the device in line protocol.
 	DeviceTags []string
+	// Arrived, if set, is the time to which a body's relative times refer.
+	Arrived time.Time
 
 	parsers map[*format]parser // made when first needed
 	parser  parser             // of the body at hand, or nil for JSON
@@ -26,22 +30,26 @@ type Reader struct {
 	decoder reading.Decoder
 	json    jx.Decoder
 	reading reading.Reading
-	names   []byte // holds what templates made
+	names   []byte   // holds what templates made
+	index   index    // of the message at hand
+	used    []string // its fields that are not values
 
 	envelope       []byte   // the message around the array that `each` names
 	elements       splitter // of that array
 	envelopeFields map[string][]byte
 
-	body           splitter
+	body splitter
+	// misled is set once the splitter has guessed wrong, which it then tends to do throughout a body.
+	misled         bool
 	line, lineFrom int // newlines counted so far, and up to where
 }
 
 // errNoReading marks a message that the mapping drops.
 var errNoReading = errors.New("not a reading")
 
-// Read yields each reading in body, or the reason why it cannot be read. The
-// body is a bare value if the route names a metric, and otherwise JSON: one
-// object, an array of them, or several of either.
+// Read yields each reading in body, or the reason why it cannot be read. The body is in the
+// mapping's format, or a bare value if the route names a metric, or else JSON: one object, an
+// array of them, or several of either. A mapping that names no fields recognises other formats.
 //
 // The reading and its strings are valid until the next one is yielded. Readings
 // in the native shape take one pass and no allocation.
@@ -55,6 +63,10 @@ func (rd *Reader) Line() int {
 	if rd.parser != nil {
 		return rd.parser.line()
 	}
+	return rd.bodyLine()
+}
+
+func (rd *Reader) bodyLine() int {
 	rd.line += bytes.Count(rd.body.body[rd.lineFrom:rd.body.start], []byte("\n"))
 	rd.lineFrom = rd.body.start
 	return rd.line + 1
@@ -67,20 +79,26 @@ func (rd *Reader) read(body []byte, yield yieldFunc) {
 		rd.Rules = new(reading.DefaultRules())
 	}
 	route := &rd.route
-	rd.parser = nil
+	rd.parser, rd.index.message, rd.misled = nil, nil, false
 	rd.body, rd.envelope, rd.line, rd.lineFrom = splitter{body: body}, nil, 0, 0
 	rd.decoder.Rules, rd.decoder.Zone = rd.Rules, route.mapping.zone
+	format := route.mapping.format
+	if format == nil && route.shape.native {
+		format = recognize(body)
+	}
 	switch {
-	case route.mapping.format != jsonFormat:
-		rd.readFormat(route.mapping.format, body, yield)
+	case format != nil && format != jsonFormat:
+		rd.readFormat(format, body, yield)
 		return
 	case route.shape.metric != nil && len(route.mapping.values) == 0:
 		rd.body.pos = len(body)
 		rd.emit(&rd.reading, rd.bare(body), nil, yield)
 		return
 	case route.shape.native:
-		if !rd.readNative(yield) {
-			return
+		for rd.body.next() {
+			if !rd.emit(&rd.reading, rd.decode(&rd.body), nil, yield) {
+				return
+			}
 		}
 	default:
 		for rd.body.next() {
@@ -95,28 +113,22 @@ func (rd *Reader) read(body []byte, yield yieldFunc) {
 	}
 }
 
-func (rd *Reader) readNative(yield yieldFunc) bool {
-	for guessing := true; rd.body.next(); {
-		var guess []byte
-		var err error
-		if guessing {
-			guess = rd.body.guess()
-		}
-		if guess != nil {
-			err = rd.decoder.Decode(guess, &rd.reading)
-		}
-		if guess == nil || err != nil {
-			// A body that misleads the guess once is likely to do so throughout.
-			message := rd.body.cut()
-			if guessing = len(message) == len(guess); !guessing {
-				err = rd.decoder.Decode(message, &rd.reading)
-			}
-		}
-		if !rd.emit(&rd.reading, err, nil, yield) {
-			return false
+// decode reads the native reading that s is at.
+func (rd *Reader) decode(s *splitter) (err error) {
+	var guess []byte
+	if !rd.misled {
+		guess = s.guess()
+	}
+	if guess != nil {
+		if err = rd.decoder.Decode(guess, &rd.reading); err == nil {
+			return nil
 		}
 	}
-	return true
+	message := s.cut()
+	if rd.misled = len(message) != len(guess); rd.misled {
+		err = rd.decoder.Decode(message, &rd.reading)
+	}
+	return err
 }
 
 func (rd *Reader) readMapped(message []byte, yield yieldFunc) bool {
@@ -145,9 +157,12 @@ func (rd *Reader) object(message []byte) ([]byte, error) {
 	if message[0] != '{' {
 		return nil, errors.New("not a JSON object: for bare values, give the mapping a metric")
 	}
-	message, _ = reading.NullNonFinite(message)
-	rd.json.ResetBytes(message)
-	if err := rd.json.Validate(); err != nil {
+	err := rd.indexMembers(message)
+	if err != nil {
+		message, _ = reading.NullNonFinite(message)
+		err = rd.indexMembers(message)
+	}
+	if err != nil {
 		return nil, fmt.Errorf("invalid JSON: %w", err)
 	}
 	return message, nil
@@ -164,6 +179,9 @@ func (rd *Reader) emitMapped(message []byte, err error, yield yieldFunc) bool {
 func (rd *Reader) emit(r *reading.Reading, err error, message []byte, yield yieldFunc) bool {
 	if err == nil {
 		err = rd.name(r, message)
+	}
+	if exclude := rd.route.mapping.exclude; err == nil && len(exclude) > 0 {
+		r.Values = slices.DeleteFunc(r.Values, func(v reading.Value) bool { return excluded(v.Name, exclude) })
 	}
 	rd.names = rd.names[:0]
 	switch {

@@ -46,15 +46,26 @@ func (r *Route) CapturedDevice() string {
 	return ""
 }
 
+// Token returns the capture {token}, for senders that can give theirs only in the path.
+func (r *Route) Token() string {
+	if r.shape == nil || r.shape.token == 0 {
+		return ""
+	}
+	return r.captures[r.shape.token-1]
+}
+
+// Webhook reports whether the sender never repeats a request that was refused.
+func (r *Route) Webhook() bool { return r.mapping.webhook }
+
 // NewSet compiles the mappings.
 func NewSet(configs []Config) (*Set, error) {
 	s := &Set{}
 	for i, c := range append(slices.Clip(configs), builtIn()) {
-		m, err := compile(c)
+		mappings, err := compileAll(c)
 		if err != nil {
 			return nil, fmt.Errorf("mappings[%d].%w", i, err)
 		}
-		s.mappings = append(s.mappings, m)
+		s.mappings = append(s.mappings, mappings...)
 	}
 	return s, nil
 }

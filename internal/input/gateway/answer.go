@@ -38,7 +38,7 @@ type tally struct {
 	Accepted int                `json:"accepted"`
 	Rejected int                `json:"rejected"`
 	Skipped  int                `json:"skipped_values"`
-	Errors   []intake.Rejection `json:"errors"`
+	Errors   []intake.Rejection `json:"errors,omitempty"`
 }
 
 func writeCounts(w http.ResponseWriter, counts intake.Counts) int {
@@ -59,6 +59,15 @@ func writeRejections(w http.ResponseWriter, r intake.Outcome, prefix string) int
 		p.Outcome = "partial"
 	}
 	return writeJSON(w, http.StatusBadRequest, p)
+}
+
+// writeKept answers a webhook whose bad readings are now a dead letter. That is a
+// success, since a network server turns off a webhook that keeps failing.
+func writeKept(w http.ResponseWriter, r intake.Outcome) int {
+	return writeJSON(w, http.StatusAccepted, struct {
+		tally
+		Message string `json:"message"`
+	}{tally{Accepted: r.Accepted, Rejected: r.Rejected, Skipped: r.Skipped}, "kept as a dead letter: " + r.Reason.Error()})
 }
 
 func writeFailure(w http.ResponseWriter, err error) int {

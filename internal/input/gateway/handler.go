@@ -5,7 +5,9 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"net/url"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -103,24 +105,43 @@ func (h *handler) notFound(w http.ResponseWriter, r *http.Request) {
 
 // writeMapped serves /v1/readings and the paths of the mappings.
 func (h *handler) writeMapped(w http.ResponseWriter, r *http.Request) (int, error) {
-	grant, err := h.guard.AuthorizeRequest(r, access.Write)
-	if err != nil {
-		return 0, unauthorized(err)
-	}
 	route, err := h.mapped.Mappings.URL(r.URL)
+	token := route.Token()
+	if token != "" && access.Secret(r) == "" {
+		r.Header.Set("Authorization", "Bearer "+token)
+	}
+	grant, authErr := h.guard.AuthorizeRequest(r, access.Write)
+	if authErr != nil {
+		return 0, unauthorized(authErr)
+	}
 	if errors.Is(err, mapping.ErrIgnored) {
 		return writeCounts(w, intake.Counts{}), nil
 	} else if err != nil {
 		return 0, errNotFound
 	}
-	out, err := h.store(r, h.mapped, &intake.Message{Route: route, Sender: grant}, false)
+	m := intake.Message{Route: route, Sender: grant}
+	if route.Webhook() {
+		m.Source = intake.Source{Kind: intake.FromHTTP, Name: pathWithout(r.URL, token)}
+	}
+	out, err := h.store(r, h.mapped, &m, false)
 	switch {
 	case err != nil:
 		return 0, err
+	case out.Rejected > 0 && route.Webhook():
+		return writeKept(w, out), nil
 	case out.Rejected > 0:
 		return writeRejections(w, out, ""), nil
 	}
 	return writeCounts(w, out.Counts), nil
+}
+
+// pathWithout keeps a token that came in the path out of a dead letter.
+func pathWithout(u *url.URL, token string) string {
+	if token != "" {
+		path := strings.ReplaceAll(u.Path+"/", "/"+token+"/", "/-/")
+		u = &url.URL{Path: path[:len(path)-1]}
+	}
+	return u.EscapedPath()
 }
 
 var errEmptyBody = failure{http.StatusBadRequest, errors.New(`the body is empty: a reading looks like {"device":"a","values":{"temp":21.5}}`)}

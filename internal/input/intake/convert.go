@@ -104,6 +104,7 @@ func (c *Converter) addReadings(b *Batch, m *Message, out *Outcome, left *mappin
 	if limited {
 		m.Route.Device = m.Sender.Device
 	}
+	c.Reader.Arrived = m.Arrived
 	position := 0
 	for r, err := range c.Reader.Read(m.Route, m.Body) {
 		position++
