@@ -92,6 +92,7 @@ func (s *Service) Run(ctx context.Context) error {
 			return nil
 		}
 	}
+	s.sink.LogDetachedParts(ctx)
 	s.starting.Store(nil)
 	var expiry sync.WaitGroup
 	defer expiry.Wait()

@@ -105,6 +105,13 @@ func (r *Report) judgeStorage() {
 			r.problem(Warning, "ClickHouse at %s has only %s of disk left.", shard.Shard, humanize.Bytes(shard.DiskFree))
 		}
 	}
+	for _, parts := range r.Storage.Detached {
+		if parts.Broken {
+			r.problem(Failing, "%s", parts)
+		} else {
+			r.problem(Warning, "%s", parts)
+		}
+	}
 	if count := r.Storage.RecentDeadLetters; count > 0 {
 		r.problem(Warning, "%s in the last hour. See 'saltline dead list'.", english.Plural(count, "dead letter", ""))
 	}

@@ -89,6 +89,8 @@ func (m *Monitor) Report(ctx context.Context) *Report {
 		shards                reshard.Status
 		kafkaErr, storageErr  error
 		trafficErr, shardsErr error
+		detached              []cluster.DetachedParts
+		detachedErr           error
 		looking               sync.WaitGroup
 	)
 	lookCtx, cancel := context.WithTimeout(ctx, patience)
@@ -96,6 +98,7 @@ func (m *Monitor) Report(ctx context.Context) *Report {
 	looking.Go(func() { seen, kafkaErr = m.lookAtKafka(lookCtx, r.At) })
 	looking.Go(func() { traffic, trafficErr = m.Salting.View(lookCtx) })
 	looking.Go(func() { shards, shardsErr = m.shards.Status(lookCtx) })
+	looking.Go(func() { detached, detachedErr = m.Cluster.DetachedParts(lookCtx) })
 	r.Storage, storageErr = m.lookAtStorage(lookCtx, r.At)
 	looking.Wait()
 
@@ -127,6 +130,9 @@ func (m *Monitor) Report(ctx context.Context) *Report {
 		}
 	}
 	if r.Storage != nil {
+		if r.Storage.Detached = detached; detachedErr != nil {
+			r.problem(Warning, "Cannot look for broken parts: %v", detachedErr)
+		}
 		r.judgeStorage()
 	}
 	r.judgeShards(shards)

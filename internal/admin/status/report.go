@@ -5,6 +5,7 @@ package status
 import (
 	"time"
 
+	"github.com/saltline/saltline/internal/clickhouse/cluster"
 	"github.com/saltline/saltline/sinks"
 )
 
@@ -77,7 +78,8 @@ type Pending struct {
 
 // Storage is the state of ClickHouse.
 type Storage struct {
-	Shards []sinks.Parts `json:"shards"`
+	Shards   []sinks.Parts           `json:"shards"`
+	Detached []cluster.DetachedParts `json:"detached_parts,omitempty"`
 	// DeadLetters have not been replayed. RecentDeadLetters are those of them from the last hour.
 	DeadLetters       int `json:"dead_letters"`
 	RecentDeadLetters int `json:"recent_dead_letters"`
