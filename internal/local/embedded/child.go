@@ -62,8 +62,8 @@ func runEngine(engine string, args []string) error {
 		purego.RegisterFunc(function, symbol)
 	}
 
-	if err := tolerateBadClients(engine, library); err != nil {
-		fmt.Fprintln(os.Stderr, "A client that breaks off its connection can stop this server:", err)
+	if err := patchEngine(engine, library); err != nil {
+		return fmt.Errorf("prepare the engine: %w", err)
 	}
 
 	argv := make([]*byte, len(args)+1)

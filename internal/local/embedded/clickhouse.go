@@ -121,6 +121,15 @@ func (c *ClickHouse) AnalystConfig() config.ClickHouse {
 	return cfg
 }
 
+// Freeze calls use while every server is suspended. Their files are then as a kill of all at once would leave them.
+func (c *ClickHouse) Freeze(use func() error) error {
+	if len(c.Servers) == 0 {
+		return use()
+	}
+	rest := ClickHouse{c.Servers[1:]}
+	return c.Servers[0].freeze(func() error { return rest.Freeze(use) })
+}
+
 // Close ends every server. They need no warning: a MergeTree commits by renaming.
 func (c *ClickHouse) Close() {
 	for _, server := range c.Servers {

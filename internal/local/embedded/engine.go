@@ -21,9 +21,11 @@ import (
 )
 
 const (
-	engineVersion  = "26.7.3-stable.1"
-	engineFile     = "libchdb.so"
-	engineVariable = "CHDB_LIB_PATH"
+	// pinnedLibraryVersion is what the library of engineVersion calls itself.
+	pinnedLibraryVersion = "26.7.3"
+	engineVersion        = pinnedLibraryVersion + "-stable.1"
+	engineFile           = "libchdb.so"
+	engineVariable       = "CHDB_LIB_PATH"
 
 	lockPollInterval = 100 * time.Millisecond
 	progressInterval = time.Second

@@ -3,6 +3,7 @@ package embedded
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -25,6 +26,9 @@ const (
 	startTimeout      = 5 * time.Minute // loading very many parts is slow
 	startPollInterval = 20 * time.Millisecond
 	logTailBytes      = 2000
+
+	// failedWriteStatus plus the errno is the exit status of a server that could not write to a file.
+	failedWriteStatus = 100
 )
 
 // Server is one ClickHouse process. It keeps its folder and ports when it is
@@ -129,6 +133,9 @@ func (s *Server) spawn() error {
 	go func() {
 		defer close(exited)
 		s.outcome = child.Wait()
+		if code := child.ProcessState.ExitCode(); code > failedWriteStatus {
+			s.outcome = fmt.Errorf("a write failed: %w", syscall.Errno(code-failedWriteStatus))
+		}
 	}()
 	return nil
 }
@@ -141,6 +148,25 @@ func (s *Server) Kill() {
 		_ = s.process.Kill() // fails only if it has ended already
 		<-s.exited
 	}
+}
+
+// freeze calls use while the process is suspended, and so changes none of its files.
+func (s *Server) freeze(use func() error) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.process.Signal(syscall.SIGSTOP) == nil { // Otherwise it has ended, and the lock keeps another from starting.
+		defer s.process.Signal(syscall.SIGCONT) //nolint:errcheck // It fails only if the process has ended.
+		// This returns once every thread has stopped, or the process has ended.
+		for errors.Is(waitForStop(s.process.Pid), syscall.EINTR) {
+			continue
+		}
+	}
+	return use()
+}
+
+func waitForStop(pid int) error {
+	_, err := syscall.Wait4(pid, nil, syscall.WUNTRACED, nil)
+	return err
 }
 
 // Pid returns the id of the current process.

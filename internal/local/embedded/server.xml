@@ -3,6 +3,12 @@
   <timezone>UTC</timezone>
   <users_config>{{html .File}}</users_config>
 
+  <!-- Start with any number of broken parts. They are detached and reported, and Kafka may still have their rows. -->
+  <merge_tree>
+    <max_suspicious_broken_parts>1000000000</max_suspicious_broken_parts>
+    <max_suspicious_broken_parts_bytes>1000000000000000</max_suspicious_broken_parts_bytes>
+  </merge_tree>
+
   <remote_servers>
     <{{.Cluster}}>
       <!-- With a secret in place of a user, a query runs on every shard as whoever asked it. -->
