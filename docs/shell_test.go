@@ -23,11 +23,12 @@ import (
 // cannotRun matches the commands that are only parsed, by adding --check-config.
 var cannotRun = regexp.MustCompile(strings.Join([]string{
 	`^(saltline (up|console)|producer (serve|relay)|ingest run)`, // They serve until stopped, on fixed ports.
-	`^saltline demo`,          // It has a test of its own.
-	`^ingest resume`,          // It refuses while a member runs.
-	`^saltline dead show`,     // The id is made up.
-	`^producer send.*big.csv`, // The reader interrupts it.
-	`--mapping fleet`,         // It reads from the reader's own topic.
+	`^saltline demo`,             // It has a test of its own.
+	`^saltline (backup|restore)`, // So have these, which would replace the data of the other examples.
+	`^ingest resume`,             // It refuses while a member runs.
+	`^saltline dead show`,        // The id is made up.
+	`^producer send.*big.csv`,    // The reader interrupts it.
+	`--mapping fleet`,            // It reads from the reader's own topic.
 }, "|"))
 
 // clients are the other programs that are run. Any but these are passed over.

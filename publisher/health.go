@@ -31,6 +31,7 @@ type health struct {
 	options          Options
 	topicChanged     func(id [16]byte, partitions int, recreated bool)
 	problem          atomic.Pointer[error]
+	suspension       atomic.Pointer[error]
 	closed           atomic.Bool
 	acknowledgements atomic.Uint64
 	suspicion        chan struct{}
@@ -47,6 +48,9 @@ func newHealth(options Options, topicChanged func([16]byte, int, bool)) *health 
 func (h *health) err() error {
 	if h.closed.Load() {
 		return fmt.Errorf("%w: the publisher is closed", ErrUnavailable)
+	}
+	if reason := h.suspension.Load(); reason != nil {
+		return *reason
 	}
 	if problem := h.problem.Load(); problem != nil {
 		return *problem

@@ -165,6 +165,16 @@ func (p *Publisher) Publish(ctx context.Context, readings ...reading.Reading) er
 // does no I/O.
 func (p *Publisher) Ready() error { return p.health.err() }
 
+// Suspend has new batches refused with an [ErrUnavailable] that gives the reason,
+// such as a broker's disk that is nearly full, until it is called with nil.
+func (p *Publisher) Suspend(reason error) {
+	if reason == nil {
+		p.health.suspension.Store(nil)
+		return
+	}
+	p.health.suspension.Store(new(fmt.Errorf("%w: %w", ErrUnavailable, reason)))
+}
+
 // Close refuses new batches, waits for those under way until ctx or the
 // timeout ends, and releases everything. Closing again does nothing.
 func (p *Publisher) Close(ctx context.Context) error {

@@ -21,6 +21,8 @@ func main() {
 	os.Exit(app.Main(
 		newDemoCommand(app),
 		newUpCommand(app),
+		newBackupCommand(app),
+		newRestoreCommand(app),
 		newConsoleCommand(app),
 		newQueryCommand(app),
 		newDevicesCommand(app),

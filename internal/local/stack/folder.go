@@ -21,6 +21,17 @@ const (
 	lockFile      = "lock"
 	kafkaDir      = "kafka"
 	clickHouseDir = "clickhouse"
+
+	// These matter only while a stack runs, and are cleared when the folder is next opened.
+	controlFile  = "control.json"
+	snapshotsDir = "backup-snapshots"
+
+	// restoreDir is a copy of a backup that is about to replace the data. Its previousLink
+	// names the folder that the data then moves to, which starts with previousPrefix.
+	restoreDir      = "staged-restore"
+	previousLink    = "previous"
+	previousPrefix  = "before-restore-"
+	restoreLockFile = "restore.lock"
 )
 
 // folderVersion numbers the layout of a data folder and its manifest.
@@ -39,6 +50,8 @@ type folder struct {
 	lock *flock.Flock
 }
 
+var errInUse = errors.New("another 'saltline up' is running")
+
 // openFolder locks dir, which it creates if need be. shards may raise the number
 // that the folder has, and 0 keeps it. Nothing is recorded before save.
 func openFolder(dir string, shards int) (*folder, error) {
@@ -51,9 +64,18 @@ func openFolder(dir string, shards int) (*folder, error) {
 		return nil, fmt.Errorf("lock the data folder (choose another with --data): %w", err)
 	}
 	if !locked {
-		return nil, fmt.Errorf("another 'saltline up' is running on %s: stop it, or start this one with another --data and --free-ports", dir)
+		return nil, fmt.Errorf("%w on %s: stop it, or start this one with another --data and --free-ports", errInUse, dir)
 	}
-	if err = f.read(); err == nil && shards != 0 && shards < f.Shards {
+	if IsDataFolder(dir) {
+		err = errors.Join(os.RemoveAll(f.path(controlFile)), os.RemoveAll(f.path(snapshotsDir)))
+	}
+	if err == nil {
+		err = f.swapInRestored()
+	}
+	if err == nil {
+		err = f.read()
+	}
+	if err == nil && shards != 0 && shards < f.Shards {
 		err = fmt.Errorf("%s has %d shards, and starting fewer would hide their rows: leave out --shards, or choose another --data", dir, f.Shards)
 	}
 	if err != nil {
@@ -64,7 +86,7 @@ func openFolder(dir string, shards int) (*folder, error) {
 }
 
 func (f *folder) read() error {
-	content, err := os.ReadFile(f.path(manifestFile))
+	err := readJSON(f.path(manifestFile), &f.manifest)
 	if errors.Is(err, fs.ErrNotExist) {
 		for _, name := range []string{kafkaDir, clickHouseDir} {
 			if _, err := os.Stat(f.path(name)); err == nil {
@@ -74,11 +96,10 @@ func (f *folder) read() error {
 		f.manifest = manifest{Version: folderVersion, Shards: 1, Passwords: embedded.NewPasswords()}
 		return nil
 	}
-	if err != nil {
+	if _, unreadable := errors.AsType[*fs.PathError](err); unreadable {
 		return err
 	}
 	// A later version may not decode, and is refused for what it is.
-	err = json.Unmarshal(content, &f.manifest)
 	switch {
 	case f.Version > folderVersion:
 		return fmt.Errorf("%s has format version %d, and this saltline knows only up to %d: upgrade saltline", f.dir, f.Version, folderVersion)
@@ -88,13 +109,7 @@ func (f *folder) read() error {
 	return nil
 }
 
-func (f *folder) save() error {
-	content, err := json.MarshalIndent(f.manifest, "", "  ")
-	if err != nil {
-		return err
-	}
-	return f.write(manifestFile, append(content, '\n'))
-}
+func (f *folder) save() error { return writeJSON(f.path(manifestFile), f.manifest) }
 
 // pointSettingsAt makes the folder's settings file name the running servers, and
 // keeps whatever else its user put there.
@@ -110,12 +125,31 @@ func (f *folder) pointSettingsAt(cfg config.Config) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", f.path(config.FileName), err)
 	}
-	return f.write(config.FileName, content)
+	return writeFile(f.path(config.FileName), content)
 }
 
-// write replaces a file whole or not at all. A new one is readable by its owner alone.
-func (f *folder) write(name string, content []byte) error {
-	return renameio.WriteFile(f.path(name), content, 0o600, renameio.WithTempDir(f.dir))
+// writeFile replaces a file whole or not at all. A new one is readable by its owner alone.
+func writeFile(path string, content []byte) error {
+	return renameio.WriteFile(path, content, 0o600, renameio.WithTempDir(filepath.Dir(path)))
+}
+
+func writeJSON[T any](path string, value T) error {
+	content, err := json.MarshalIndent(value, "", "  ")
+	if err != nil {
+		return err
+	}
+	return writeFile(path, append(content, '\n'))
+}
+
+func readJSON[T any](path string, value *T) error {
+	content, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	if err := json.Unmarshal(content, value); err != nil {
+		return fmt.Errorf("%s is damaged: %w", path, err)
+	}
+	return nil
 }
 
 func (f *folder) path(name string) string { return filepath.Join(f.dir, name) }

@@ -3,6 +3,7 @@ package stack
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"maps"
 	"slices"
 	"strconv"
@@ -10,34 +11,40 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/saltline/saltline/internal/app/config"
 	"github.com/saltline/saltline/internal/app/connect"
+	"github.com/saltline/saltline/internal/app/wiring"
 	"github.com/saltline/saltline/internal/support/pause"
 )
 
-const sweepInterval = time.Minute
+// sweepInterval is short because single readings at full speed add tens of thousands of record batches a second.
+const sweepInterval = 3 * time.Second
 
-// enforceRetention sweeps the broker until ctx ends, since it has no safe sweep
-// of its own.
-func (s *Stack) enforceRetention(ctx context.Context, cfg config.Kafka) error {
-	options, err := connect.KafkaOptions(cfg)
-	if err != nil {
+// startRetention deletes records by their age and by the log's size, since the broker has no safe way of its own.
+func (s *Stack) startRetention(ctx context.Context) (err error) {
+	trimming := &trimmer{budget: logBudget, broker: s.broker, group: s.Config.Kafka.Group}
+	if trimming.source, err = wiring.Source(s.Config, slog.New(slog.DiscardHandler)); err != nil {
 		return err
 	}
-	admin, err := kadm.NewOptClient(options...)
-	if err != nil {
+	if trimming.shards, err = connect.Cluster(s.Config.ClickHouse); err != nil {
 		return err
 	}
-	defer admin.Close()
-	for {
-		if pause.For(ctx, sweepInterval) != nil {
-			return nil
-		}
-		if err := sweep(ctx, admin, cfg.Group, time.Now()); err != nil && ctx.Err() == nil {
-			s.log.Warn("could not delete expired records from the broker", "error", err)
-		}
+	s.stops = append(s.stops, trimming.shards.Close)
+	if trimming.client, err = kgo.NewClient(trimming.source.Client...); err != nil {
+		return err
 	}
+	s.launch(ctx, func(ctx context.Context) error {
+		defer trimming.client.Close()
+		for pause.For(ctx, sweepInterval) == nil {
+			err := errors.Join(trimming.trim(ctx), sweep(ctx, kadm.NewClient(trimming.client), trimming.group, time.Now()))
+			if err != nil && ctx.Err() == nil && !errors.Is(err, kerr.UnknownTopicOrPartition) {
+				s.log.Warn("could not delete old records from the broker", "error", err)
+			}
+		}
+		return nil
+	})
+	return nil
 }
 
 // sweep deletes the records that are past their topic's retention, except for

@@ -14,47 +14,57 @@ const restartPause = time.Second
 
 // startServers starts Kafka and ClickHouse, and puts them in place of any that
 // the settings named.
-func (s *Stack) startServers(ctx context.Context, options Options) error {
-	data, err := openFolder(options.Dir, options.Shards)
-	if err != nil {
+func (s *Stack) startServers(ctx context.Context, options Options) (err error) {
+	if s.folder, err = openFolder(options.Dir, options.Shards); err != nil {
 		return err
 	}
-	s.stops = append(s.stops, data.close)
+	s.stops = append(s.stops, s.folder.close)
+	s.firstStart = !IsDataFolder(options.Dir)
 	engine, err := embedded.Engine(ctx, options.Progress)
 	if err != nil {
 		return err
 	}
-	if err := data.save(); err != nil {
+	if err := s.withSpace(ctx, s.folder.save); err != nil {
 		return err
 	}
-	if err := s.startKafka(ctx, options, data); err != nil {
+	if err := s.startKafka(ctx, options); err != nil {
 		return err
 	}
-	if err := s.startClickHouse(ctx, options, data, engine); err != nil {
+	if err := s.withSpace(ctx, func() error { return s.startClickHouse(ctx, options, engine) }); err != nil {
 		return err
 	}
-	s.ConfigFile = data.path(config.FileName)
-	return data.pointSettingsAt(s.Config)
+	s.ConfigFile = s.folder.path(config.FileName)
+	if err := s.withSpace(ctx, func() error { return s.folder.pointSettingsAt(s.Config) }); err != nil {
+		return err
+	}
+	if err := s.startRetention(ctx); err != nil {
+		return err
+	}
+	return s.startControl(ctx)
 }
 
-func (s *Stack) startKafka(ctx context.Context, options Options, data *folder) error {
-	broker, err := embedded.StartBroker(ctx, embedded.BrokerOptions{Dir: data.path(kafkaDir), Port: options.KafkaPort, NoSync: options.NoSync})
+func (s *Stack) startKafka(ctx context.Context, options Options) (err error) {
+	// The broker waits for space without a word.
+	if refusal := spaceOf(options.Dir).refusal(); refusal != nil {
+		s.log.Warn("the start may have to wait for space", "error", refusal, "folder", options.Dir)
+	}
+	s.broker, err = embedded.StartBroker(ctx, embedded.BrokerOptions{Dir: s.folder.path(kafkaDir), Port: options.KafkaPort, NoSync: options.NoSync})
 	if err != nil {
 		return err
 	}
-	s.stops = append(s.stops, func() error { broker.Close(); return nil })
-	s.Addresses = append(s.Addresses, Address{"kafka", broker.Addr()})
+	s.stops = append(s.stops, func() error { s.broker.Close(); return nil })
+	s.Addresses = append(s.Addresses, Address{"kafka", s.broker.Addr()})
 
-	kafka := s.Config.Kafka
-	kafka.Brokers, kafka.Replication, kafka.TLS, kafka.SASL = []string{broker.Addr()}, 0, config.TLS{}, config.SASL{}
-	s.Config.Kafka = kafka
-	s.launch(ctx, func(ctx context.Context) error { return s.enforceRetention(ctx, kafka) })
+	kafka := &s.Config.Kafka
+	kafka.Brokers, kafka.Replication, kafka.TLS, kafka.SASL = []string{s.broker.Addr()}, 0, config.TLS{}, config.SASL{}
+	s.launch(ctx, s.broker.Watch)
+	s.launch(ctx, s.watchSpace)
 	return nil
 }
 
-func (s *Stack) startClickHouse(ctx context.Context, options Options, data *folder, engine string) error {
+func (s *Stack) startClickHouse(ctx context.Context, options Options, engine string) error {
 	settings := embedded.ClickHouseOptions{
-		Engine: engine, Dir: data.path(clickHouseDir), Shards: data.Shards, Passwords: data.Passwords,
+		Engine: engine, Dir: s.folder.path(clickHouseDir), Shards: s.folder.Shards, Passwords: s.folder.Passwords,
 		Port: options.ClickHousePort, HTTPPort: options.ClickHouseHTTPPort,
 	}
 	if options.Temporary {
@@ -64,6 +74,7 @@ func (s *Stack) startClickHouse(ctx context.Context, options Options, data *fold
 	if err != nil {
 		return err
 	}
+	s.clickHouse = cluster
 	s.stops = append(s.stops, func() error { cluster.Close(); return nil })
 	for i, server := range cluster.Servers {
 		name := "clickhouse"
@@ -90,7 +101,7 @@ func (s *Stack) supervise(ctx context.Context, server *embedded.Server) error {
 		}
 		s.log.Error("restarting ClickHouse", "error", server.Failure())
 		time.Sleep(restartPause)
-		if err := server.Start(ctx); err != nil && ctx.Err() == nil {
+		if err := s.withSpace(ctx, func() error { return server.Start(ctx) }); err != nil && ctx.Err() == nil {
 			return fmt.Errorf("restart ClickHouse: %w", err)
 		}
 	}
