@@ -182,9 +182,13 @@ func singleCase(r *rig) error {
 		command.Env = append(os.Environ(), emptyHandlerVariable+"="+address)
 		return command, err
 	}, func(address string) error { return postAll(r.ctx, address, "/v1/readings", bodies, connections) })
-	results, err := compare(r.runs, empty, r.posting("gateway, one reading a request", "/v1/readings", w, bodies, connections))
+	up := r.onUp(w, func(cfg config.Config) error {
+		return postAll(r.ctx, cfg.Gateway.Listen, "/v1/readings", bodies, connections)
+	})
+	results, err := compare(r.runs, empty, r.posting("gateway, one reading a request", "/v1/readings", w, bodies, connections), up)
 	if err == nil {
 		target{0.4, 0.7, "x"}.report("single readings against the empty handler", results[1].rate()/results[0].rate())
+		target{0.35, 0.6, "x"}.report("the same on 'saltline up'", results[2].rate()/results[0].rate())
 	}
 	return err
 }

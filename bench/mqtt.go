@@ -34,10 +34,11 @@ func mqttCase(r *rig) error {
 		settings := fmt.Sprintf("listener %s %s\nallow_anonymous true\nmax_inflight_messages %d\n", port, host, mqttInFlight)
 		return exec.CommandContext(r.ctx, "mosquitto", "-c", file), os.WriteFile(file, []byte(settings), 0o600)
 	}, func(address string) error { return publishAll(address, packets) })
-	gateway := r.serving("gateway", w, func(cfg config.Config) error { return publishAll(cfg.MQTT.Listen, packets) })
-	results, err := compare(r.runs, mosquitto, gateway)
+	publish := func(cfg config.Config) error { return publishAll(cfg.MQTT.Listen, packets) }
+	results, err := compare(r.runs, mosquitto, r.serving("gateway", w, publish), r.onUp(w, publish))
 	if err == nil {
 		target{1, 2, "x"}.report("MQTT against Mosquitto", results[1].rate()/results[0].rate())
+		target{2, 3, "x"}.report("the same on 'saltline up'", results[2].rate()/results[0].rate())
 	}
 	return err
 }

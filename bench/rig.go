@@ -45,7 +45,7 @@ func newRig(ctx context.Context, o options) (_ *rig, err error) {
 		}
 	}()
 	const commands = "github.com/saltline/saltline/cmd/"
-	if output, err := exec.CommandContext(ctx, "go", "build", "-o", r.dir, commands+"producer", commands+"ingest").CombinedOutput(); err != nil {
+	if output, err := exec.CommandContext(ctx, "go", "build", "-o", r.dir, commands+"producer", commands+"ingest", commands+"saltline").CombinedOutput(); err != nil {
 		return nil, fmt.Errorf("build: %w\n%s", err, output)
 	}
 	if r.engine, err = embedded.Engine(ctx, os.Stderr); err != nil {
