@@ -51,6 +51,7 @@ With --devices, print one line for each device: its id, a tab and its secret.`,
 		Example: `  saltline token create --device pump-7
   saltline token create --prefix plant-2/ --name "hub in plant 2"
   saltline token create --scope read --name grafana
+  saltline token create --scope read --prefix plant-2/
   saltline token create --devices fleet.txt > secrets.tsv`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
@@ -79,8 +80,8 @@ With --devices, print one line for each device: its id, a tab and its secret.`,
 	}
 	flags := command.Flags()
 	flags.StringVar((*string)(&token.Scope), "scope", string(access.Write), "write, read or admin")
-	flags.StringVar(&token.Device, "device", "", "allow writing only as this device")
-	flags.StringVar(&token.Prefix, "prefix", "", "allow writing only as the devices whose ids start with this")
+	flags.StringVar(&token.Device, "device", "", "limit a write or read token to this device")
+	flags.StringVar(&token.Prefix, "prefix", "", "limit a write or read token to the devices whose ids start with this")
 	flags.StringVar(&devicesFile, "devices", "", "make a token for each line of this `file`; - is standard input")
 	flags.StringVar(&token.Name, "name", "", "a note on what the token is for")
 	command.MarkFlagsMutuallyExclusive("device", "prefix", "devices")
@@ -93,7 +94,7 @@ func describeTokens(command *cobra.Command, token access.Token, devicesFile stri
 	for _, name := range []string{"device", "prefix", "devices"} {
 		// An unset shell variable must not widen a token to every device.
 		if flag := command.Flags().Lookup(name); flag.Changed && flag.Value.String() == "" {
-			return nil, fmt.Errorf("--%s is empty; for a token that writes as any device, use --scope write alone", name)
+			return nil, fmt.Errorf("--%s is empty; for a token that covers every device, use --scope write or --scope read alone", name)
 		}
 	}
 	if devicesFile == "" {

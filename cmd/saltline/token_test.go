@@ -32,7 +32,7 @@ func TestTokenCommands(t *testing.T) {
 	}
 	token(cli.ExitUsage, "create")
 	token(cli.ExitUsage, "create", "--device", "")
-	token(cli.ExitUsage, "create", "--scope", "read", "--prefix", "a")
+	token(cli.ExitUsage, "create", "--scope", "admin", "--prefix", "a")
 	token(cli.ExitOK, "revoke", secret, "--device", "meter-1")
 	token(cli.ExitFailure, "revoke", secret)
 	if list := token(cli.ExitOK, "list"); !strings.Contains(list, "meter-2") || strings.Count(list, "\n") != 3 {

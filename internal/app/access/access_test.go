@@ -89,8 +89,17 @@ func TestScopesAndDevices(t *testing.T) {
 			t.Errorf("%+v allows %v, want %s", issued[i].Token, got, want)
 		}
 	}
-	if _, err := store.Create(t.Context(), Token{Scope: Read, Device: "a"}); err == nil {
-		t.Error("made a read token with a limit that nothing enforces")
+	if _, err := store.Create(t.Context(), Token{Scope: Admin, Device: "a"}); err == nil {
+		t.Error("made an admin token with a limit that nothing enforces")
+	}
+	limited := create(t, store, Token{Scope: Read, Prefix: "a"})[0].Secret.Reveal()
+	for scope, allowed := range map[Scope]bool{ReadDevices: true, Read: false, Write: false, Admin: false} {
+		if _, err := guard.Authorize(limited, scope); (err == nil) != allowed {
+			t.Errorf("a read token for a prefix, asking for %s: %v", scope, err)
+		}
+	}
+	if _, err := guard.Authorize(issued[1].Secret.Reveal(), ReadDevices); !errors.Is(err, errForbidden) {
+		t.Errorf("a write token, asking to read its devices: %v", err)
 	}
 }
 

@@ -67,6 +67,12 @@ func (g *Guard) Authorize(secret string, scope Scope) (*Grant, error) {
 	if grant == nil {
 		return nil, errBadToken
 	}
+	if scope == Read && grant.Scope == Read && grant.Limited() {
+		return nil, fmt.Errorf("%w: this tells of every device, and token %s may read only some", errForbidden, grant.ID)
+	}
+	if scope == ReadDevices {
+		scope = Read
+	}
 	if grant.Scope != scope && grant.Scope != Admin {
 		return nil, fmt.Errorf("%w: this needs a token with scope %s, and token %s has scope %s", errForbidden, scope, grant.ID, grant.Scope)
 	}
@@ -141,10 +147,13 @@ func Status(err error) int {
 }
 
 // CheckDevice returns an error that wraps errForbidden if the grant does not
-// let its holder write as device.
+// cover the device.
 func (g *Grant) CheckDevice(device string) error {
 	if g.Covers(device) {
 		return nil
+	}
+	if g.Scope == Read {
+		return fmt.Errorf("%w: token %s may not read device %.80q", errForbidden, g.ID, device)
 	}
 	return &DeviceError{strings.Clone(device), fmt.Errorf("%w: token %s may not write as device %.80q", errForbidden, g.ID, device)}
 }

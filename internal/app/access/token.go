@@ -26,6 +26,10 @@ const (
 	Admin Scope = "admin"
 )
 
+// ReadDevices is no token's scope. A handler asks for it in place of Read if it shows only the devices
+// that the token covers. Read refuses a limited token, so a handler that does not filter cannot leak.
+const ReadDevices Scope = "read-devices"
+
 // secretPrefix tells our secrets from the placeholders that Influx and MQTT
 // clients send to a listener that asks for none. With it a secret has 30
 // characters, which fits the 32 that small firmware keeps for a password.
@@ -36,8 +40,8 @@ type Token struct {
 	// ID is derived from the secret's hash, and is safe to show and log.
 	ID    string `json:"id"`
 	Scope Scope  `json:"scope"`
-	// Device limits a write token to one device, and Prefix to the devices
-	// whose ids start with it. With neither, it may write as any device.
+	// Device limits a write or read token to one device, and Prefix to the devices
+	// whose ids start with it. With neither, it covers every device.
 	Device  string    `json:"device,omitempty"`
 	Prefix  string    `json:"prefix,omitempty"`
 	Name    string    `json:"name,omitempty"`
@@ -51,13 +55,13 @@ func (t *Token) Validate() error {
 		return fmt.Errorf("unknown scope %q: use write, read or admin", t.Scope)
 	case t.Device != "" && t.Prefix != "":
 		return errors.New("a token is for one device or for a prefix, not both")
-	case t.Scope != Write && t.Limited():
-		return fmt.Errorf("a %s token covers every device: only a write token takes a device or a prefix", t.Scope)
+	case t.Scope == Admin && t.Limited():
+		return errors.New("an admin token covers every device: only a write or read token takes a device or a prefix")
 	}
 	return nil
 }
 
-// Limited reports whether there are devices that the token may not write as.
+// Limited reports whether there are devices that the token does not cover.
 func (t *Token) Limited() bool { return t.Device != "" || t.Prefix != "" }
 
 // Covers reports whether the device is within the token's limits.
