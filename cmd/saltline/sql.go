@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"io"
 	"regexp"
 	"strings"
@@ -8,6 +9,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/saltline/saltline/internal/app/cli"
+	"github.com/saltline/saltline/internal/app/config"
+	"github.com/saltline/saltline/internal/app/connect"
 	"github.com/saltline/saltline/internal/query/sqltext"
 )
 
@@ -16,6 +19,8 @@ var formatClause = regexp.MustCompile(`(?i)\sFORMAT\s+(CSV|TSV|TabSeparated|JSON
 
 // insertWithoutRows would have the server wait for rows that never come.
 var insertWithoutRows = regexp.MustCompile(`(?is)^\s*INSERT\s+INTO\s+(TABLE\s+)?[^\s(]+\s*(\([^()]*\))?\s*(VALUES|FORMAT\s+\w+)?[\s;]*$`)
+
+var selection = regexp.MustCompile(`(?is)^(\s|\(|--[^\n]*\n|/\*.*?\*/)*(SELECT|WITH)\b`)
 
 func newSQLCommand(app *cli.App) *cobra.Command {
 	var format string
@@ -56,9 +61,25 @@ Rows are printed as a table on a terminal, and as TSV with no headings into a pi
 				return err
 			}
 			defer conn.Close()
-			return sqltext.Run(command.Context(), conn, statement, chosen, out)
+			return watched(command.Context(), app.Config.ClickHouse, statement, func(ctx context.Context) error {
+				return sqltext.Run(ctx, conn, statement, chosen, out)
+			})
 		},
 	}
 	command.Flags().StringVar(&format, "format", "", "table or tsv (default table on a terminal, else tsv)")
 	return command
+}
+
+// watched ends run if a server that the statement needs is frozen. A SELECT is taken to need every
+// shard. Other statements, such as a repair during an outage, go on while the DSN's server answers.
+func watched(ctx context.Context, cfg config.ClickHouse, statement string, run func(context.Context) error) error {
+	shards, err := connect.Cluster(cfg)
+	if err != nil {
+		return run(ctx) // The DSN is for HTTP, or names several servers. Only this command accepts such a one.
+	}
+	defer shards.Close()
+	if selection.MatchString(statement) {
+		return shards.Watch(ctx, run)
+	}
+	return shards.WatchEntry(ctx, run)
 }

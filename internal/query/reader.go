@@ -34,14 +34,14 @@ var (
 
 // Reader runs requests. It is safe for concurrent use.
 type Reader struct {
-	router   *schema.Router
-	database string
-	limits   config.Query
+	cluster *cluster.Cluster
+	router  *schema.Router
+	limits  config.Query
 }
 
 // NewReader returns a reader that needs only the right to SELECT.
 func NewReader(c *cluster.Cluster, limits config.Query) *Reader {
-	return &Reader{router: schema.NewRouter(c), database: c.Database, limits: limits}
+	return &Reader{cluster: c, router: schema.NewRouter(c), limits: limits}
 }
 
 // Pages yields every page from the request's cursor on. It ends after an error.
@@ -83,7 +83,19 @@ func (r *Reader) run(ctx context.Context, p plan) (page Page, err error) {
 			return Page{}, err
 		}
 	}
-	statement := p.statement(route, r.database)
+	watch := r.cluster.Watch
+	if route.Shard != nil {
+		watch = route.Shard.Watch
+	}
+	err = watch(ctx, func(ctx context.Context) (err error) {
+		page, err = r.ask(ctx, p, route)
+		return err
+	})
+	return page, err
+}
+
+func (r *Reader) ask(ctx context.Context, p plan, route schema.Route) (Page, error) {
+	statement := p.statement(route, r.cluster.Database)
 	rows, err := route.Conn.Query(clickhouse.Context(ctx, clickhouse.WithSettings(clickhouse.Settings{
 		"max_execution_time": r.limits.Timeout.Seconds(), "max_memory_usage": int64(r.limits.Memory), "max_block_size": blockRows,
 		// A page needs the next few rows in order, and nothing read ahead of them.
@@ -152,5 +164,5 @@ func (r *Reader) explain(err error) error {
 			return fmt.Errorf("%w: it needs more than %s, or than the server has free; %s query.memory", ErrTooCostly, r.limits.Memory, advice)
 		}
 	}
-	return fmt.Errorf("%w: %w", ErrUnavailable, schema.Explain(r.database, err))
+	return fmt.Errorf("%w: %w", ErrUnavailable, schema.Explain(r.cluster.Database, err))
 }

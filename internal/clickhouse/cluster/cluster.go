@@ -52,7 +52,7 @@ func New(options Options) (*Cluster, error) {
 		return nil, errors.New("clickhouse.dsn may name several servers only if clickhouse.cluster names their cluster")
 	}
 	options.Client = new(*options.Client)
-	options.Client.DialTimeout = cmp.Or(options.Client.DialTimeout, dialTimeout)
+	options.Client.DialTimeout = cmp.Or(options.Client.DialTimeout, DialTimeout)
 	seed, err := openPool(options, options.Client.Addr...)
 	if err != nil {
 		return nil, fmt.Errorf("clickhouse.dsn: %w", err)
@@ -127,7 +127,7 @@ func (c *Cluster) definition(ctx context.Context) ([]listedShard, error) {
 		FROM (SELECT * FROM system.clusters WHERE cluster = ? ORDER BY shard_num, replica_num) GROUP BY shard_num ORDER BY shard_num`
 	var listed []listedShard
 	dsn := strings.Join(c.Client.Addr, ",")
-	err := c.seed.Select(ctx, &listed, query, c.Name)
+	err := c.WatchEntry(ctx, func(ctx context.Context) error { return wrapError(dsn, c.seed.Select(ctx, &listed, query, c.Name)) })
 	if err == nil && len(listed) == 0 {
 		return nil, fmt.Errorf("the server at %s has no cluster %q in remote_servers (clickhouse.cluster)", dsn, c.Name)
 	}
@@ -138,11 +138,12 @@ func (c *Cluster) definition(ctx context.Context) ([]listedShard, error) {
 	known := c.members
 	c.mu.Unlock()
 	for _, member := range known {
-		if member.Conn.Select(ctx, &listed, query, c.Name) == nil && len(listed) > 0 {
+		ask := func(ctx context.Context) error { return member.Conn.Select(ctx, &listed, query, c.Name) }
+		if member.Watch(ctx, ask) == nil && len(listed) > 0 {
 			return listed, nil
 		}
 	}
-	return nil, wrapError(dsn, err)
+	return nil, err
 }
 
 // shard returns the one Shard that has these replicas.

@@ -34,7 +34,12 @@ func (c *Cluster) Survey(ctx context.Context) (Survey, error) {
 	survey, states := Survey{Members: members, Errors: make([]error, len(members))}, make([]state, len(members))
 	var asking sync.WaitGroup
 	for i, member := range members {
-		asking.Go(func() { states[i], survey.Errors[i] = member.identify(ctx) })
+		asking.Go(func() {
+			survey.Errors[i] = member.Watch(ctx, func(ctx context.Context) (err error) {
+				states[i], err = member.identify(ctx)
+				return err
+			})
+		})
 	}
 	asking.Wait()
 	var newest uint16

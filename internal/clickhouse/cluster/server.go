@@ -14,7 +14,8 @@ import (
 )
 
 const (
-	dialTimeout = 5 * time.Second
+	// DialTimeout bounds a connection and its handshake, unless the DSN sets dial_timeout.
+	DialTimeout = 5 * time.Second
 	// maxInserts bounds the connections for bulk inserts to one server.
 	maxInserts = 16
 	// bulkLifetime is short because a connection that compresses keeps buffers for the largest block that it has sent.
@@ -26,7 +27,9 @@ type Server struct {
 	Addr string
 	Conn driver.Conn
 
+	// client and native say how the two drivers reach it.
 	client clickhouse.Options
+	native ch.Options
 	// sequential is Conn for lookups in shared tables.
 	sequential driver.Conn
 	bulk       *chpool.Pool
@@ -54,12 +57,13 @@ func openServer(options Options, addr string) (*Server, error) {
 	if server.sequential, err = openSequential(client); err != nil {
 		return nil, server.WrapError(errors.Join(err, server.Conn.Close()))
 	}
+	server.native = ch.Options{
+		Address: addr, User: client.Auth.Username, Password: client.Auth.Password, Database: client.Auth.Database, TLS: encryption, Dialer: dialer,
+		DialTimeout: client.DialTimeout, HandshakeTimeout: client.DialTimeout, ClientName: "saltline", Compression: compressionFor(addr),
+	}
 	server.bulk, err = chpool.New(context.Background(), chpool.Options{
 		MaxConns: maxInserts, MaxConnLifetime: bulkLifetime, HealthCheckPeriod: bulkLifetime / 3,
-		ClientOptions: ch.Options{
-			Address: addr, User: client.Auth.Username, Password: client.Auth.Password, Database: client.Auth.Database, TLS: encryption, Dialer: dialer,
-			DialTimeout: client.DialTimeout, HandshakeTimeout: client.DialTimeout, ClientName: "saltline", Compression: compressionFor(addr),
-		},
+		ClientOptions: server.native,
 	})
 	if err != nil {
 		return nil, server.WrapError(errors.Join(err, server.Conn.Close(), server.sequential.Close()))

@@ -28,6 +28,7 @@ type Shard struct {
 	active      atomic.Int32
 	state       atomic.Pointer[state]
 	knownEngine atomic.Pointer[knownEngine]
+	foundFrozen atomic.Pointer[time.Time]
 }
 
 // state is what a shard said when it was last identified.

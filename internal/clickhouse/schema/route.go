@@ -81,12 +81,15 @@ func (r *Router) route(ctx context.Context, survey *cluster.Survey, device strin
 	// A shard gets the map that begins a move before any shard gets the one that
 	// ends it. So if this one knows no move of the slot, it is the slot's owner.
 	query := fmt.Sprintf("SELECT max(version), assumeNotNull((SELECT count() FROM %[1]s.salted_devices WHERE device = ?)) FROM %[1]s.shard_maps", r.cluster.Database)
-	server, err := home.Synced(ctx, "shard_maps", "salted_devices")
+	var server *cluster.Server
+	err = home.Watch(ctx, func(ctx context.Context) (err error) {
+		if server, err = home.Synced(ctx, "shard_maps", "salted_devices"); err != nil {
+			return err
+		}
+		return server.WrapError(server.Conn.QueryRow(ctx, query, device).Scan(&newest, &salted))
+	})
 	if err != nil {
 		return Route{}, false, err
-	}
-	if err := server.Conn.QueryRow(ctx, query, device).Scan(&newest, &salted); err != nil {
-		return Route{}, false, server.WrapError(err)
 	}
 	current = newest <= survey.Map.Version
 	if !current || salted > 0 || survey.Map.Targets[slot] != 0 {

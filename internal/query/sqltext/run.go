@@ -16,6 +16,7 @@ import (
 
 	"github.com/saltline/saltline/internal/app/config"
 	"github.com/saltline/saltline/internal/app/connect"
+	"github.com/saltline/saltline/internal/clickhouse/cluster"
 )
 
 // noTimeout stands in for the driver's 5 minutes: a statement takes as long as
@@ -29,7 +30,7 @@ func Connect(ctx context.Context, cfg config.ClickHouse) (driver.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	options.ReadTimeout = noTimeout
+	options.ReadTimeout, options.DialTimeout = noTimeout, cmp.Or(options.DialTimeout, cluster.DialTimeout)
 	if options.Auth.Database == "" {
 		ours := *options
 		ours.Auth.Database = cfg.Database
