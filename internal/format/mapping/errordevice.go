@@ -5,11 +5,12 @@ import "github.com/saltline/saltline/reading"
 // DeviceOfError returns the device of the message for which an error was just yielded, if
 // the route or the message's JSON still tells. It is valid until the next is yielded.
 func (rd *Reader) DeviceOfError() string {
-	var message []byte
-	if rd.parser == nil {
-		if text := rd.body.body[rd.body.start:rd.body.pos]; isObject(text) && isJSON(text) {
-			message = text
-		}
+	message := rd.body.current()
+	if rd.envelope != nil {
+		message = rd.elements.current() // Checking the envelope for each of its elements would be quadratic.
+	}
+	if rd.parser != nil || !isObject(message) || !isJSON(message) {
+		message = nil
 	}
 	if template := rd.route.shape.device; template != nil {
 		device, _ := rd.expand(template, message)

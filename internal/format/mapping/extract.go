@@ -104,15 +104,16 @@ func (rd *Reader) appendValues(raw []byte, path, name string, used []string) err
 	if err := rd.decoder.AppendValues(r, name, raw); err != nil {
 		return err
 	}
-	kept := slices.DeleteFunc(r.Values[before:], func(v reading.Value) bool {
-		member, _ := within(v.Name, name)
-		return slices.ContainsFunc(used, func(field string) bool {
-			field, inside := within(field, path)
-			_, isUsed := within(member, field)
-			return inside && field != "" && isUsed
-		})
-	})
-	r.Values = r.Values[:before+len(kept)]
+	for _, field := range used {
+		if field, inside := within(field, path); inside && field != "" {
+			kept := slices.DeleteFunc(r.Values[before:], func(v reading.Value) bool {
+				member, _ := within(v.Name, name)
+				_, isUsed := within(member, field)
+				return isUsed
+			})
+			r.Values = r.Values[:before+len(kept)]
+		}
+	}
 	return nil
 }
 
@@ -150,15 +151,17 @@ func isObject(raw []byte) bool { return len(raw) > 0 && raw[0] == '{' }
 
 // excluded reports whether a metric lies within one of the patterns, whose first level may be a *.
 func excluded(metric string, patterns []string) bool {
-	return slices.ContainsFunc(patterns, func(pattern string) bool {
+	_, below, _ := strings.Cut(metric, ".")
+	for _, pattern := range patterns {
 		name := metric
 		if rest, wild := strings.CutPrefix(pattern, "*."); wild {
-			_, name, _ = strings.Cut(metric, ".")
-			pattern = rest
+			name, pattern = below, rest
 		}
-		_, ok := within(name, pattern)
-		return ok
-	})
+		if _, ok := within(name, pattern); ok {
+			return true
+		}
+	}
+	return false
 }
 
 // shortNames names each field by its last level, or by its whole path if another ends alike.

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"errors"
 	"strconv"
-	"strings"
 
 	"github.com/go-faster/jx"
 
@@ -141,8 +140,12 @@ func (rd *Reader) descend(path string) (rest string, found bool) {
 // within reports whether path is parent or lies under it, and what follows
 // parent. Everything lies under "".
 func within(path, parent string) (rest string, ok bool) {
-	if rest, ok = strings.CutPrefix(path, parent); ok && rest != "" && parent != "" {
-		return strings.CutPrefix(rest, ".")
+	switch end := len(parent); {
+	case end == 0:
+		return path, true
+	case len(path) < end, len(path) > end && path[end] != '.', path[:end] != parent:
+		return path, false
+	default:
+		return path[min(end+1, len(path)):], true
 	}
-	return rest, ok
 }

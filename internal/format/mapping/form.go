@@ -1,6 +1,7 @@
 package mapping
 
 import (
+	"bytes"
 	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
@@ -8,9 +9,9 @@ import (
 	"fmt"
 	"io"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/saltline/saltline/internal/support/borrow"
 	"github.com/saltline/saltline/reading"
@@ -18,13 +19,20 @@ import (
 
 var formFormat = &format{
 	name:       "form",
-	recognizes: func(head []byte) bool { return isText(head) && formStart.Match(head) },
+	recognizes: isForm,
 	newParser: func(rd *Reader) parser {
 		return &formParser{rd: rd, deviceKeys: append(reading.DeviceKeys(), "ID", "MAC"), timeKeys: append(reading.TimeKeys(), "dateutc")}
 	},
 }
 
-var formStart = regexp.MustCompile(`^[\w.%-]+=`)
+// isForm looks for a plain name before the first equals sign. Line protocol has a comma or a space there.
+func isForm(head []byte) bool {
+	if !isText(head) {
+		return false
+	}
+	end := bytes.IndexAny(head, "=, \n\"<")
+	return end > 0 && head[end] == '='
+}
 
 // formParser reads URL-encoded forms, one on each line, as weather stations post them:
 //
@@ -87,13 +95,20 @@ func (p *formParser) addField(r *reading.Reading, field string) error {
 	case r.Time.IsZero() && slices.Contains(p.timeKeys, key):
 		if key != "dateutc" {
 			r.Time, err = p.rd.route.mapping.parseTime(value)
-		} else if value != "now" {
-			r.Time, err = reading.ParseTime(value, nil)
+		} else {
+			r.Time, err = parseDateUTC(value)
 		}
 	case len(r.Values) <= p.rd.Rules.MaxValues: // One too many lets Rules.Check refuse it.
 		r.Values = append(r.Values, formValue(key, value))
 	}
 	return err
+}
+
+func parseDateUTC(text string) (time.Time, error) {
+	if t, _ := time.Parse(time.DateTime, text); !t.IsZero() || text == "now" {
+		return t, nil
+	}
+	return reading.ParseTime(text, nil)
 }
 
 // formValue takes "05.2" and "+3" for numbers, as firmware pads them, but "007" for an id.

@@ -2,6 +2,8 @@ package mapping
 
 import (
 	"bytes"
+	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -9,6 +11,7 @@ import (
 
 	"github.com/go-faster/jx"
 
+	"github.com/saltline/saltline/internal/support/borrow"
 	"github.com/saltline/saltline/reading"
 )
 
@@ -70,23 +73,35 @@ func recognize(body []byte) *format {
 	return jsonFormat
 }
 
-func trimStart(text []byte) []byte { return bytes.TrimLeft(text, " \t\r\n") }
+func trimStart(text []byte) []byte {
+	for len(text) > 0 && isSpace(text[0]) {
+		text = text[1:]
+	}
+	return text
+}
 
 // isText rules out JSON, even if a stray line comes before it.
 func isText(head []byte) bool {
 	return head[0] != '{' && head[0] != '[' && !bytes.Contains(head, []byte("\n{"))
 }
 
-// firstKeys lists the keys of the object that a JSON array starts with.
-func firstKeys(array []byte) (keys []string) {
-	d := jx.DecodeBytes(array)
-	if elements, err := d.ArrIter(); err == nil && elements.Next() {
-		_ = d.Obj(func(d *jx.Decoder, key string) error { // A broken object is known by its start.
-			keys = append(keys, key)
+// eachFirstKey reads a JSON array, and gives the keys of the object that it starts with.
+func eachFirstKey(d *jx.Decoder, give func(key string)) error {
+	if d.Next() != jx.Array {
+		return errors.New("not an array")
+	}
+	elements, err := d.ArrIter()
+	for first := true; err == nil && elements.Next(); first = false {
+		if !first {
+			err = d.Skip()
+			continue
+		}
+		err = d.ObjBytes(func(d *jx.Decoder, key []byte) error {
+			give(borrow.String(key))
 			return d.Skip()
 		})
 	}
-	return keys
+	return cmp.Or(err, elements.Err())
 }
 
 // isEnd does not unwrap, since the error for a body that is cut short may wrap io.EOF too.

@@ -104,6 +104,9 @@ func TestFormatsAreRecognised(t *testing.T) {
 		{unnamed, `{"Fan 1": [{"ts":1778051289000,"values":{"c":1}}],"Fan 2":[{"values":{"c":2},"ts":1778051289000}]}`, "Fan 1 " + at + " c=1; Fan 2 " + at + " c=2"},
 		{named, `{"Fan 1":[{"ts":1778051289000,"values":{"c":1}}]}`, "hub " + at + " c=1 #device=Fan 1"},
 
+		{unnamed, `{"Fan 1":[{"ts":1778051289000,"values":{"c":1}}]` + strings.Repeat(`,"idle":[{"ts":1778051289000,"values":{}}]`, 2000) + `}`,
+			"Fan 1 " + at + " c=1" + strings.Repeat("; idle "+at, 2000)},
+
 		// These only look a little like another format.
 		{unnamed, `{"log":[{"ts":1,"values":2}],"device":"a"}`, "a log.0.ts=1 log.0.values=2"},
 		{named, `[{"n":3,"v":1}]`, "hub n=3 v=1"},
@@ -117,6 +120,7 @@ func split(route Route, body string) (stored int, letter string) {
 	for r, err := range rd.Read(route, []byte(body)) {
 		if err != nil || slices.ContainsFunc(r.Values, func(v reading.Value) bool { return strings.HasSuffix(v.Name, "bad") }) {
 			left.Add(&rd)
+			_, _ = rd.Line(), rd.DeviceOfError()
 		} else {
 			stored++
 		}

@@ -1,7 +1,7 @@
 package mapping
 
 import (
-	"regexp"
+	"bytes"
 	"time"
 
 	"github.com/saltline/saltline/internal/format/influx"
@@ -10,12 +10,23 @@ import (
 
 var lineFormat = &format{
 	name:       "line",
-	recognizes: func(head []byte) bool { return isText(head) && lineStart.Match(head) },
+	recognizes: isLineProtocol,
 	newParser:  func(rd *Reader) parser { return &lineParser{rd: rd} },
 }
 
-// lineStart matches any comments, a measurement with its tags, and the name of a field.
-var lineStart = regexp.MustCompile(`^(#.*\s+)*([^\s\\]|\\.)+ +([^\s=\\]|\\.)+=`)
+// isLineProtocol looks at the first line that is no comment for a space, and a field after it.
+func isLineProtocol(head []byte) bool {
+	if !isText(head) {
+		return false
+	}
+	for line := range bytes.Lines(head) {
+		if line = trimStart(line); len(line) > 0 && line[0] != '#' {
+			_, fields, _ := bytes.Cut(line, []byte(" "))
+			return bytes.IndexByte(fields, '=') > 0
+		}
+	}
+	return false
+}
 
 var lineMapping = &mapping{format: lineFormat}
 

@@ -12,6 +12,9 @@ type pattern struct {
 	levels []level
 	names  []string // of the captures, in order
 	shape  shape
+	// literals counts the levels that are plain text. Of two patterns that match
+	// the same name, the one with more is the more specific.
+	literals int
 }
 
 // maxCaptures lets a Route hold its captures without allocating.
@@ -58,6 +61,7 @@ func parsePattern(text string) (pattern, error) {
 			return p, fmt.Errorf("in %q, %q must be a whole level: text, +, {name}, {name...} or a final #", text, part)
 		default:
 			l.literal = part
+			p.literals++
 		}
 		p.levels = append(p.levels, l)
 	}
@@ -136,15 +140,4 @@ func covers(wide, narrow string) bool {
 		}
 	}
 	return len(w) == len(n)
-}
-
-// literals counts the levels that are plain text. Of two patterns that match
-// the same name, the one with more is the more specific.
-func (p *pattern) literals() (n int) {
-	for _, l := range p.levels {
-		if l.kind == literalLevel {
-			n++
-		}
-	}
-	return n
 }

@@ -38,9 +38,7 @@ type Reader struct {
 	elements       splitter // of that array
 	envelopeFields map[string][]byte
 
-	body splitter
-	// misled is set once the splitter has guessed wrong, which it then tends to do throughout a body.
-	misled         bool
+	body           splitter
 	line, lineFrom int // newlines counted so far, and up to where
 }
 
@@ -63,12 +61,13 @@ func (rd *Reader) Line() int {
 	if rd.parser != nil {
 		return rd.parser.line()
 	}
-	return rd.bodyLine()
+	return rd.lineAt(rd.body.start)
 }
 
-func (rd *Reader) bodyLine() int {
-	rd.line += bytes.Count(rd.body.body[rd.lineFrom:rd.body.start], []byte("\n"))
-	rd.lineFrom = rd.body.start
+// lineAt returns the line of an offset in the body. The offsets must not fall.
+func (rd *Reader) lineAt(offset int) int {
+	rd.line += bytes.Count(rd.body.body[rd.lineFrom:offset], []byte("\n"))
+	rd.lineFrom = offset
 	return rd.line + 1
 }
 
@@ -79,7 +78,7 @@ func (rd *Reader) read(body []byte, yield yieldFunc) {
 		rd.Rules = new(reading.DefaultRules())
 	}
 	route := &rd.route
-	rd.parser, rd.index.message, rd.misled = nil, nil, false
+	rd.parser, rd.index.message = nil, nil
 	rd.body, rd.envelope, rd.line, rd.lineFrom = splitter{body: body}, nil, 0, 0
 	rd.decoder.Rules, rd.decoder.Zone = rd.Rules, route.mapping.zone
 	format := route.mapping.format
@@ -102,7 +101,7 @@ func (rd *Reader) read(body []byte, yield yieldFunc) {
 		}
 	default:
 		for rd.body.next() {
-			if !rd.readMapped(rd.body.cut(), yield) {
+			if !rd.readMapped(yield) {
 				return
 			}
 		}
@@ -114,25 +113,12 @@ func (rd *Reader) read(body []byte, yield yieldFunc) {
 }
 
 // decode reads the native reading that s is at.
-func (rd *Reader) decode(s *splitter) (err error) {
-	var guess []byte
-	if !rd.misled {
-		guess = s.guess()
-	}
-	if guess != nil {
-		if err = rd.decoder.Decode(guess, &rd.reading); err == nil {
-			return nil
-		}
-	}
-	message := s.cut()
-	if rd.misled = len(message) != len(guess); rd.misled {
-		err = rd.decoder.Decode(message, &rd.reading)
-	}
-	return err
+func (rd *Reader) decode(s *splitter) error {
+	return s.parse(func(message []byte) error { return rd.decoder.Decode(message, &rd.reading) })
 }
 
-func (rd *Reader) readMapped(message []byte, yield yieldFunc) bool {
-	message, err := rd.object(message)
+func (rd *Reader) readMapped(yield yieldFunc) bool {
+	message, err := rd.object(&rd.body)
 	each := rd.route.mapping.each
 	if err != nil || each == "" {
 		return rd.emitMapped(message, err, yield)
@@ -145,19 +131,19 @@ func (rd *Reader) readMapped(message []byte, yield yieldFunc) bool {
 	rd.envelope, rd.envelopeFields = message, map[string][]byte{}
 	defer func() { rd.envelope = nil }()
 	for elements.next() {
-		if element, err := rd.object(elements.cut()); !rd.emitMapped(element, err, yield) {
+		if element, err := rd.object(elements); !rd.emitMapped(element, err, yield) {
 			return false
 		}
 	}
 	return true
 }
 
-// object checks that message is a JSON object, and mends any NaN in it.
-func (rd *Reader) object(message []byte) ([]byte, error) {
+// object returns the JSON object that s is at, indexed, and with null for any NaN.
+func (rd *Reader) object(s *splitter) (message []byte, err error) {
+	err = s.parse(func(text []byte) error { message = text; return rd.indexMembers(text) })
 	if message[0] != '{' {
 		return nil, errors.New("not a JSON object: for bare values, give the mapping a metric")
 	}
-	err := rd.indexMembers(message)
 	if err != nil {
 		message, _ = reading.NullNonFinite(message)
 		err = rd.indexMembers(message)

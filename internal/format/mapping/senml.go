@@ -25,20 +25,25 @@ var senmlFormat = &format{name: "senml", recognizes: isSenML, newParser: func(rd
 // senmlLabels are the fields of a record in RFC 8428. CBOR numbers them in this order, from -6.
 var senmlLabels = []string{"bs", "bv", "bu", "bt", "bn", "bver", "n", "u", "v", "vs", "vb", "s", "t", "ut", "vd"}
 
-// isSenML looks for CBOR's array, or for a first record that has a name and only SenML's fields.
+// isSenML looks for CBOR's array, or for a first record that has a base name, or else only
+// SenML's fields, with a base time or a name among them.
 func isSenML(head []byte) bool {
 	if head[0] != '[' {
 		return isCBORArray(head)
 	}
-	// This spares nearly every array of native readings the parsing.
-	if first, _, _ := bytes.Cut(head, []byte("}")); !bytes.Contains(first, []byte(`n"`)) && !bytes.Contains(first, []byte(`"bt"`)) {
-		return false
+	first := head[:bytes.IndexByte(head, '}')+1]
+	if bytes.Contains(first, []byte(`"device`)) || !bytes.Contains(first, []byte(`n"`)) && !bytes.Contains(first, []byte(`"bt"`)) {
+		return false // This spares nearly every array of native readings the parsing.
 	}
-	keys := firstKeys(head)
-	if slices.ContainsFunc(keys, func(key string) bool { return !slices.Contains(senmlLabels, key) }) {
-		return slices.Contains(keys, "bn") && !slices.Contains(keys, "device") // SenML may have extensions.
-	}
-	return slices.Contains(keys, "bn") || slices.Contains(keys, "bt") || len(keys) > 1 && bytes.HasPrefix(new(Reader).find(head, "0.n"), []byte(`"`))
+	d := jx.GetDecoder()
+	defer jx.PutDecoder(d)
+	d.ResetBytes(first)
+	var hasBaseName, hasBaseTime, hasOthers bool
+	_ = eachFirstKey(d, func(key string) { // It fails where the first record ends.
+		hasBaseName, hasBaseTime = hasBaseName || key == "bn", hasBaseTime || key == "bt"
+		hasOthers = hasOthers || !slices.Contains(senmlLabels, key)
+	})
+	return hasBaseName || !hasOthers && (hasBaseTime || bytes.HasPrefix(new(Reader).find(head, "0.n"), []byte(`"`)))
 }
 
 // senmlBase holds the base fields, which apply to all later records of a pack until they are given again.
@@ -55,8 +60,10 @@ type senmlRecord struct {
 	// value is named by its label. Both have no name if the record lacks them.
 	value, sum reading.Value
 	fault      error
-	raw        []byte
-	line       int
+	// device and metric divide the full name. For LwM2M the base name goes before the metric.
+	device, metric string
+	raw            []byte
+	start          int // in a JSON body
 }
 
 // senmlParser reads SenML (RFC 8428) in JSON or CBOR. The base name is the device, the name is
@@ -73,7 +80,6 @@ type senmlParser struct {
 
 	// group gave the last reading. ahead is the record after it, if hasAhead is set.
 	group    []senmlRecord
-	device   string // of the group
 	ahead    senmlRecord
 	hasAhead bool
 	names    []byte
@@ -95,7 +101,6 @@ func (p *senmlParser) next() (*reading.Reading, error) {
 		return nil, io.EOF
 	}
 	p.group = append(p.group[:0], p.ahead)
-	p.device, _, _ = p.ahead.split()
 	for p.hasAhead = p.decode(); p.hasAhead && p.joins(&p.ahead); p.hasAhead = p.decode() {
 		p.group = append(p.group, p.ahead)
 	}
@@ -111,7 +116,7 @@ func (p *senmlParser) next() (*reading.Reading, error) {
 	if unit := first.resolvedUnit(); unit != "" {
 		r.Tags = append(r.Tags, reading.Tag{Name: "unit", Value: unit})
 	}
-	p.rd.setDevice(r, p.device, "bn")
+	p.rd.setDevice(r, first.device, "bn")
 	return r, p.setTime(r, first.base.time+first.time)
 }
 
@@ -126,34 +131,44 @@ func (p *senmlParser) joins(record *senmlRecord) bool {
 			return false
 		}
 	}
-	device, _, _ := record.split()
-	return device == p.device
+	return record.device == first.device
 }
 
 func (r *senmlRecord) resolvedUnit() string { return cmp.Or(r.unit, r.base.unit) }
 
-// split divides the record's full name into the device, if it names one, and the metric's two halves.
-func (r *senmlRecord) split() (device, path, metric string) {
+// split divides the record's full name into the device, if it names one, and the metric.
+func (r *senmlRecord) split() (device, metric string) {
 	const deviceColons = 3 // urn:dev:mac:0024befffe804ff1
 	name := cmp.Or(r.name, r.base.name)
 	switch {
-	case strings.HasPrefix(r.base.name, "/"): // LwM2M's objects, such as /3303/0/
-		return "", r.base.name, r.name
+	case r.base.isPath():
+		return "", r.name
 	case r.base.name != "" && (r.name != "" || !strings.HasPrefix(name, "urn:")):
-		return strings.TrimRight(r.base.name, ":/."), "", strings.TrimLeft(r.name, ":/.")
+		device, metric = r.base.name, r.name
+		if isSeparator(device[len(device)-1]) {
+			device = device[:len(device)-1]
+		} else if metric != "" && isSeparator(metric[0]) {
+			metric = metric[1:]
+		}
+		return device, metric
 	case !strings.HasPrefix(name, "urn:"):
-		return "", "", name
+		return "", name
 	}
 	if end := strings.LastIndexAny(name, ":/"); strings.Count(name[:end], ":") >= deviceColons {
-		return name[:end], "", name[end+1:]
+		return name[:end], name[end+1:]
 	}
-	return name, "", ""
+	return name, ""
 }
 
+func isSeparator(c byte) bool { return c == ':' || c == '/' || c == '.' }
+
+// isPath reports whether the base name is an object of LwM2M, such as /3303/0/, and so no device.
+func (b *senmlBase) isPath() bool { return strings.HasPrefix(b.name, "/") }
+
 func (p *senmlParser) appendValues(r *reading.Reading, record *senmlRecord) {
-	_, path, metric := record.split()
-	if path != "" {
-		metric = p.join(path, metric)
+	metric := record.metric
+	if record.base.isPath() {
+		metric = p.join(record.base.name, metric)
 	}
 	metric = cmp.Or(metric, "value")
 	if record.value.Name != "" {
@@ -197,7 +212,7 @@ func (p *senmlParser) setTime(r *reading.Reading, seconds float64) error {
 	return nil
 }
 
-func (p *senmlParser) line() int { return p.group[0].line }
+func (p *senmlParser) line() int { return p.rd.lineAt(p.group[0].start) }
 
 // keep writes the records as JSON, after the base fields that they need.
 func (p *senmlParser) keep(l *Leftover) {

@@ -18,10 +18,10 @@ import (
 // decode puts the next record that has a value or a fault into p.ahead, and reports whether there was one.
 func (p *senmlParser) decode() bool {
 	for record := &p.ahead; ; {
-		*record = senmlRecord{line: 1}
 		var raw []byte
 		var err error
 		if p.cbor.isCBOR {
+			*record = senmlRecord{}
 			raw, err = p.cbor.record(p.setField)
 		} else {
 			raw, err = p.decodeJSON()
@@ -31,13 +31,14 @@ func (p *senmlParser) decode() bool {
 			return false
 		case err != nil || p.broken:
 			record.fault, p.broken = cmp.Or(err, errAfterBroken), true
-		case record.fault == nil && record.value.Name+record.sum.Name == "":
+		case record.fault == nil && record.value.Name == "" && record.sum.Name == "":
 			if record.name == "" {
 				continue // It only sets base fields.
 			}
 			record.fault = fmt.Errorf("record %.64q has no value", record.name)
 		}
 		record.base, record.raw = p.base, raw
+		record.device, record.metric = record.split()
 		return true
 	}
 }
@@ -46,6 +47,7 @@ func (p *senmlParser) decodeJSON() (raw []byte, err error) {
 	body := &p.rd.body
 	if !body.next() {
 		if err, body.inArray = body.err(), false; err != nil {
+			p.ahead = senmlRecord{start: body.pos}
 			return []byte("null"), err
 		}
 		return nil, io.EOF
@@ -53,18 +55,17 @@ func (p *senmlParser) decodeJSON() (raw []byte, err error) {
 	if body.opened != p.pack {
 		p.base, p.pack, p.broken = senmlBase{}, body.opened, false
 	}
-	raw, p.ahead.line = body.cut(), p.rd.bodyLine()
-	if err = p.decodeFields(raw); err != nil {
-		if mended, changed := reading.NullNonFinite(raw); changed {
-			p.ahead = senmlRecord{line: p.ahead.line}
+	if err = body.parse(p.decodeFields); err != nil {
+		if mended, changed := reading.NullNonFinite(body.current()); changed {
 			err = p.decodeFields(mended)
 		}
 	}
-	return raw, err
+	return body.current(), err
 }
 
 func (p *senmlParser) decodeFields(raw []byte) error {
 	d := &p.json
+	p.ahead = senmlRecord{start: p.rd.body.start}
 	d.ResetBytes(raw)
 	fields, err := d.ObjIter()
 	for err == nil && fields.Next() {
@@ -93,6 +94,9 @@ func (p *senmlParser) decodeFields(raw []byte) error {
 	if err = cmp.Or(err, fields.Err()); err != nil {
 		return fmt.Errorf("invalid JSON: %w", err)
 	}
+	if !isEnd(d.Skip()) {
+		return errors.New("invalid JSON: text follows the record")
+	}
 	return nil
 }
 
@@ -119,7 +123,9 @@ func (p *senmlParser) setField(v reading.Value) (err error) {
 			err = fmt.Errorf("version %g is not known", version)
 		}
 	default:
-		record.fault = cmp.Or(record.fault, record.setField(v, limit))
+		if fault := record.setField(v, limit); record.fault == nil {
+			record.fault = fault
+		}
 	}
 	return err
 }

@@ -119,7 +119,7 @@ func (s *Set) route(name string, patternsOf func(*mapping) []pattern) (Route, er
 			if !p.match(name, &r.captures) {
 				continue
 			}
-			if m.ignores(name, p.literals()) {
+			if m.ignores(name, p.literals) {
 				overruled = true
 				continue
 			}
@@ -139,7 +139,7 @@ func (m *mapping) ignores(name string, literals int) bool {
 	for i := range m.ignore {
 		// A topic's pattern that starts with a wildcard must not swallow paths.
 		p := &m.ignore[i]
-		if p.match(name, &captures) && p.literals() > literals && (p.levels[0].kind == literalLevel || !strings.HasPrefix(name, "/")) {
+		if p.literals > literals && p.match(name, &captures) && (p.levels[0].kind == literalLevel || !strings.HasPrefix(name, "/")) {
 			return true
 		}
 	}

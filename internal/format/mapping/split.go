@@ -30,6 +30,9 @@ type splitter struct {
 	// ends at block. That keeps the work linear.
 	suspect, block int
 
+	// misled is set once a guess was wrong, as it then tends to be throughout a body.
+	misled bool
+
 	oneArray bool // the end of an array is the end of the messages
 }
 
@@ -74,6 +77,25 @@ func (s *splitter) err() error {
 		return errOpenArray
 	}
 	return nil
+}
+
+// parse gives the message at hand to a function that fails on invalid JSON, and returns its
+// result. It tries the guess first, so the function may be called twice.
+func (s *splitter) parse(read func(message []byte) error) (err error) {
+	var guess []byte
+	if !s.misled {
+		guess = s.guess()
+	}
+	if guess != nil {
+		if err = read(guess); err == nil {
+			return nil
+		}
+	}
+	message := s.cut()
+	if s.misled = len(message) != len(guess); s.misled {
+		err = read(message)
+	}
+	return err
 }
 
 // guess returns what is probably the message at hand, without parsing it: the

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"errors"
 	"io"
-	"slices"
 
 	"github.com/go-faster/jx"
 
@@ -32,14 +31,20 @@ func isGatewayTelemetry(head []byte) bool {
 	if _, value, _ := bytes.Cut(head, []byte(`":`)); head[0] != '{' || !bytes.HasPrefix(trimStart(value), []byte("[")) {
 		return false
 	}
-	d, devices := jx.DecodeBytes(head), 0
+	d, devices := jx.GetDecoder(), 0
+	defer jx.PutDecoder(d)
+	d.ResetBytes(head)
 	for members, err := d.ObjIter(); err == nil && members.Next(); devices++ {
-		list, err := d.Raw()
-		if err != nil {
-			break // The head ends here.
-		}
-		keys := firstKeys(list)
-		if slices.Sort(keys); !slices.Equal(keys, []string{"ts", "values"}) {
+		var known, others int
+		err = eachFirstKey(d, func(key string) {
+			if key == "ts" || key == "values" {
+				known++
+			} else {
+				others++
+			}
+		})
+		// The head may end in the middle of a member.
+		if cut := errors.Is(err, io.ErrUnexpectedEOF) && devices > 0; others > 0 || known != 2 && !cut {
 			return false
 		}
 	}
@@ -81,16 +86,17 @@ func (p *gatewayParser) next() (*reading.Reading, error) {
 }
 
 func (p *gatewayParser) nextDevice() error {
-	for body := &p.rd.body; !p.open || !p.devices.Next(); p.open = true {
-		if p.open = false; !body.next() {
+	for !p.open || !p.devices.Next() {
+		if p.open = false; !p.rd.body.next() {
 			return io.EOF
 		}
-		message, _ := reading.NullNonFinite(body.cut())
-		if p.json.ResetBytes(message); message[0] != '{' || p.json.Validate() != nil {
+		message, err := p.rd.object(&p.rd.body)
+		if err != nil {
 			return errors.New(`not the JSON of a ThingsBoard gateway, which looks like {"Pump 1":[{"ts":1772615700250,"values":{"rpm":1450}}]}`)
 		}
 		p.json.ResetBytes(message)
 		p.devices, _ = p.json.ObjIter() // The message has been validated.
+		p.open = true
 	}
 	p.device, p.kept = borrow.String(p.devices.Key()), false
 	list, _ := p.json.Raw()
@@ -98,7 +104,7 @@ func (p *gatewayParser) nextDevice() error {
 	return nil
 }
 
-func (p *gatewayParser) line() int { return p.rd.bodyLine() }
+func (p *gatewayParser) line() int { return p.rd.lineAt(p.rd.body.start) }
 
 func (p *gatewayParser) keep(l *Leftover) {
 	if len(l.text) == 0 {

@@ -113,7 +113,14 @@ func TestAWebhooksBadMessageIsKeptWithoutItsSecrets(t *testing.T) {
 func BenchmarkFormats(b *testing.B) {
 	const count, values = 1000, 4
 	withUnits := func(devices int) []payload {
-		return append(payloads(devices), payload{"cbor-with-units", senMLAsCBOR(devices, "1/min", "Cel", "Pa", "A")})
+		// A unit is a tag, so in any format each value is then a reading, and a record, of its own.
+		var tagged []string
+		for _, v := range [][2]string{{`"m.rpm":1450`, "1/min"}, {`"m.temp":71.25`, "Cel"}, {`"m.bar":3.5`, "Pa"}, {`"m.amps":12.125`, "A"}} {
+			tagged = append(tagged, `{"device":"pump-%[1]d","ts":1790000000000,"values":{`+v[0]+`},"tags":{"unit":"`+v[1]+`"}}`)
+		}
+		return append(payloads(devices),
+			payload{"json-with-units", repeated(devices, "", strings.Join(tagged, "\n"), "\n", "")},
+			payload{"cbor-with-units", senMLAsCBOR(devices, "1/min", "Cel", "Pa", "A")})
 	}
 	measure := func(name string, prepare func(*testing.B, *running) (send func())) {
 		b.Run(name, func(b *testing.B) {
