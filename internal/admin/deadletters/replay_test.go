@@ -13,12 +13,15 @@ import (
 	"time"
 
 	"github.com/google/uuid"
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/saltline/saltline/consumers"
 	"github.com/saltline/saltline/internal/app/config"
 	"github.com/saltline/saltline/internal/format/mapping"
+	"github.com/saltline/saltline/internal/format/sparkplug"
 	"github.com/saltline/saltline/internal/ingest"
+	"github.com/saltline/saltline/internal/input/births"
 	"github.com/saltline/saltline/internal/testenv"
 	"github.com/saltline/saltline/reading"
 )
@@ -118,6 +121,27 @@ func TestCommands(t *testing.T) {
 		}
 	}
 	o.holds(3)
+}
+
+func TestASparkplugLetterIsReadByTheLastBirth(t *testing.T) {
+	// The Int32 rpm has alias 1, and the letter gives that the value 7.
+	const birth, data = "\x12\x09\x0a\x03rpm\x10\x01\x20\x03", "\x12\x04\x10\x01\x50\x07"
+	o := newOffice(t, 0, &kgo.Record{Value: []byte(data), Headers: []kgo.RecordHeader{
+		{Key: reading.HeaderError, Value: []byte("no birth")}, {Key: reading.HeaderSource, Value: []byte("mqtt:spBv1.0/g/NDATA/n")},
+	}})
+	if outcome, err := o.replay(ReplayOptions{}); err != nil || outcome.Refused != 1 {
+		t.Errorf("before the birth: %+v and %v", outcome, err)
+	}
+	store, err := births.Open(o.cfg, nil, prometheus.NewRegistry(), slog.New(slog.DiscardHandler))
+	o.must(err)
+	defer store.Close()
+	o.must(store.Await(t.Context()))
+	topic, _ := sparkplug.ParseTopic("spBv1.0/g/NBIRTH/n")
+	_, record := store.Decide(&births.Message{Topic: topic, Payload: []byte(birth), Arrived: time.Now()})
+	o.must(store.Save(t.Context(), []*kgo.Record{record}))
+	if outcome, err := o.replay(ReplayOptions{}); err != nil || outcome.Readings != 1 {
+		t.Errorf("after the birth: %+v and %v", outcome, err)
+	}
 }
 
 func TestReplaysAtOnceStoreOnce(t *testing.T) {

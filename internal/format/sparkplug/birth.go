@@ -48,10 +48,10 @@ func ParseBirth(payload []byte, rules *reading.Rules, maxSize int) (*Birth, erro
 
 // define takes a payload or a template, which number their metrics alike.
 func (b *Birth) define(message []byte, prefix string, depth, maxSize int) error {
-	f := fields{rest: message}
+	f := fields{message: message}
 	for f.find(payloadMetric) {
 		var m metric
-		if m.parse(f.bytes) != nil || m.name == "" {
+		if m.parse(f.bytes()) != nil || m.name == "" {
 			continue // The Reader reports it.
 		}
 		if b.size += definitionBytes + len(prefix) + len(m.name); b.size > maxSize {
@@ -75,7 +75,7 @@ func (b *Birth) define(message []byte, prefix string, depth, maxSize int) error 
 
 // isDefinition tells a template's definition, whose values are only defaults, from an instance.
 func isDefinition(template []byte) bool {
-	f := fields{rest: template}
+	f := fields{message: template}
 	return f.find(templateIsDefinition) && f.bits != 0
 }
 
@@ -99,9 +99,9 @@ func (b *Birth) Encode() (payload []byte) {
 }
 
 func sequenceOf(payload []byte) (sequence uint8, found bool) {
-	for f := (fields{rest: payload}); f.find(payloadMetric); {
+	for f := (fields{message: payload}); f.find(payloadMetric); {
 		var m metric
-		if m.parse(f.bytes) == nil && m.name == sequenceMetric && m.carrier != inNothing {
+		if m.parse(f.bytes()) == nil && m.name == sequenceMetric && m.carrier != inNothing {
 			return uint8(m.bits), true // It starts again after 255.
 		}
 	}
@@ -159,9 +159,9 @@ func (b *Birth) Explains(payload []byte, rules *reading.Rules) bool {
 
 func (b *Birth) explains(message []byte, prefix string, rules *reading.Rules, depth int) bool {
 	var m metric
-	for f := (fields{rest: message}); f.find(payloadMetric); {
+	for f := (fields{message: message}); f.find(payloadMetric); {
 		switch {
-		case m.parse(f.bytes) != nil:
+		case m.parse(f.bytes()) != nil:
 		case !b.complete(&m, prefix):
 			return false
 		case m.carrier == inTemplate && depth < rules.MaxDepth && len(m.name) < rules.MaxNameBytes:

@@ -35,7 +35,7 @@ type Reader struct {
 	device  []byte
 	millis  uint64 // the payload's time, for metrics that have none
 	payload []byte
-	metrics fields // what is left of the payload
+	metrics fields // steps through the payload
 	failure error  // of the payload as a whole
 	ended   bool
 
@@ -65,16 +65,16 @@ func (rd *Reader) Start(topic Topic, payload []byte, birth *Birth) {
 		Rules: rd.Rules, kind: topic.Kind, birth: birth, device: topic.AppendDeviceID(rd.device[:0]),
 		payload: payload, queue: rd.queue[:0], text: rd.text[:0], reading: rd.reading,
 	}
-	f, hasMetrics := fields{rest: payload}, false
+	f, hasMetrics := fields{message: payload}, false
 	for f.next() {
 		switch {
 		case f.number == payloadTimestamp:
 			rd.millis = f.bits
 		case f.number == payloadMetric:
 			hasMetrics = true
-		case f.number == payloadUUID && string(f.bytes) == compressedUUID:
+		case f.number == payloadUUID && string(f.bytes()) == compressedUUID:
 			rd.failure = errors.New("the payload is compressed Sparkplug B: turn compression off in the edge node")
-		case f.number == payloadBody && len(f.bytes) > 0 && !hasMetrics && rd.failure == nil:
+		case f.number == payloadBody && len(f.bytes()) > 0 && !hasMetrics && rd.failure == nil:
 			rd.failure = errors.New("the Sparkplug B payload has a body in a format of its own, and no metrics")
 		}
 	}
@@ -82,7 +82,7 @@ func (rd *Reader) Start(topic Topic, payload []byte, birth *Birth) {
 		rd.failure = f.err
 	}
 	if topic.Kind != KindDeath { // Its only metric is bdSeq.
-		rd.metrics.rest = payload
+		rd.metrics.message = payload
 	}
 }
 
@@ -156,11 +156,11 @@ func (rd *Reader) peek() *item {
 		}
 		var err error
 		if rd.expanded > maxExpansion {
-			rd.metrics.rest, err = nil, fmt.Errorf("the names and values of the message take more than %d MiB", maxExpansion>>20)
+			rd.metrics.pos, err = len(rd.payload), fmt.Errorf("the names and values of the message take more than %d MiB", maxExpansion>>20)
 		} else {
-			err = rd.addMetric(rd.metrics.bytes, "", rd.millis, 1)
+			err = rd.addMetric(rd.metrics.bytes(), "", rd.millis, 1)
 		}
-		if rd.to = len(rd.payload) - len(rd.metrics.rest); err != nil {
+		if rd.to = rd.metrics.pos; err != nil {
 			rd.queue = append(rd.queue[:0], item{err: err})
 		}
 	}

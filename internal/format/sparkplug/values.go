@@ -191,13 +191,13 @@ func (rd *Reader) addTemplate(m *metric, millis uint64, depth int) (err error) {
 	if depth >= rd.Rules.MaxDepth {
 		return fmt.Errorf("metric %.64q has templates more than %d deep (limits.max_depth)", m.name, rd.Rules.MaxDepth)
 	}
-	f, prefix := fields{rest: m.bytes}, m.name+"."
+	f, prefix := fields{message: m.bytes}, m.name+"."
 	for err == nil && f.next() {
 		switch f.number {
 		case templateMetric:
-			err = rd.addMetric(f.bytes, prefix, millis, depth+1)
+			err = rd.addMetric(f.bytes(), prefix, millis, depth+1)
 		case templateParameter:
-			err = rd.addParameter(f.bytes, prefix, millis)
+			err = rd.addParameter(f.bytes(), prefix, millis)
 		}
 	}
 	return cmp.Or(err, f.err)
@@ -205,11 +205,11 @@ func (rd *Reader) addTemplate(m *metric, millis uint64, depth int) (err error) {
 
 func (rd *Reader) addParameter(message []byte, prefix string, millis uint64) error {
 	var p metric
-	f := fields{rest: message}
+	f := fields{message: message}
 	for f.next() {
 		switch f.number {
 		case parameterName:
-			p.name = borrow.String(f.bytes)
+			p.name = borrow.String(f.bytes())
 		case parameterType:
 			p.dataType = dataType(f.bits)
 		default:
@@ -222,13 +222,13 @@ func (rd *Reader) addParameter(message []byte, prefix string, millis uint64) err
 // addDataSet names the cells of a table as name.row.column.
 func (rd *Reader) addDataSet(m *metric, millis uint64) error {
 	columns, types, err := rd.dataSetColumns(m.bytes)
-	for row, rows := 0, (fields{rest: m.bytes}); err == nil && rows.find(dataSetRow); row++ {
-		cells := fields{rest: rows.bytes}
+	for row, rows := 0, (fields{message: m.bytes}); err == nil && rows.find(dataSetRow); row++ {
+		cells := fields{message: rows.bytes()}
 		for i := 0; err == nil && cells.find(rowCell); i++ {
 			if i >= min(len(columns), len(types)) {
 				return errors.New("a row has more cells than the data set has columns")
 			}
-			cell, malformed := parseValue(cells.bytes, cellValue)
+			cell, malformed := parseValue(cells.bytes(), cellValue)
 			err = cmp.Or(malformed, rd.add(rd.indexed(m.name, row)+"."+columns[i], types[i], cell, millis))
 		}
 		err = cmp.Or(err, cells.err)
@@ -237,17 +237,17 @@ func (rd *Reader) addDataSet(m *metric, millis uint64) error {
 }
 
 func (rd *Reader) dataSetColumns(dataSet []byte) (columns []string, types []dataType, err error) {
-	f, most := fields{rest: dataSet}, rd.Rules.MaxValues
+	f, most := fields{message: dataSet}, rd.Rules.MaxValues
 	for f.next() {
 		switch {
-		case f.number == dataSetColumn && len(f.bytes) > rd.Rules.MaxNameBytes:
+		case f.number == dataSetColumn && len(f.bytes()) > rd.Rules.MaxNameBytes:
 			return nil, nil, fmt.Errorf("a column's name is longer than %d bytes (limits.max_name_bytes)", rd.Rules.MaxNameBytes)
 		case f.number == dataSetColumn && len(columns) < most:
-			columns = append(columns, borrow.String(f.bytes))
-		case f.number == dataSetType && f.bytes == nil && len(types) < most:
+			columns = append(columns, borrow.String(f.bytes()))
+		case f.number == dataSetType && len(f.bytes()) == 0 && len(types) < most:
 			types = append(types, dataType(f.bits))
 		case f.number == dataSetType: // Packed, which gives each type one byte.
-			for _, t := range f.bytes[:min(len(f.bytes), most-len(types))] {
+			for _, t := range f.bytes()[:min(len(f.bytes()), most-len(types))] {
 				types = append(types, dataType(t))
 			}
 		}
@@ -257,7 +257,7 @@ func (rd *Reader) dataSetColumns(dataSet []byte) (columns []string, types []data
 
 // parseValue reads a cell or a property, whose value fields start at first.
 func parseValue(message []byte, first protowire.Number) (v value, err error) {
-	f := fields{rest: message}
+	f := fields{message: message}
 	for f.next() {
 		v.take(&f, first, inString)
 	}
@@ -267,12 +267,12 @@ func parseValue(message []byte, first protowire.Number) (v value, err error) {
 // addQuality adds name.quality if the sender marks the value as other than good.
 // The other properties, such as the unit, describe the metric and are no readings.
 func (rd *Reader) addQuality(m *metric, millis uint64) error {
-	keys, entries := fields{rest: m.properties}, fields{rest: m.properties}
+	keys, entries := fields{message: m.properties}, fields{message: m.properties}
 	for keys.find(propertyKey) && entries.find(propertyEntry) {
-		if string(keys.bytes) != "Quality" {
+		if string(keys.bytes()) != "Quality" {
 			continue
 		}
-		quality, err := parseValue(entries.bytes, propertyValue)
+		quality, err := parseValue(entries.bytes(), propertyValue)
 		if err != nil || quality.carrier == inNothing || quality.bits == goodQuality {
 			return err
 		}

@@ -1,7 +1,9 @@
 package sparkplug
 
 import (
+	"encoding/binary"
 	"errors"
+	"math"
 	"time"
 
 	"google.golang.org/protobuf/encoding/protowire"
@@ -47,42 +49,59 @@ var errMalformed = errors.New("the payload is not valid Sparkplug B, which is Pr
 
 // fields steps through a Protocol Buffers message.
 type fields struct {
-	rest []byte
-	err  error
+	message []byte
+	pos     int
+	err     error
 
 	number protowire.Number
 	bits   uint64 // of a number
-	bytes  []byte // of a string or a nested message
+	start  int    // of a string or a nested message, which ends at pos
 }
 
+func (f *fields) bytes() []byte { return f.message[f.start:f.pos] }
+
 func (f *fields) next() bool {
-	if len(f.rest) == 0 {
+	if f.pos >= len(f.message) {
 		return false
 	}
-	number, kind, n := protowire.ConsumeTag(f.rest)
-	if n > 0 {
-		f.rest, f.number, f.bits, f.bytes = f.rest[n:], number, 0, nil
-		switch kind {
-		case protowire.VarintType:
-			f.bits, n = protowire.ConsumeVarint(f.rest)
-		case protowire.BytesType:
-			f.bytes, n = protowire.ConsumeBytes(f.rest)
-		case protowire.Fixed64Type:
-			f.bits, n = protowire.ConsumeFixed64(f.rest)
-		case protowire.Fixed32Type:
-			var bits uint32
-			bits, n = protowire.ConsumeFixed32(f.rest)
-			f.bits = uint64(bits)
-		default:
-			n = -1
+	tag, pos := uint64(f.message[f.pos]), f.pos+1
+	if tag >= 0x80 {
+		tag, pos = varint(f.message, f.pos)
+	}
+	var bits uint64
+	length := 0
+	switch kind, left := protowire.Type(tag&7), len(f.message)-pos; {
+	case left <= 0 || tag>>3 > uint64(protowire.MaxValidNumber):
+		pos = math.MaxInt
+	case kind == protowire.VarintType, kind == protowire.BytesType:
+		if bits, pos = uint64(f.message[pos]), pos+1; bits >= 0x80 {
+			bits, pos = varint(f.message, pos-1)
 		}
+		if kind == protowire.BytesType {
+			length, bits = int(min(bits, math.MaxInt32)), 0
+		}
+	case kind == protowire.Fixed64Type && left >= 8:
+		bits, pos = binary.LittleEndian.Uint64(f.message[pos:]), pos+8
+	case kind == protowire.Fixed32Type && left >= 4:
+		bits, pos = uint64(binary.LittleEndian.Uint32(f.message[pos:])), pos+4
+	default:
+		pos = math.MaxInt
 	}
-	if n < 0 {
-		f.rest, f.err = nil, errMalformed
+	if length > len(f.message)-pos {
+		f.pos, f.err = len(f.message), errMalformed
 		return false
 	}
-	f.rest = f.rest[n:]
+	f.number, f.bits, f.start, f.pos = protowire.Number(tag>>3), bits, pos, pos+length
 	return true
+}
+
+// varint returns the number at pos and the position after it, which is past any end if it is malformed.
+func varint(message []byte, pos int) (number uint64, next int) {
+	number, n := protowire.ConsumeVarint(message[pos:])
+	if n < 0 {
+		return 0, math.MaxInt
+	}
+	return number, pos + n
 }
 
 // find steps to the next field that has this number.
@@ -105,7 +124,7 @@ type value struct {
 // take sets v if the field at hand is a value field, which run from the number first to the carrier last.
 func (v *value) take(f *fields, first protowire.Number, last carrier) {
 	if i := f.number - first; i >= 0 && i < protowire.Number(last) {
-		*v = value{inInt + carrier(i), f.bits, f.bytes}
+		*v = value{inInt + carrier(i), f.bits, f.bytes()}
 	}
 }
 
@@ -121,11 +140,11 @@ type metric struct {
 
 func (m *metric) parse(message []byte) error {
 	*m = metric{}
-	f := fields{rest: message}
+	f := fields{message: message}
 	for f.next() {
 		switch f.number {
 		case metricName:
-			m.name = borrow.String(f.bytes)
+			m.name = borrow.String(f.bytes())
 		case metricAlias:
 			m.alias, m.hasAlias = f.bits, true
 		case metricTimestamp:
@@ -137,7 +156,7 @@ func (m *metric) parse(message []byte) error {
 		case metricNull:
 			m.null = f.bits != 0
 		case metricProperties:
-			m.properties = f.bytes
+			m.properties = f.bytes()
 		default:
 			m.take(&f, metricValue, inExtension)
 		}

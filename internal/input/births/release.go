@@ -29,10 +29,10 @@ type release struct {
 
 // keepReleasing stores the held messages as they come due, until ctx ends.
 func (s *Store) keepReleasing(ctx context.Context) {
-	delay, converter := takeoverDelay+rand.N(takeoverDelay), s.intake.NewConverter()
+	delay := takeoverDelay + rand.N(takeoverDelay)
 	for pause.For(ctx, releaseInterval) == nil {
 		for due := s.allDue(time.Now(), delay); len(due) > 0 && ctx.Err() == nil; {
-			stored, err := s.store(converter, due)
+			stored, err := s.store(due)
 			if err == nil {
 				err = s.forget(ctx, due[:stored])
 			}
@@ -59,11 +59,11 @@ func (s *Store) allDue(now time.Time, takeoverDelay time.Duration) (due []releas
 }
 
 // store sends the first messages as one batch. What their births do not explain becomes a dead letter.
-func (s *Store) store(converter *intake.Converter, due []release) (stored int, err error) {
+func (s *Store) store(due []release) (stored int, err error) {
 	if err := s.intake.Publisher.Ready(); err != nil {
 		return 0, err
 	}
-	batch := s.intake.Input(due[0].Input).NewBatch()
+	batch, converter := s.intake.Input(due[0].Input).NewBatch(), s.intake.NewConverter()
 	for ; stored < len(due) && due[stored].Input == due[0].Input && batch.HasRoom(); stored++ {
 		m, topic := due[stored], due[stored].Topic.String()
 		route, ignored := s.intake.Mappings.Topic(topic)

@@ -3,10 +3,8 @@ package mqtt
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
 	"fmt"
 	"log/slog"
-	"net"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -27,7 +25,7 @@ type Bridge struct {
 	*side
 	cfg       config.Bridge
 	kafka     config.Kafka
-	tls       *tls.Config
+	dial      config.DialFunc
 	filters   []string
 	maxPacket int
 
@@ -44,7 +42,7 @@ func NewBridge(cfg config.Config, in *intake.Intake, store *births.Store, regist
 		filters: cfg.MQTT.Bridge.Topics, maxPacket: int(cfg.MQTT.MaxPacket),
 	}
 	var err error
-	if b.tls, err = b.cfg.TLS.Client(); err != nil {
+	if b.dial, err = b.cfg.TLS.Dialer(handshakeTimeout); err != nil {
 		return nil, fmt.Errorf("mqtt.bridge.tls.%w", err)
 	}
 	if len(b.filters) == 0 {
@@ -106,12 +104,4 @@ func (b *Bridge) keepRunning(ctx context.Context, warning string, run func(conte
 			return
 		}
 	}
-}
-
-func (b *Bridge) dial(ctx context.Context) (net.Conn, error) {
-	dialer := &net.Dialer{Timeout: handshakeTimeout}
-	if b.tls != nil {
-		return (&tls.Dialer{NetDialer: dialer, Config: b.tls}).DialContext(ctx, "tcp", b.cfg.Broker)
-	}
-	return dialer.DialContext(ctx, "tcp", b.cfg.Broker)
 }

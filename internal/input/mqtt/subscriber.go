@@ -61,7 +61,7 @@ func (s *subscriber) setSubscribed(subscribed bool) {
 // withConnection connects, calls use with the broker's CONNACK, and disconnects.
 // A clean connection deletes the session.
 func (s *subscriber) withConnection(ctx context.Context, clean bool, use func(context.Context, *broker, *packets.Packet) error) error {
-	conn, err := s.bridge.dial(ctx)
+	conn, err := s.bridge.dial(ctx, "tcp", s.bridge.cfg.Broker)
 	if err != nil {
 		return err
 	}
