@@ -46,11 +46,32 @@ func AppendFloat(dst []byte, f float64, bits int) []byte {
 	if math.IsNaN(f) || math.IsInf(f, 0) {
 		return append(dst, notANumber...)
 	}
+	// Most measurements have a few decimals, which integer arithmetic spells several times faster.
+	// No two numbers of 15 digits share a float64, nor two of 6 a float32, so these digits are the fewest.
+	thousandths := math.Round(f * 1000)
+	if size := math.Abs(thousandths); size != 0 && (size < 1e15 && bits == 64 && thousandths/1000 == f ||
+		size < 1e6 && bits == 32 && float32(thousandths/1000) == float32(f)) {
+		return appendThousandths(dst, int64(thousandths))
+	}
 	format := byte('f')
 	if math.Abs(f) > maxExactInteger || f != 0 && math.Abs(f) < 1e-6 {
 		format = 'e' // Short, and not mistaken for an integer with exact digits.
 	}
 	return strconv.AppendFloat(dst, f, format, -1, bits)
+}
+
+func appendThousandths(dst []byte, n int64) []byte {
+	if n < 0 {
+		dst, n = append(dst, '-'), -n
+	}
+	dst = strconv.AppendInt(dst, n/1000, 10)
+	if n %= 1000; n > 0 {
+		dst = append(dst, '.')
+	}
+	for ; n > 0; n = n % 100 * 10 {
+		dst = append(dst, byte('0'+n/100))
+	}
+	return dst
 }
 
 // Int makes a number whose digits are kept exactly, however large.

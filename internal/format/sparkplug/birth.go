@@ -3,6 +3,8 @@ package sparkplug
 import (
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/saltline/saltline/reading"
@@ -19,6 +21,10 @@ const definitionBytes = 128
 type Birth struct {
 	byAlias map[uint64]*definition // nil for an alias that two metrics have
 	byName  map[string]*definition
+	// inOrder repeats byAlias for the run of aliases from firstAlias. Most nodes count
+	// theirs up, and an index is quicker than a map.
+	inOrder    []*definition
+	firstAlias uint64
 
 	sequence    uint8
 	hasSequence bool
@@ -42,6 +48,12 @@ func ParseBirth(payload []byte, rules *reading.Rules, maxSize int) (*Birth, erro
 	b.sequence, b.hasSequence = sequenceOf(payload)
 	if err := b.define(payload, "", rules.MaxDepth, maxSize); err != nil {
 		return nil, err
+	}
+	if len(b.byAlias) > 0 {
+		b.firstAlias = slices.Min(slices.Collect(maps.Keys(b.byAlias)))
+	}
+	for alias := b.firstAlias; b.byAlias[alias] != nil; alias++ {
+		b.inOrder = append(b.inOrder, b.byAlias[alias])
 	}
 	return b, nil
 }
@@ -128,6 +140,9 @@ func (b *Birth) complete(m *metric, prefix string) bool {
 		return true // No birth would help.
 	case b == nil:
 		return false
+	case m.alias-b.firstAlias < uint64(len(b.inOrder)):
+		d = b.inOrder[m.alias-b.firstAlias]
+		m.name = d.name
 	default:
 		if d = b.byAlias[m.alias]; d == nil {
 			return false
