@@ -22,7 +22,7 @@ const firstReconnect, lastReconnect = 100 * time.Millisecond, 10 * time.Second
 
 // Bridge subscribes to a broker, in sessions that the broker keeps while it is away.
 type Bridge struct {
-	*side
+	*endpoint
 	cfg       config.Bridge
 	kafka     config.Kafka
 	dial      config.DialFunc
@@ -38,7 +38,7 @@ type Bridge struct {
 // NewBridge returns a bridge that has not connected yet.
 func NewBridge(cfg config.Config, in *intake.Intake, store *births.Store, registerer prometheus.Registerer, log *slog.Logger) (*Bridge, error) {
 	b := &Bridge{
-		side: newSide("bridge", in, store, registerer, log), cfg: cfg.MQTT.Bridge, kafka: cfg.Kafka,
+		endpoint: newEndpoint("bridge", in, store, registerer, log), cfg: cfg.MQTT.Bridge, kafka: cfg.Kafka,
 		filters: cfg.MQTT.Bridge.Topics, maxPacket: int(cfg.MQTT.MaxPacket),
 	}
 	var err error

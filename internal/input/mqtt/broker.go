@@ -21,7 +21,9 @@ type broker struct {
 // A retained message is old. It is stored when the bridge first meets the
 // broker, and then only if it has its own time, or it would pass for new.
 func (b *broker) admit(m *message, header packets.FixedHeader) error {
-	if errors.Is(m.fault, errUnmapped) && len(b.subscriber.bridge.cfg.Topics) == 0 {
+	cfg := &b.subscriber.bridge.cfg
+	_, isSparkplug := m.route.Sparkplug()
+	if unwanted := errors.Is(m.fault, errUnmapped) || isSparkplug && !cfg.Sparkplug; unwanted && len(cfg.Topics) == 0 {
 		return errSkip
 	}
 	if !header.Retain {

@@ -28,8 +28,8 @@ const (
 	warningsEvery, atFirst = 10 * time.Second, 20
 )
 
-// side is what the connections of the listener, or of the bridge, share.
-type side struct {
+// endpoint is what the connections of the listener, or of the bridge, share.
+type endpoint struct {
 	name                 string
 	births               *births.Store
 	input                *intake.Input
@@ -39,23 +39,23 @@ type side struct {
 	inboxes              sync.Pool
 }
 
-func newSide(name string, in *intake.Intake, store *births.Store, registerer prometheus.Registerer, log *slog.Logger) *side {
-	s := &side{name: name, births: store, input: in.Input(name), log: log, warnings: rate.Sometimes{First: atFirst, Interval: warningsEvery}}
-	s.dropped = prometheus.NewCounter(prometheus.CounterOpts{
+func newEndpoint(name string, in *intake.Intake, store *births.Store, registerer prometheus.Registerer, log *slog.Logger) *endpoint {
+	e := &endpoint{name: name, births: store, input: in.Input(name), log: log, warnings: rate.Sometimes{First: atFirst, Interval: warningsEvery}}
+	e.dropped = prometheus.NewCounter(prometheus.CounterOpts{
 		Name: "saltline_" + name + "_ignored_messages_total",
 		Help: "Messages acknowledged and dropped as carrying no new reading: an ignored topic, an empty payload or a retained replay.",
 	})
-	s.redelivered = prometheus.NewCounter(prometheus.CounterOpts{
+	e.redelivered = prometheus.NewCounter(prometheus.CounterOpts{
 		Name: "saltline_" + name + "_redelivered_messages_total",
 		Help: "QoS 1 and 2 messages that were sent again within their session, and not stored again.",
 	})
-	registerer.MustRegister(s.dropped, s.redelivered)
-	return s
+	registerer.MustRegister(e.dropped, e.redelivered)
+	return e
 }
 
 // warn logs at a rate that a fleet of failing devices cannot turn into a flood.
-func (s *side) warn(text string, attributes ...any) {
-	s.warnings.Do(func() { s.log.Warn(text, attributes...) })
+func (e *endpoint) warn(text string, attributes ...any) {
+	e.warnings.Do(func() { e.log.Warn(text, attributes...) })
 }
 
 // message is a publish. It borrows from the connection's buffer.
@@ -86,24 +86,24 @@ type inbox struct {
 	converter *intake.Converter
 }
 
-func (s *side) newInbox() *inbox {
-	if box, ok := s.inboxes.Get().(*inbox); ok {
+func (e *endpoint) newInbox() *inbox {
+	if box, ok := e.inboxes.Get().(*inbox); ok {
 		return box
 	}
-	return &inbox{converter: s.input.NewConverter()}
+	return &inbox{converter: e.input.NewConverter()}
 }
 
-func (s *side) recycle(box *inbox) {
+func (e *endpoint) recycle(box *inbox) {
 	clear(box.messages)
 	box.messages, box.replies, box.hasSparkplug, box.now = box.messages[:0], box.replies[:0], false, time.Time{}
-	s.inboxes.Put(box)
+	e.inboxes.Put(box)
 }
 
 // deliver returns once Kafka has the messages, or else with those that it may not have.
-func (s *side) deliver(ctx context.Context, box *inbox) (pending []message, err error) {
+func (e *endpoint) deliver(ctx context.Context, box *inbox) (pending []message, err error) {
 	start, wait := time.Now(), firstRetry
 	for pending = box.messages; len(pending) > 0; {
-		sent, err := s.produce(box, pending)
+		sent, err := e.produce(box, pending)
 		switch {
 		case err == nil:
 			pending = pending[sent:]
@@ -121,11 +121,11 @@ func (s *side) deliver(ctx context.Context, box *inbox) (pending []message, err 
 }
 
 // produce sends the first messages, which is all of them unless they are huge.
-func (s *side) produce(box *inbox, messages []message) (sent int, err error) {
-	if err := s.input.Publisher.Ready(); err != nil {
+func (e *endpoint) produce(box *inbox, messages []message) (sent int, err error) {
+	if err := e.input.Publisher.Ready(); err != nil {
 		return 0, err
 	}
-	batch := s.input.NewBatch()
+	batch := e.input.NewBatch()
 	for ; sent < len(messages) && batch.HasRoom(); sent++ {
 		m := &messages[sent]
 		if m.skipped {

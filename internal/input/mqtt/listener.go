@@ -22,7 +22,7 @@ const acceptPause = 100 * time.Millisecond
 
 // Listener is a broker that only takes publishes, over TCP or WebSocket. It passes none of them on to a subscriber.
 type Listener struct {
-	*side
+	*endpoint
 	listener  net.Listener
 	guard     *access.Guard
 	maxPacket int
@@ -35,7 +35,7 @@ type Listener struct {
 // Listen binds the address of the settings.
 func Listen(ctx context.Context, cfg config.MQTT, in *intake.Intake, store *births.Store, tokens *access.Store, registerer prometheus.Registerer, log *slog.Logger) (*Listener, error) {
 	l := &Listener{
-		side: newSide("mqtt", in, store, registerer, log), maxPacket: int(cfg.MaxPacket),
+		endpoint: newEndpoint("mqtt", in, store, registerer, log), maxPacket: int(cfg.MaxPacket),
 		memory: listen.NewBudget(int64(cfg.PacketMemory)), sessions: newSessions(), opened: time.Now(),
 		refused: prometheus.NewCounter(prometheus.CounterOpts{
 			Name: "saltline_mqtt_unauthorized_total",
@@ -81,7 +81,7 @@ func (l *Listener) Run(ctx context.Context) {
 }
 
 func (l *Listener) serve(ctx context.Context, conn net.Conn) {
-	c := &client{listener: l, stream: stream{wire: newWire(conn, maxConnect, l.memory), side: l.side, logMemory: l.sessions.logMemory}}
+	c := &client{listener: l, stream: stream{wire: newWire(conn, maxConnect, l.memory), endpoint: l.endpoint, logMemory: l.sessions.logMemory}}
 	defer c.hangUp()
 	defer c.release()
 	if err := c.serve(ctx); !ordinary(err) {

@@ -26,7 +26,7 @@ import (
 // stream is the receiving end of one connection.
 type stream struct {
 	*wire
-	*side
+	*endpoint
 	peer       peer
 	deliveries *deliveries
 	logMemory  *listen.Budget // pays for the growth of deliveries

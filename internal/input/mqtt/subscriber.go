@@ -67,7 +67,7 @@ func (s *subscriber) withConnection(ctx context.Context, clean bool, use func(co
 	}
 	b := &broker{subscriber: s}
 	unlimited := listen.NewBudget(math.MaxInt64) // There are only a few connections.
-	b.stream = stream{wire: newWire(conn, s.bridge.maxPacket, unlimited), side: s.bridge.side, peer: b, deliveries: &s.deliveries, logMemory: unlimited}
+	b.stream = stream{wire: newWire(conn, s.bridge.maxPacket, unlimited), endpoint: s.bridge.endpoint, peer: b, deliveries: &s.deliveries, logMemory: unlimited}
 	b.sparkplug = sparkplugPeer{listeningSince: time.Now(), takesCommands: true}
 	s.deliveries.connection++
 	// Refusing a packet would only make the broker send it again, ahead of all others.

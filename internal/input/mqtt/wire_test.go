@@ -122,14 +122,14 @@ func FuzzPackets(f *testing.F) {
 	if err != nil {
 		f.Fatal(err)
 	}
-	shared := newSide("mqtt", in, nil, registry, slog.New(slog.DiscardHandler))
+	shared := newEndpoint("mqtt", in, nil, registry, slog.New(slog.DiscardHandler))
 	f.Fuzz(func(t *testing.T, input []byte, five bool) {
 		open := func() stream {
 			w := newWire(&script{input: input, step: 7}, 4096, listen.NewBudget(1<<20))
 			if w.version = 4; five {
 				w.version = 5
 			}
-			return stream{wire: w, side: shared, deliveries: &deliveries{}, logMemory: w.memory, inbox: shared.newInbox()}
+			return stream{wire: w, endpoint: shared, deliveries: &deliveries{}, logMemory: w.memory, inbox: shared.newInbox()}
 		}
 		_, _ = (&client{stream: open()}).awaitConnect(t.Context())
 		c := &client{stream: open(), grant: &access.Grant{Token: access.Token{Prefix: "a"}},
