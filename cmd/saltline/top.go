@@ -48,7 +48,7 @@ it is printed once; add --interval to have it printed again and again.`,
 					if err == nil && asJSON {
 						err = json.NewEncoder(out).Encode(view)
 					} else if err == nil {
-						err = view.Print(out, devices, math.MaxInt)
+						err = printView(out, &view, devices, math.MaxInt)
 					}
 					return command.Flags().Changed("interval"), err
 				})
@@ -108,7 +108,7 @@ func showLive(ctx context.Context, out io.Writer, cluster *balance.Cluster, devi
 		}
 		rows := max(2, height-otherLines-len(view.Warnings))
 		shown := min(devices, len(view.Devices), max(rows/2, rows-len(view.Partitions)))
-		if err := view.Print(&frame, shown, rows-shown); err != nil {
+		if err := printView(&frame, &view, shown, rows-shown); err != nil {
 			return false, err
 		}
 		_, err = fmt.Fprint(out, home, clearLine, strings.ReplaceAll(frame.String(), "\n", "\n"+clearLine), clearBelow)

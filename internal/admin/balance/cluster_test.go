@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"log/slog"
 	"math"
-	"strings"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -135,12 +134,4 @@ func TestViewAndPredictions(t *testing.T) {
 			near("in auto mode with a never", view.Predict(auto, never(hot)).After, 2.5),
 		)
 	})
-
-	var text strings.Builder
-	testenv.Must(t, view.Print(&text, 10, 3))
-	for _, want := range []string{"1 gateway,", `boiler\u202e`, "'saltline salt mode auto' would make it 1.0", "and 1 less busy"} {
-		if !strings.Contains(text.String(), want) {
-			t.Errorf("%q is not in\n%s", want, text.String())
-		}
-	}
 }

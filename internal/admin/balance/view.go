@@ -195,7 +195,7 @@ func (v *View) describe(id string, rate float64, planned salting.Assignment) Dev
 		if v.Mode == salting.ModeAuto {
 			d.State, d.Buckets = StateAuto, len(d.Salts)
 		}
-		d.Reason = fmt.Sprintf("unsalted, partition %d carries %.2fx the mean", d.Home, homeLoad)
+		d.Reason = fmt.Sprintf("without salt, partition %d would carry %.2fx the mean", d.Home, homeLoad)
 		if planned.Cooling {
 			d.Reason = fmt.Sprintf("no longer needed; released within %s", v.settings.Hold)
 		}

@@ -1,4 +1,4 @@
-package balance
+package main
 
 import (
 	"cmp"
@@ -12,16 +12,17 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 
+	"github.com/saltline/saltline/internal/admin/balance"
 	"github.com/saltline/saltline/internal/app/cli"
 	"github.com/saltline/saltline/internal/kafka/control"
 	"github.com/saltline/saltline/salting"
 )
 
-// Print writes the view for a terminal, with up to the given numbers of devices
+// printView writes a view for a terminal, with up to the given numbers of devices
 // and partitions. If the partitions do not all fit, the busiest are shown.
-func (v *View) Print(w io.Writer, devices, partitions int) error {
+func printView(w io.Writer, v *balance.View, devices, partitions int) error {
 	fmt.Fprintf(w, "%s: %d partitions (%s), %s, %s values/s\n", v.Topic, len(v.Partitions), v.Strategy,
-		english.Plural(len(v.Gateways), "gateway", ""), comma(v.Rate))
+		english.Plural(len(v.Gateways), "gateway", ""), formatRate(v.Rate))
 	fmt.Fprintf(w, "mode %s (%s)\n", v.Mode, v.ModeReason)
 	if v.Rate > 0 {
 		fmt.Fprintf(w, "busiest ÷ mean: %.2fx, and %.2fx unsalted\n", v.Imbalance, v.UnsaltedImbalance)
@@ -33,14 +34,14 @@ func (v *View) Print(w io.Writer, devices, partitions int) error {
 		fmt.Fprintln(w, "warning:", cli.Safe(warning))
 	}
 	fmt.Fprintln(w)
-	if err := v.printDevices(w, devices); err != nil {
+	if err := printHotDevices(w, v, devices); err != nil {
 		return err
 	}
 	fmt.Fprintln(w)
-	return v.printPartitions(w, partitions)
+	return printPartitions(w, v, partitions)
 }
 
-func (v *View) printDevices(w io.Writer, limit int) error {
+func printHotDevices(w io.Writer, v *balance.View, limit int) error {
 	if len(v.Devices) == 0 {
 		message := "No device is hot."
 		if len(v.Gateways) == 0 {
@@ -55,30 +56,33 @@ func (v *View) printDevices(w io.Writer, limit int) error {
 		if len(d.Salts) > 0 {
 			salts = strconv.Itoa(len(d.Salts))
 		}
-		table.Row(d.ID, comma(d.Rate), fmt.Sprintf("%.1f%%", 100*d.Share), salts, string(d.State), d.Reason)
+		table.Row(d.ID, formatRate(d.Rate), fmt.Sprintf("%.1f%%", 100*d.Share), salts, string(d.State), d.Reason)
 	}
-	return printTable(w, table, len(v.Devices)-limit, "more")
+	return printShortened(w, table, len(v.Devices)-limit, "more")
 }
 
-func (v *View) printPartitions(w io.Writer, limit int) error {
+func printPartitions(w io.Writer, v *balance.View, limit int) error {
 	shown := slices.Clone(v.Partitions)
 	if len(shown) > limit {
-		slices.SortStableFunc(shown, func(a, b Partition) int { return cmp.Compare(b.Rate, a.Rate) })
+		slices.SortStableFunc(shown, func(a, b balance.Partition) int { return cmp.Compare(b.Rate, a.Rate) })
 		shown = shown[:limit]
 	}
-	longest := max(1, slices.Max(v.rates.Actual), slices.Max(v.rates.Unsalted))
+	longest := 1.0
+	for _, p := range v.Partitions {
+		longest = max(longest, p.Rate, p.UnsaltedRate)
+	}
 	table := cli.NewTable("PARTITION", "LAG", "VALUES/S", "LOAD", "UNSALTED", "UNSALTED LOAD")
 	for _, p := range shown {
 		lag := "-"
 		if p.Lag != nil {
 			lag = humanize.Comma(*p.Lag)
 		}
-		table.Row(strconv.Itoa(p.ID), lag, comma(p.Rate), bar(p.Rate/longest, "█"), comma(p.UnsaltedRate), bar(p.UnsaltedRate/longest, "░"))
+		table.Row(strconv.Itoa(p.ID), lag, formatRate(p.Rate), bar(p.Rate/longest, "█"), formatRate(p.UnsaltedRate), bar(p.UnsaltedRate/longest, "░"))
 	}
-	return printTable(w, table, len(v.Partitions)-limit, "less busy")
+	return printShortened(w, table, len(v.Partitions)-limit, "less busy")
 }
 
-func printTable(w io.Writer, table *cli.Table, omitted int, what string) error {
+func printShortened(w io.Writer, table *cli.Table, omitted int, what string) error {
 	err := table.Print(w)
 	if omitted > 0 {
 		fmt.Fprintf(w, "and %d %s\n", omitted, what)
@@ -92,5 +96,3 @@ func bar(fraction float64, block string) string {
 	filled := min(width, int(math.Round(fraction*width)))
 	return strings.Repeat(block, filled) + strings.Repeat(" ", width-filled)
 }
-
-func comma(rate float64) string { return humanize.Comma(int64(rate)) }
