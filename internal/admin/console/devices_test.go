@@ -132,8 +132,8 @@ func (s site) search(t *testing.T) {
 func (s site) watches(t *testing.T) {
 	produce(t, s.cfg, record("freezer-1", 3*time.Hour, `"temp":-20`), record("freezer-1", -20*time.Hour, `"temp":30`), record("freezer-2", 0, `"temp":-3.5`))
 	page := s.open(t, "")
-	page.shows("#watches [data-key=quiet] tbody", "freezer-1\t3 h ago")
-	page.shows("#watches [data-key=warm] tbody", "freezer-2\t-3.5")
+	page.shows("#watches [data-key^=quiet] tbody", "freezer-1\t3 h ago")
+	page.shows("#watches [data-key^=warm] tbody", "freezer-2\t-3.5")
 	_, metrics := call(t, s.url+"/metrics", "")
 	for _, want := range []string{`watch_silent_devices{watch="quiet"} 1`, `watch_past_limit_devices{watch="warm"} 1`, `watch_checked{watch="warm"} 1`} {
 		if !strings.Contains(metrics, want) || strings.Contains(metrics, "freezer") {

@@ -9,6 +9,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -104,7 +105,7 @@ func describe(w config.Watch) string {
 		subject = w.Metric + " of " + subject
 	}
 	if w.Silent > 0 {
-		return fmt.Sprintf("%s silent for %s", subject, config.FormatDuration(w.Silent))
+		return fmt.Sprintf("%s silent for %s", subject, brief(w.Silent))
 	}
 	var limits []string
 	if w.Below != "" {
@@ -115,7 +116,12 @@ func describe(w config.Watch) string {
 	}
 	text := subject + " " + strings.Join(limits, " or ")
 	if w.For > 0 {
-		text += " for " + config.FormatDuration(w.For)
+		text += " for " + brief(w.For)
 	}
 	return text
 }
+
+var zeroUnits = regexp.MustCompile(`([hm])(0m)?0s$`)
+
+// brief writes 10m for 10m0s.
+func brief(d time.Duration) string { return zeroUnits.ReplaceAllString(config.FormatDuration(d), "$1") }

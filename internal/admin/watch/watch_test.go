@@ -132,7 +132,7 @@ func TestWatchesAgreeWithAWalkThroughTheReadings(t *testing.T) {
 	out, _, code := testenv.Run(t, "saltline", "devices", "watch", "--json", "--config", testenv.ConfigFile(t, cfg))
 	var results []watch.Result
 	testenv.Must(t, json.Unmarshal([]byte(out), &results))
-	if code != 0 || results[0].Devices != 1 || results[1].Devices != 0 {
+	if code != 0 || results[0].Condition != "pump silent for 1m" || results[0].Devices != 1 || results[1].Devices != 0 {
 		t.Errorf("code %d: %s", code, out)
 	}
 	cfg.ClickHouse.Database += "_mistyped"

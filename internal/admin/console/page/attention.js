@@ -17,7 +17,8 @@ function affectedTable({ silence, affected }) {
 function watch(result) {
   const { name, condition, devices, affected, error } = result;
   const listed = new Set(affected.map((row) => row.device)).size;
-  return html("details", { "data-key": name, open: devices > 0 },
+  // The key changes when a watch begins to list devices, so that it opens then.
+  return html("details", { "data-key": `${name} ${devices > 0}`, open: devices > 0 },
     html("summary", {}, html("span", {}, html("strong", {}, name), " ", html("span", { class: "note" }, foreign(condition))),
       html("span", { class: "chip", "data-level": error ? "bad" : devices > 0 ? "warn" : "ok" }, error ? "Not checked" : count(devices, "device"))),
     html("div", {},
