@@ -1,9 +1,11 @@
 package docs_test
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -17,7 +19,10 @@ var varies = regexp.MustCompile(`^saltline (top|salt|status|shards)`)
 // The SQL of querying.md is run by the test of bench/queries, which has a fleet to ask about.
 func TestExamples(t *testing.T) {
 	t.Parallel()
-	up := testenv.Command(t, "saltline", "up", "--free-ports", "--no-fsync")
+	// The tutorial's first settings are a mapping, which its later steps need.
+	tutorial, settings := readPage(t, "tutorial.md").blocks, filepath.Join(t.TempDir(), "tutorial.yaml")
+	testenv.Must(t, os.WriteFile(settings, []byte(tutorial[slices.IndexFunc(tutorial, func(b block) bool { return b.language == "yaml" })].text), 0o600))
+	up := testenv.Command(t, "saltline", "up", "--free-ports", "--no-fsync", "--config", settings)
 	process := testenv.StartCommand(t, up)
 	process.WaitFor("\nready")
 	addresses := map[string]string{}
@@ -70,6 +75,7 @@ func (s shell) checkSession(session string) {
 		if file, ok := strings.CutPrefix(command, "cat "); ok {
 			testenv.Must(s.t, os.WriteFile(filepath.Join(s.dir, file), []byte(shown+"\n"), 0o600))
 		}
+		s.awaitLatest(command)
 		output, err := s.run(strings.TrimSuffix(command, " &"))
 		if err != nil {
 			s.t.Errorf("%s\n%v\n%s", command, err, output)
@@ -77,6 +83,19 @@ func (s shell) checkSession(session string) {
 			s.expect(command, output, shown)
 		}
 	}
+}
+
+// awaitLatest waits until a query for latest values finds any. A script gets from sending to asking faster than any reader.
+func (s shell) awaitLatest(command string) {
+	if !strings.Contains(command, " --latest") {
+		return
+	}
+	testenv.Eventually(s.t, func() error {
+		if output, _ := s.run(command); strings.Contains(output, "has no ") {
+			return errors.New(output)
+		}
+		return nil
+	})
 }
 
 // expect fails unless output holds what is shown, in which "…" stands for any text.
