@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"strings"
 	"sync"
 	"time"
 
@@ -72,7 +71,7 @@ func (r *rig) produce(cfg config.Config, records func(yield func(*kgo.Record) bo
 	return failure
 }
 
-// ingest times a member from its assignment until the last row can be queried.
+// ingest times a member from its assignment until the last row can be queried and the merges have ended.
 func (b backlog) ingest(s *store) (result, error) {
 	member, err := b.rig.start(s.config, "ingest", "run")
 	if err != nil {
@@ -82,7 +81,7 @@ func (b backlog) ingest(s *store) (result, error) {
 	if err := member.awaitAssignment(); err != nil {
 		return result{}, err
 	}
-	measured, err := s.fill(b.workload, b.want, time.Now())
+	measured, err := s.fill(readingsTable, b.readings, time.Now())
 	if err != nil {
 		return measured, fmt.Errorf("%w\n%s", err, member.output())
 	}
@@ -101,67 +100,25 @@ func (b backlog) into(name string, fill func(*store) (result, error)) side {
 	}}
 }
 
-// engineClientSettings go to the Kafka engine's librdkafka. By default that
-// stops fetching for a second whenever its queue is full, which leaves the
-// engine idle most of the time, and takes seconds to notice a second consumer.
-// The last setting lets one of its blocks span a backfill's many days.
-const engineClientSettings = `<clickhouse><kafka>
-<fetch_queue_backoff_ms>10</fetch_queue_backoff_ms>
-<fetch_wait_max_ms>50</fetch_wait_max_ms>
-<heartbeat_interval_ms>100</heartbeat_interval_ms>
-</kafka><profiles><default>
-<max_partitions_per_insert_block>0</max_partitions_per_insert_block>
-</default></profiles></clickhouse>`
-
-// engineTuning is one way to set ClickHouse's Kafka engine.
-type engineTuning struct{ consumers, blockSize int }
-
-func (t engineTuning) String() string {
-	return fmt.Sprintf("Kafka engine, consumers %d, block %d", t.consumers, t.blockSize)
-}
-
-// engine times the Kafka engine from its assignment until the last row can be queried.
+// engine times the Kafka engine from its assignment until the last row can be queried and the merges have ended.
 func (b backlog) engine(t engineTuning) side {
-	return b.into(t.String(), func(s *store) (result, error) {
-		// Each column has the narrowest type that takes the workload, which is the engine's fastest.
-		ts, valueType, value, text := "fromUnixTimestamp64Nano(raw.ts, 'UTC')", "Float64", "v", "''"
-		columns, tags := "ts Int64", "''"
-		if b.rfc3339 {
-			columns, ts = "ts DateTime64(9, 'UTC')", "raw.ts"
-		}
-		if b.text {
-			columns, tags = columns+", tags String", "raw.tags"
-			valueType, value, text = "String", "toFloat64OrNull(v)", "if(value IS NULL, v, '')"
-		}
-		for _, statement := range []string{
-			fmt.Sprintf(`CREATE TABLE saltline.raw (device String, %s, values Map(String, %s)) ENGINE = Kafka SETTINGS
-				kafka_broker_list = '%s', kafka_topic_list = '%s', kafka_group_name = '%s', kafka_format = 'JSONEachRow',
-				kafka_num_consumers = %d, kafka_thread_per_consumer = 1, kafka_max_block_size = %d, kafka_poll_timeout_ms = 100,
-				kafka_flush_interval_ms = 2000, kafka_consumer_reschedule_ms = 50, date_time_input_format = 'best_effort'`,
-				columns, valueType, strings.Join(s.config.Kafka.Brokers, ","), s.config.Kafka.Topic, s.config.Kafka.Group, t.consumers, t.blockSize),
-			fmt.Sprintf(`CREATE MATERIALIZED VIEW saltline.feed TO saltline.readings_local AS
-				SELECT device, metric, %s AS ts, %s AS value, %s AS text, %s AS tags, xxHash64(device) %% 1024 AS slot
-				FROM saltline.raw AS raw ARRAY JOIN values.keys AS metric, values.values AS v`, ts, value, text, tags),
-		} {
-			if err := s.shards[0].Exec(b.rig.ctx, statement); err != nil {
-				return result{}, err
+	return side{t.String(), func() (measured result, err error) {
+		err = b.rig.withStore(b.config, 1, func(s *store) error {
+			e, err := s.startEngine(b.workload, t)
+			if err != nil {
+				return err
 			}
-		}
-		err := b.rig.await("the assignment", 10*time.Millisecond, func() (bool, error) {
-			assigned, err := s.sum("SELECT countIf(notEmpty(assignments.partition_id)) FROM system.kafka_consumers")
-			return int(assigned) == t.consumers, err
+			measured, err = s.fill(engineTable, b.readings, time.Now())
+			return errors.Join(err, e.check(b.want))
 		})
-		if err != nil {
-			return result{}, err
-		}
-		return s.fill(b.workload, b.want, time.Now())
-	})
+		return measured, err
+	}}
 }
 
 // tuneEngine tries each tuning once and returns the fastest.
 func (b backlog) tuneEngine() (best engineTuning, err error) {
 	var fastest time.Duration
-	for _, t := range []engineTuning{{1, 1_000_000}, {2, 65_000}, {2, 250_000}, {2, 1_000_000}} {
+	for _, t := range []engineTuning{{1, 1_000_000, drainFlush}, {2, 65_000, drainFlush}, {2, 250_000, drainFlush}, {2, 1_000_000, drainFlush}} {
 		tried, err := compare(1, b.engine(t))
 		if err != nil {
 			return best, err
@@ -184,36 +141,33 @@ func drainCase(r *rig) error {
 		if err != nil {
 			return err
 		}
-		target{3, 5, "x"}.report("ingest against the tuned Kafka engine", results[1].rate()/results[0].rate())
+		target{4, 6, "x"}.report("ingest against the tuned Kafka engine", results[1].rate()/results[0].rate())
 		target{512, 256, " MB"}.report("memory of ingest", results[1].peakMB)
 		return nil
 	})
 }
 
-// scaleCase also runs with merges held, as a short run ends before ClickHouse starts any and a long one does not.
+// scaleCase counts the merges that each run causes.
 func scaleCase(r *rig) error {
-	var results [][]result
+	var results []result
 	for _, readings := range []int{r.readings / 2, r.readings * 5} {
 		err := r.withBacklog(standard(readings), func(b backlog) error {
-			name := fmt.Sprintf("%d readings", readings)
-			held := b.into(name+", merges held", func(s *store) (result, error) {
-				if err := s.shards[0].Exec(r.ctx, "SYSTEM STOP MERGES saltline.readings_local"); err != nil {
-					return result{}, err
-				}
-				return b.ingest(s)
-			})
-			measured, err := compare(r.runs, b.into(name, b.ingest), held)
-			results = append(results, measured)
+			sides := []side{b.into(fmt.Sprintf("ingest, %d readings", readings), b.ingest)}
+			if len(results) > 0 {
+				sides = append(sides, b.engine(engineTuning{2, 250_000, drainFlush}))
+			}
+			measured, err := compare(r.runs, sides...)
+			results = append(results, measured...)
 			return err
 		})
 		if err != nil {
 			return err
 		}
 	}
-	for i, name := range []string{"ten times the data", "ten times the data, merges held"} {
-		small, large := results[0][i], results[1][i]
-		fmt.Printf("> %-46s %.1fx the time (target 10x), %.2fx the memory (target 1x)\n", name, large.took.Seconds()/small.took.Seconds(), large.peakMB/small.peakMB)
-	}
+	small, large, engine := results[0], results[1], results[2]
+	target{4, 6, "x"}.report("the large drain against the Kafka engine", large.rate()/engine.rate())
+	target{11, 10, "x"}.report("the time for ten times the data", large.took.Seconds()/small.took.Seconds())
+	target{512, 256, " MB"}.report("memory of ingest", large.peakMB)
 	return nil
 }
 
@@ -225,12 +179,12 @@ func diskCase(r *rig) error {
 			if _, err := b.ingest(s); err != nil {
 				return err
 			}
-			if err := errors.Join(s.shards[0].Exec(r.ctx, "OPTIMIZE TABLE saltline.readings_local FINAL"), s.check(b.want)); err != nil {
+			if err := errors.Join(s.shards[0].Exec(r.ctx, "OPTIMIZE TABLE "+readingsTable+" FINAL"), s.check(b.want)); err != nil {
 				return err
 			}
 			// All of saltline's tables count, with their indexes and the hourly rollup.
 			bytes, err := s.sum("SELECT sum(bytes_on_disk) FROM system.parts WHERE database = 'saltline' AND active")
-			target{3.5, 2, " bytes"}.report("disk for each value", bytes/float64(b.want.rows))
+			target{1.9, 1.5, " bytes"}.report("disk for each value", bytes/float64(b.want.rows))
 			return err
 		})
 	})

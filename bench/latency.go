@@ -47,7 +47,7 @@ func latencyCase(r *rig) error {
 		}
 	}
 	slices.Sort(worst)
-	target{1.5, 0.5, " s"}.report("p99 at 100,000 readings a second", worst[len(worst)/2].Seconds())
+	target{1, 0.5, " s"}.report("p99 at 100,000 readings a second", worst[len(worst)/2].Seconds())
 	return nil
 }
 
@@ -110,6 +110,6 @@ func (r *rig) measureDelays(s *store, bodies [][]byte, want totals) ([]time.Dura
 		delays[i] = visible[i].Sub(acknowledged[i])
 	}
 	// The probes are in. Give the last readings beside them the time to follow.
-	_, err = s.fill(workload{}, want, started)
+	_, err = s.fill(readingsTable, len(bodies)*(requestReadings+1), started)
 	return delays, errors.Join(err, s.check(want))
 }

@@ -15,6 +15,7 @@ import (
 	"runtime/debug"
 	"slices"
 	"syscall"
+	"time"
 )
 
 type benchCase struct {
@@ -24,6 +25,7 @@ type benchCase struct {
 
 func cases() []benchCase {
 	return []benchCase{
+		{"steady", "the CPU that a live load costs, against ClickHouse's Kafka engine", steadyCase},
 		{"drain", "ingest against ClickHouse's Kafka engine", drainCase},
 		{"gateway", "batched JSON and line protocol against a bare producer, and producer send against them", gatewayCase},
 		{"single", "single-reading HTTP against an empty handler", singleCase},
@@ -31,7 +33,7 @@ func cases() []benchCase {
 		{"latency", "from acknowledged to visible", latencyCase},
 		{"disk", "bytes for each value after merges", diskCase},
 		{"shapes", "ingest and the gateway on other shapes of data", shapesCase},
-		{"scale", "ingest on ten times the data", scaleCase},
+		{"scale", "ingest on ten times the data, and the Kafka engine on the same", scaleCase},
 	}
 }
 
@@ -40,6 +42,7 @@ type options struct {
 	brokers        string
 	brokerSync     bool
 	shape          string
+	steady         time.Duration
 }
 
 func main() {
@@ -54,7 +57,8 @@ func main() {
 	flag.IntVar(&o.runs, "runs", 3, "runs of each side, of which the median counts")
 	flag.StringVar(&o.brokers, "brokers", os.Getenv("SALTLINE_TEST_BROKERS"), "brokers to use in place of the embedded one, as set by scripts/kafka.sh")
 	flag.BoolVar(&o.brokerSync, "broker-sync", false, "have the embedded broker fsync, as it does in 'saltline up'")
-	flag.StringVar(&o.shape, "shape", "", "run only the shapes whose name holds this text")
+	flag.StringVar(&o.shape, "shape", "", "run only the shapes and steady loads whose name holds this text")
+	flag.DurationVar(&o.steady, "steady", 10*time.Minute, "how long each load of the case steady lasts")
 	flag.Usage = func() {
 		fmt.Fprintln(os.Stderr, "usage: go run ./bench [flags] [case...]\n\nCases (all by default):")
 		for _, c := range cases() {

@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"math"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -19,6 +18,7 @@ import (
 
 	"github.com/saltline/saltline/internal/app/config"
 	"github.com/saltline/saltline/internal/app/connect"
+	"github.com/saltline/saltline/internal/clickhouse/schema"
 	"github.com/saltline/saltline/internal/kafka/topic"
 	"github.com/saltline/saltline/internal/local/embedded"
 )
@@ -155,18 +155,35 @@ func (s *store) cpu() (used time.Duration) {
 	return used
 }
 
-// fill times the wait until the table has the rows, and then checks them.
-func (s *store) fill(w workload, want totals, started time.Time) (result, error) {
+const (
+	readingsTable = "saltline." + schema.ReadingsTable
+	// mergesQuiet is how long no merge must be seen for them to count as ended.
+	mergesQuiet = 2 * time.Second
+)
+
+// fill times the wait until a table has a row for each reading and its last merge has ended.
+func (s *store) fill(table string, readings int, started time.Time) (result, error) {
 	before := s.cpu()
 	err := s.rig.await("the rows", 10*time.Millisecond*time.Duration(len(s.shards)), func() (bool, error) {
-		rows, err := s.sum("SELECT count() FROM saltline.readings_local")
-		if done := rows / float64(want.rows); done > 0 && done < 0.9 {
+		rows, err := s.sum("SELECT count() FROM " + table)
+		if done := rows / float64(readings); done > 0 && done < 0.9 {
 			// Asking costs the cores that are being measured, so it is seldom until the end is near.
 			time.Sleep(min(time.Duration(float64(time.Since(started))*(0.9-done)/done/3), 500*time.Millisecond))
 		}
-		return uint64(rows) >= want.rows, err
+		return int(rows) >= readings, err
 	})
-	return result{readings: w.readings, took: time.Since(started), serverCPU: s.cpu() - before}, err
+	if err != nil {
+		return result{}, err
+	}
+	ended, used := time.Now(), s.cpu()
+	err = s.rig.await("the merges", 100*time.Millisecond, func() (bool, error) {
+		merges, err := s.sum("SELECT count() FROM system.merges")
+		if merges > 0 {
+			ended, used = time.Now(), s.cpu()
+		}
+		return time.Since(ended) > mergesQuiet, err
+	})
+	return result{readings: readings, took: ended.Sub(started), serverCPU: used - before}, err
 }
 
 // check compares what analysts see with what was sent.
@@ -175,10 +192,7 @@ func (s *store) check(want totals) error {
 	if err := s.shards[0].QueryRow(s.rig.ctx, "SELECT count(), ifNull(sum(value), 0) FROM saltline.readings").Scan(&got.rows, &got.sum); err != nil {
 		return err
 	}
-	if got.rows != want.rows || math.Abs(got.sum-want.sum) > 1e-9*math.Abs(want.sum) {
-		return fmt.Errorf("stored %d rows that sum to %f, but sent %d that sum to %f", got.rows, got.sum, want.rows, want.sum)
-	}
-	return nil
+	return want.compare(got)
 }
 
 func (r *rig) await(what string, every time.Duration, done func() (bool, error)) error {

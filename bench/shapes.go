@@ -35,10 +35,8 @@ func shapesCase(r *rig) error {
 			continue
 		}
 		err := r.withBacklog(w, func(b backlog) error {
-			// The engine has one server to write to, and is fastest with blocks of at most a million rows.
-			alone := b
-			alone.shards = 1
-			drained, err := compare(r.runs, alone.engine(engineTuning{2, min(250_000, 1_000_000/w.values)}), b.into("ingest", b.ingest))
+			// The engine is fastest with blocks of at most a million values.
+			drained, err := compare(r.runs, b.engine(engineTuning{2, min(250_000, 1_000_000/w.values), drainFlush}), b.into("ingest", b.ingest))
 			if err != nil {
 				return err
 			}

@@ -1,7 +1,9 @@
 package main
 
 import (
+	"fmt"
 	"iter"
+	"math"
 	"math/rand/v2"
 	"strconv"
 	"time"
@@ -63,6 +65,13 @@ func (t *totals) add(r *reading.Reading) {
 		number, _, _ := value.Stored()
 		t.rows, t.sum = t.rows+1, t.sum+number
 	}
+}
+
+func (t totals) compare(stored totals) error {
+	if stored.rows != t.rows || math.Abs(stored.sum-t.sum) > 1e-9*math.Abs(t.sum) {
+		return fmt.Errorf("stored %d values that sum to %f, but sent %d that sum to %f", stored.rows, stored.sum, t.rows, t.sum)
+	}
+	return nil
 }
 
 func (w workload) totals() (t totals) {

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/google/uuid"
+
+	"github.com/saltline/saltline/internal/kafka/topic"
 )
 
 // Topic is one life of a topic: one that is deleted and made again has a new id.
@@ -14,6 +16,9 @@ type Topic struct {
 	Name string
 	ID   uuid.UUID // Zero on a broker that has no topic ids.
 }
+
+// hasID reports whether an id that was seen earlier is that of this life of the topic.
+func (t Topic) hasID(id uuid.UUID) bool { return topic.SameID(t.ID, id) }
 
 // Range is the offsets from Start up to, but not including, End.
 type Range struct {

@@ -24,7 +24,7 @@ type Mark struct {
 	// Stored is the partition's last batch that is known to be stored whole.
 	Stored BatchID `json:"stored,omitzero"`
 	// Floor is below the id of every later batch of the partition. It moves on
-	// daily, so that an idle partition does not make its heir search the whole ledger.
+	// daily, so that an idle partition does not make a new owner search the whole ledger.
 	Floor BatchID `json:"floor,omitzero"`
 	// Leader is one more than the leader epoch of the last record read, or 0 if
 	// that is unknown. It tells a log that lost its end and has grown again.
@@ -102,7 +102,7 @@ func FetchMarks(ctx context.Context, client *kgo.Client, group string, topic Top
 		if err != nil {
 			return nil, &StopError{fmt.Errorf("partition %d: %w", partition, err)}
 		}
-		if commit.At >= 0 && (!mark.isOurs() || mark.TopicID == topic.ID) {
+		if commit.At >= 0 && topic.hasID(mark.TopicID) {
 			marks[partition] = mark
 		}
 	}

@@ -2,6 +2,7 @@ package consumers
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"iter"
 	"maps"
@@ -62,8 +63,8 @@ type reader struct {
 	lastSealed, lastChecked time.Time
 	// lastRecords is the size of the batch before, which keeps the end of a flow from waiting like a trickle.
 	lastRecords int
-	// needsCue is set while the writer has something to commit even if no batch comes.
-	needsCue bool
+	// needsCommit is set while the writer has something to commit even if no batch comes.
+	needsCommit bool
 
 	builder Builder // Nil between batches.
 	ranges  map[int32]Range
@@ -73,7 +74,7 @@ type reader struct {
 }
 
 func (s *session) newReader(ctx context.Context, bounds map[int32]Range) (*reader, error) {
-	r := &reader{session: s, unread: map[int32]Range{}, ranges: map[int32]Range{}, leaders: map[int32]int32{}, needsCue: true}
+	r := &reader{session: s, unread: map[int32]Range{}, ranges: map[int32]Range{}, leaders: map[int32]int32{}, needsCommit: true}
 	r.lastID = newestBatch(s.committed)
 	from := map[int32]int64{}
 	for partition, mark := range s.marks {
@@ -119,8 +120,8 @@ func (r *reader) run(ctx context.Context, steps chan<- step) error {
 		case r.session.unwritten.Load() > 0: // The batch may as well grow.
 		case r.builder != nil && due(waited, max(r.records, r.lastRecords), r.lag(), r.isFirst()):
 			err = r.seal(ctx, steps)
-		case r.builder == nil && r.needsCue && waited >= confirmWait:
-			r.needsCue = false
+		case r.builder == nil && r.needsCommit && waited >= confirmWait:
+			r.needsCommit = false
 			r.session.metrics.waitingSince(time.Time{})
 			err = r.hand(ctx, steps, step{epoch: r.epoch})
 		}
@@ -174,7 +175,7 @@ func chunks(partitions []kgo.FetchPartition) iter.Seq[kgo.FetchPartition] {
 func (r *reader) seal(ctx context.Context, steps chan<- step) error {
 	ranges := slices.SortedFunc(maps.Values(r.ranges), byPartition)
 	clear(r.ranges)
-	r.lastSealed, r.lastRecords, r.needsCue = time.Now(), r.records, true
+	r.lastSealed, r.lastRecords, r.needsCommit = time.Now(), r.records, true
 	r.lastID = NewBatchID(r.lastSealed, r.lastID, r.session.topic, ranges[0].Partition, r.epoch)
 	batch, err := r.builder.Seal(ctx, r.lastID)
 	r.builder = nil
@@ -207,14 +208,17 @@ func (r *reader) check(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if topic != s.topic {
+	if !topic.hasID(s.topic.ID) {
 		return errTopicReplaced
+	}
+	if topic != s.topic {
+		return errors.New("the brokers now give the topic another kind of id") // The next session commits it.
 	}
 	epoch, err := s.sink.Epoch(ctx)
 	if err != nil {
 		return err
 	}
-	r.needsCue = r.needsCue || epoch != r.epoch
+	r.needsCommit = r.needsCommit || epoch != r.epoch
 	r.epoch, r.lastChecked = epoch, time.Now()
 	return nil
 }

@@ -25,7 +25,7 @@ type session struct {
 	unwritten atomic.Int32
 }
 
-// step is one turn of the writer: a batch to store or, with none, a cue to confirm the last.
+// step is one turn of the writer: a batch to store or, with none, only a commit that confirms the last.
 type step struct {
 	batch  Batch
 	intent Intent
@@ -156,7 +156,7 @@ func (s *session) plan(ctx context.Context) (plan takeover, err error) {
 	if err != nil {
 		return plan, err
 	}
-	if last := s.generation.topic; last != (Topic{}) && last != topic || int(s.owned[len(s.owned)-1]) >= partitions {
+	if !topic.hasID(s.generation.topic.ID) || int(s.owned[len(s.owned)-1]) >= partitions {
 		return plan, errTopicReplaced
 	}
 	s.topic, s.generation.topic = topic, topic
@@ -182,7 +182,7 @@ func (s *session) repair(ctx context.Context, intent Intent) error {
 	if err != nil {
 		return err
 	}
-	// Rebuilding takes time, in which another heir may have finished the batch.
+	// Rebuilding takes time, in which another owner may have finished the batch.
 	asOf := time.Now()
 	marks, err := FetchMarks(ctx, s.generation.client, s.options.Group, s.topic)
 	if err != nil {

@@ -132,7 +132,7 @@ func (f *fetcher) poll(ctx context.Context, wait time.Duration) ([]kgo.FetchPart
 	var partitions []kgo.FetchPartition
 	for _, fetch := range fetches {
 		for _, topic := range fetch.Topics {
-			if topic.TopicID != [16]byte{} && topic.TopicID != f.topic.ID {
+			if !f.topic.hasID(topic.TopicID) {
 				return nil, errTopicReplaced
 			}
 			for _, partition := range topic.Partitions {

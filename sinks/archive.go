@@ -46,7 +46,8 @@ func (s *ClickHouse) Horizons(ctx context.Context, topic consumers.Topic) (map[i
 			return nil, err
 		}
 		var newest []batchRow
-		query := fmt.Sprintf("SELECT max(batch) AS id FROM %s.%s", s.options.Database, schema.ReadingsTable)
+		query := fmt.Sprintf("SELECT max(batch) AS id FROM (SELECT batch FROM %[1]s.%[2]s UNION ALL SELECT batch FROM %[1]s.%[3]s)",
+			s.options.Database, schema.ReadingsTable, schema.ValuesTable)
 		if err := selectFrom(ctx, shard, schema.ReadingsTable, &newest, query); err != nil {
 			return nil, err
 		}
@@ -76,7 +77,7 @@ func (s *ClickHouse) Unlisted(ctx context.Context, after consumers.BatchID) ([]c
 	}
 	unlisted := map[consumers.BatchID]bool{}
 	for _, shard := range layout.Shards {
-		for _, table := range []string{schema.ReadingsTable, schema.DeadLettersTable} {
+		for _, table := range []string{schema.ReadingsTable, schema.ValuesTable, schema.DeadLettersTable} {
 			var rows []batchRow
 			query := fmt.Sprintf(`SELECT id FROM (SELECT DISTINCT batch AS id FROM %[1]s.%[2]s WHERE batch > %[3]d)
 				WHERE id NOT IN (SELECT batch FROM %[1]s.batches WHERE batch > %[3]d)`, s.options.Database, table, after)
@@ -111,7 +112,7 @@ func (s *ClickHouse) Delete(ctx context.Context, batches []consumers.BatchID) er
 	}
 	for ids := range slices.Chunk(batches, idsInAQuery) {
 		for _, shard := range layout.Shards {
-			for _, table := range []string{schema.ReadingsTable, schema.DeadLettersTable} {
+			for _, table := range []string{schema.ReadingsTable, schema.ValuesTable, schema.DeadLettersTable} {
 				statement := fmt.Sprintf("ALTER TABLE %s.%s DELETE WHERE batch IN ? SETTINGS mutations_sync = 2", s.options.Database, table)
 				if err := shard.Conn.Exec(ctx, statement, numbers(ids)); err != nil {
 					return shard.WrapError(err)

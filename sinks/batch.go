@@ -31,8 +31,6 @@ const (
 
 	// concurrentInserts for each shard lets a backfill's many small pieces overlap their waits for the disk.
 	concurrentInserts = 4
-	// maxAttempts is far more crashes at the one bad moment than a piece can meet.
-	maxAttempts = 16
 )
 
 var errUsedUp = errors.New("the batch was given to Store before: rebuild it")
@@ -49,9 +47,9 @@ type batch struct {
 	// salted are the devices that have rows outside their home slot.
 	salted []string
 
-	rows, dead  int
+	counts      counts
+	dead        int
 	firstReason string
-	skipped     skipped
 }
 
 func (b *batch) Terms() string { return b.terms.String() }
@@ -72,8 +70,8 @@ func (b *batch) Store(ctx context.Context, intent consumers.Intent, asOf time.Ti
 		b.memory = nil
 	}()
 	unsent.Store(int64(len(b.pieces)))
-	return b.write(ctx, consumers.Entry{Intent: intent}, asOf, func(w pieceWriter, ctx context.Context) error {
-		return w.insert(ctx, 0, func() {
+	return b.write(ctx, consumers.Entry{Intent: intent}, asOf, func(w *shardWriter, ctx context.Context, pieces []piece) error {
+		return w.insertAll(ctx, pieces, 0, func() {
 			if unsent.Add(-1) == 0 {
 				release()
 			}
@@ -85,24 +83,23 @@ func (b *batch) Repair(ctx context.Context, intent consumers.Intent, asOf time.T
 	if b.memory == nil {
 		return errUsedUp
 	}
-	return b.write(ctx, consumers.Entry{Intent: intent}, asOf, pieceWriter.repair)
+	return b.write(ctx, consumers.Entry{Intent: intent}, asOf, (*shardWriter).repair)
 }
 
-func (b *batch) write(ctx context.Context, entry consumers.Entry, asOf time.Time, put func(pieceWriter, context.Context) error) error {
+func (b *batch) write(ctx context.Context, entry consumers.Entry, asOf time.Time, put func(*shardWriter, context.Context, []piece) error) error {
 	deadline := asOf.Add(insertDeadline)
 	ctx, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
 	if err := b.sink.note(ctx, b.layout, entry, b.salted); err != nil {
 		return err
 	}
-	// Pieces are not cancelled when one fails: each that lands is one less to repair.
-	var inserts errgroup.Group
-	inserts.SetLimit(max(concurrentInserts, b.terms.ways) * len(b.layout.Shards))
-	for _, p := range b.pieces {
-		w := pieceWriter{piece: p, sink: b.sink, to: b.layout.Shard(p.shard), intent: entry.Intent, deadline: deadline}
-		inserts.Go(func() error { return put(w, ctx) })
+	var shards errgroup.Group
+	for _, shard := range b.layout.Shards {
+		pieces := slices.DeleteFunc(slices.Clone(b.pieces), func(p piece) bool { return p.shard != shard.ID() })
+		w := &shardWriter{sink: b.sink, to: shard, intent: entry.Intent, deadline: deadline, concurrency: max(concurrentInserts, b.terms.splits)}
+		shards.Go(func() error { return put(w, ctx, pieces) })
 	}
-	if err := inserts.Wait(); err != nil {
+	if err := shards.Wait(); err != nil {
 		return err
 	}
 	b.sink.metrics.stored(b)
@@ -112,39 +109,49 @@ func (b *batch) write(ctx context.Context, entry consumers.Entry, asOf time.Time
 	return nil
 }
 
-// pieceWriter puts one piece on its shard.
-type pieceWriter struct {
-	piece
-	sink     *ClickHouse
-	to       *cluster.Shard
-	intent   consumers.Intent
-	deadline time.Time
+// shardWriter puts a batch's pieces on one shard.
+type shardWriter struct {
+	concurrency int
+	sink        *ClickHouse
+	to          *cluster.Shard
+	intent      consumers.Intent
+	deadline    time.Time
 }
 
 // query sends the piece under a token that is the same for everyone who makes
 // this attempt, so that the server keeps one of them.
-func (w pieceWriter) query(attempt int) ch.Query {
-	input := w.columns(w.intent.Topic)
-	token := fmt.Sprintf("%s/%s/%s/%d", w.intent.Topic.ID, w.intent.Batch, w.name, attempt)
+func (w *shardWriter) query(p piece, attempt int) ch.Query {
+	input := p.columns(w.intent.Topic)
+	token := fmt.Sprintf("%s/%s/%s/%d", w.intent.Topic.Name, w.intent.Batch, p.name(), attempt)
 	return ch.Query{
-		Body:  fmt.Sprintf("INSERT INTO %s.%s %s VALUES", w.sink.options.Database, w.table, input.Columns()),
+		Body:  fmt.Sprintf("INSERT INTO %s.%s %s VALUES", w.sink.options.Database, p.table, input.Columns()),
 		Input: slices.Clone(input),
 		Settings: []ch.Setting{
 			{Key: "async_insert", Value: "0", Important: true},
 			{Key: "insert_deduplicate", Value: "1", Important: true},
 			{Key: "deduplicate_insert", Value: "enable"}, // Overrides the one above on the servers that know it.
 			{Key: "insert_deduplication_token", Value: token, Important: true},
-			{Key: "max_insert_block_size", Value: strconv.Itoa(w.rows + 1), Important: true},
+			{Key: "max_insert_block_size", Value: strconv.Itoa(p.rows + 1), Important: true},
 			{Key: "log_comment", Value: schema.DeadlineComment(w.to.ServerTime(w.deadline)), Important: true},
 			{Key: "receive_timeout", Value: strconv.Itoa(int(stallTimeout.Seconds())), Important: true},
 		},
 	}
 }
 
+// insertAll goes on when an insert fails, as each piece that lands is one less to repair.
+func (w *shardWriter) insertAll(ctx context.Context, pieces []piece, attempt int, sent func()) error {
+	var inserts errgroup.Group
+	inserts.SetLimit(w.concurrency)
+	for _, p := range pieces {
+		inserts.Go(func() error { return w.insert(ctx, p, attempt, sent) })
+	}
+	return inserts.Wait()
+}
+
 // insert calls sent when the block has left, unless it fails before.
-func (w pieceWriter) insert(ctx context.Context, attempt int, sent func()) error {
-	w.sink.log.Debug("inserting piece", "batch", w.intent.Batch, "shard", w.to.Addr, "piece", w.name, "attempt", attempt)
-	query := w.query(attempt)
+func (w *shardWriter) insert(ctx context.Context, p piece, attempt int, sent func()) error {
+	w.sink.log.Debug("inserting piece", "batch", w.intent.Batch, "shard", w.to.Addr, "piece", p.name(), "attempt", attempt)
+	query := w.query(p, attempt)
 	query.OnInput = func(context.Context) error {
 		sent()
 		query.Input[0].Data = new(proto.ColStr) // The client would send the block again if it still had rows.
@@ -152,50 +159,8 @@ func (w pieceWriter) insert(ctx context.Context, attempt int, sent func()) error
 	}
 	err := w.to.Insert(ctx, query)
 	if err == nil {
-		w.sink.metrics.inserted(w.to, w.rows)
-		w.sink.log.Debug("piece inserted", "batch", w.intent.Batch, "shard", w.to.Addr, "piece", w.name, "attempt", attempt, "rows", w.rows)
+		w.sink.metrics.inserted(w.to, p.rows)
+		w.sink.log.Debug("piece inserted", "batch", w.intent.Batch, "shard", w.to.Addr, "piece", p.name(), "attempt", attempt, "rows", p.rows)
 	}
 	return err
-}
-
-// repair inserts the piece unless it is there. A server that crashed after
-// logging a token, and before committing the part, drops every later insert
-// with that token and reports success. So success is checked, and the next
-// attempt is made if the rows are still absent.
-func (w pieceWriter) repair(ctx context.Context) error {
-	for attempt := range maxAttempts {
-		found, err := w.has(ctx, w.probe)
-		if err == nil && !found && attempt > 0 && w.table == schema.ReadingsTable {
-			// The token may be that of an heir who got fewer records, as retention had moved on.
-			found, err = w.has(ctx, w.anyRow())
-		}
-		if err != nil {
-			return err
-		}
-		if found {
-			return w.to.AwaitQuorum(ctx, w.table) // The insert that left the rows may have reached no other replica.
-		}
-		if w.to.IsReplicated() {
-			// Keeper commits a token and its part together, so absent rows are at worst late. Another token could double them.
-			attempt = 0
-		}
-		if err := w.insert(ctx, attempt, func() {}); err != nil {
-			return err
-		}
-	}
-	return &consumers.StopError{Err: w.to.WrapError(fmt.Errorf(
-		"%s reported success for %d inserts whose rows are not there: does a row policy or a TTL hide them?", w.table, maxAttempts))}
-}
-
-func (w pieceWriter) has(ctx context.Context, p probe) (bool, error) {
-	var rows []batchRow
-	query := fmt.Sprintf("SELECT batch AS id FROM %s.%s WHERE %s LIMIT 1", w.sink.options.Database, w.table, p.condition)
-	err := selectFrom(ctx, w.to, w.table, &rows, query, p.arguments...)
-	return len(rows) > 0, err
-}
-
-// anyRow is a probe for all that a piece of readings could hold. It reads far more than the piece's own.
-func (w pieceWriter) anyRow() probe {
-	slots := slices.Compact(slices.Sorted(slices.Values(w.slots)))
-	return probe{"batch = ? AND slot IN ? AND " + w.sink.partitioning.PartitionSQL() + " = ?", []any{uint64(w.intent.Batch), slots, w.partition}}
 }

@@ -5,9 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"os"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -70,8 +72,8 @@ func (tr *trial) seal(builder consumers.Builder) *batch {
 	return sealed.(*batch)
 }
 
-func (tr *trial) writer(b *batch, piece int, deadline time.Time) pieceWriter {
-	return pieceWriter{piece: b.pieces[piece], sink: tr.sink, to: b.layout.Shards[0], intent: tr.intent, deadline: deadline}
+func (tr *trial) writer(b *batch, deadline time.Time) *shardWriter {
+	return &shardWriter{sink: tr.sink, to: b.layout.Shards[0], intent: tr.intent, deadline: deadline}
 }
 
 func (tr *trial) holds(rows, letters uint64) {
@@ -125,7 +127,7 @@ func TestRepairGetsPastATokenWithoutItsPart(t *testing.T) {
 	}
 }
 
-func TestHeirsOnEitherSideOfRetentionDoNotDouble(t *testing.T) {
+func TestNewOwnersOnEitherSideOfRetentionDoNotDouble(t *testing.T) {
 	tr := newTrial(t)
 	early, late := tr.batch(0), tr.batch(30)
 	tr.must(late.Repair(t.Context(), tr.intent, time.Now()))
@@ -136,9 +138,9 @@ func TestHeirsOnEitherSideOfRetentionDoNotDouble(t *testing.T) {
 func TestTheServerRefusesAnInsertPastItsDeadline(t *testing.T) {
 	tr := newTrial(t)
 	b := tr.batch(0)
-	for piece := range b.pieces {
-		if err := tr.writer(b, piece, time.Now().Add(-2*time.Second)).insert(t.Context(), 0, func() {}); !ch.IsErr(err, proto.ErrViolatedConstraint) {
-			t.Errorf("a late insert into %s gave %v", b.pieces[piece].table, err)
+	for _, piece := range b.pieces {
+		if err := tr.writer(b, time.Now().Add(-2*time.Second)).insert(t.Context(), piece, 0, func() {}); !ch.IsErr(err, proto.ErrViolatedConstraint) {
+			t.Errorf("a late insert into %s gave %v", piece.table, err)
 		}
 	}
 	tr.holds(0, 0)
@@ -148,8 +150,9 @@ func TestTheServerRefusesAnInsertPastItsDeadline(t *testing.T) {
 
 func TestTheServerGivesUpOnAMemberThatStallsAfterItsBlock(t *testing.T) {
 	tr := newTrial(t)
-	w := tr.writer(tr.batch(0), 0, time.Now().Add(time.Hour))
-	query := w.query(0)
+	b := tr.batch(0)
+	w := tr.writer(b, time.Now().Add(time.Hour))
+	query := w.query(b.pieces[0], 0)
 	query.QueryID = tr.sink.options.Database
 	query.Settings[slices.IndexFunc(query.Settings, func(s ch.Setting) bool { return s.Key == "receive_timeout" })].Value = "1"
 	var stalled time.Duration
@@ -172,19 +175,91 @@ func TestTheServerGivesUpOnAMemberThatStallsAfterItsBlock(t *testing.T) {
 	tr.holds(0, 0)
 }
 
+// Each try has time for only some of the pieces, as with a reading for each day of 30 years and the whole deadline.
+func TestRecoveryGetsFurtherWithEachTry(t *testing.T) {
+	tr := newTrial(t)
+	const days = 300
+	builder := tr.sink.Begin()
+	for day := range days {
+		builder.Add([]*kgo.Record{kgo.StringRecord(fmt.Sprintf(`{"device":"%s","ts":%d,"v":1}`, strings.Repeat("m", 500), 1767225600-day*86400))})
+	}
+	b, inserts := tr.seal(builder), 0
+	for tries := 1; ; tries++ {
+		ctx, cancel := context.WithCancel(t.Context())
+		begun := new(atomic.Int32)
+		tr.sink.log = slog.New(onMessage{slog.NewTextHandler(io.Discard, &slog.HandlerOptions{Level: slog.LevelDebug}), func(message string) {
+			if message == "inserting piece" && ctx.Err() == nil && begun.Add(1) == days/3 {
+				cancel()
+			}
+		}})
+		err := b.Repair(ctx, tr.intent, time.Now())
+		cancel()
+		if inserts += int(begun.Load()); err == nil {
+			break
+		}
+		if tries == 6 {
+			t.Fatalf("after %d tries: %v", tries, err)
+		}
+	}
+	if tr.holds(days, 0); inserts > days+10*concurrentInserts {
+		t.Errorf("%d pieces took %d inserts", days, inserts)
+	}
+}
+
+type onMessage struct {
+	slog.Handler
+	hear func(string)
+}
+
+func (h onMessage) Handle(_ context.Context, record slog.Record) error {
+	h.hear(record.Message)
+	return nil
+}
+
+// Raising decoderVersion adds a row here, and leaves the others as they are.
+func TestEveryDecoderVersionGivesWhatItGave(t *testing.T) {
+	tr := newTrial(t)
+	stored := []string{"({},{'v':'-2.5'})", "({'v':-2.5},{'v':'-2.5'})"}
+	if len(stored) != decoderVersion {
+		t.Fatalf("decoder %d has no row in this test", decoderVersion)
+	}
+	for i, want := range stored {
+		records := []*kgo.Record{kgo.StringRecord(fmt.Sprintf(`{"device":"d%d","ts":1767225600,"v":"-2.5"}`, i))}
+		tr.intent.Batch = consumers.NewBatchID(time.Now(), tr.intent.Batch, consumers.Topic{}, 0, 1)
+		tr.intent.Terms = fmt.Sprintf("d%d now=1798851600 ways=1 values=10000 tags=128 name=1024 depth=32 earliest=631152000 ahead=86400 keep=0", i+1)
+		builder, err := tr.sink.Rebuild(tr.intent.Terms)
+		tr.must(err)
+		builder.Add(records)
+		b := tr.seal(builder)
+		tr.must(b.Repair(t.Context(), tr.intent, time.Now()))
+		got, err := b.layout.Shards[0].Replicas[0].Strings(t.Context(), fmt.Sprintf("SELECT (values, texts) FROM %s.readings_wide WHERE device = 'd%d'", tr.sink.options.Database, i))
+		if tr.must(err); !slices.Equal(got, []string{want}) || b.Terms() != tr.intent.Terms {
+			t.Errorf("decoder %d stored %q under the terms %q, want %s", i+1, got, b.Terms(), want)
+		}
+		inspection, err := tr.sink.Inspect(t.Context(), []consumers.BatchID{tr.intent.Batch})
+		tr.must(err)
+		comparison, err := inspection.Compare(consumers.Entry{Intent: tr.intent})
+		tr.must(err)
+		comparison.Add(records)
+		if d := comparison.End(); d.Want != d.Have || d.Have.Rows != 1 {
+			t.Errorf("decoder %d: verify wants %+v, and finds %+v", i+1, d.Want, d.Have)
+		}
+	}
+}
+
 func TestTermsFormat(t *testing.T) {
 	file, err := os.ReadFile("testdata/terms-v1.txt")
 	if err != nil {
 		t.Fatal(err)
 	}
 	golden := strings.TrimSpace(string(file))
-	want := terms{now: time.Unix(1798851600, 0), ways: 2, rules: reading.Rules{
+	want := terms{version: 1, now: time.Unix(1798851600, 0), splits: 2, rules: reading.Rules{
 		MaxValues: 10000, MaxTags: 128, MaxNameBytes: 1024, MaxDepth: 32, Earliest: time.Unix(631152000, 0), MaxAhead: 24 * time.Hour, Retention: 90 * 24 * time.Hour,
 	}}
 	if got, err := parseTerms(golden); got != want || err != nil || want.String() != golden {
 		t.Errorf("read %+v and %v, and wrote %s", got, err, want)
 	}
-	if _, err := parseTerms("d2" + golden[2:]); err == nil || !strings.Contains(err.Error(), "start the release that left it") {
+	if _, err := parseTerms(fmt.Sprint("d", decoderVersion+1, golden[2:])); err == nil || !strings.Contains(err.Error(), "start the release that left it") {
 		t.Errorf("a newer decoder gave %v", err)
 	}
 }

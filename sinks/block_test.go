@@ -1,6 +1,7 @@
 package sinks
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ClickHouse/ch-go"
 	"github.com/ClickHouse/ch-go/proto"
 	"github.com/ClickHouse/clickhouse-go/v2"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -77,8 +79,8 @@ func TestBatchesAreStoredAsTheyWereSent(t *testing.T) {
 
 			for id, rows := range want {
 				got, err := last.layout.Shards[0].Replicas[0].Strings(t.Context(), `SELECT concatWithSeparator(' ', toString(device), toString(metric),
-					toString(toUnixTimestamp(ts)), concat(ifNull(toString(value), ''), toString(text)), if(value IS NULL, 'true', 'false'), JSONExtractString(tags, 'site'))
-					FROM `+tr.sink.options.Database+`.readings_local WHERE batch = ?`, uint64(id))
+					toString(toUnixTimestamp(ts)), if(value IS NULL, text, toString(assumeNotNull(value))), if(value IS NULL, 'true', 'false'), JSONExtractString(tags, 'site'))
+					FROM `+tr.sink.options.Database+`.readings_stored WHERE batch = ?`, uint64(id))
 				tr.must(err)
 				slices.Sort(got)
 				if slices.Sort(rows); !slices.Equal(got, rows) {
@@ -105,12 +107,11 @@ func TestBlocksAreInTheTablesOrder(t *testing.T) {
 	partitions, _ := mixedRecords(rand.New(rand.NewPCG(2, 2)), 80_000, 5000, 1)
 	piece := tr.seal(tr.build(partitions)).pieces[0]
 	columns := piece.columns(tr.intent.Topic)
-	devices, metrics := columns[0].Data.(*proto.ColLowCardinalityRaw), columns[1].Data.(*proto.ColLowCardinalityRaw)
-	device := func(row int) string { return devices.Index.(*proto.ColStr).Row(int(devices.Keys16[row])) }
-	metric := func(row int) string { return metrics.Index.(*proto.ColStr).Row(int(metrics.Keys8[row])) }
-	times := columns[2].Data.(*proto.ColDateTime64).Data
+	var devices proto.ColStr
+	tr.must(devices.DecodeColumn(proto.NewReader(bytes.NewReader(columns[0].Data.(encodedColumn).data)), piece.rows))
+	times := columns[1].Data.(*proto.ColDateTime64).Data
 	for row := 1; row < piece.rows; row++ {
-		if cmp.Or(cmp.Compare(device(row-1), device(row)), cmp.Compare(metric(row-1), metric(row)), cmp.Compare(times[row-1], times[row])) > 0 {
+		if cmp.Or(cmp.Compare(devices.Row(row-1), devices.Row(row)), cmp.Compare(times[row-1], times[row])) > 0 {
 			t.Fatalf("row %d of %d comes before the one above it", row, piece.rows)
 		}
 	}
@@ -142,5 +143,52 @@ func TestRanksFollowTheBytes(t *testing.T) {
 				t.Fatalf("%q has rank %d, which belongs to %q", word, at, want[at])
 			}
 		}
+	}
+}
+
+func TestValuesAreStoredInOneOrder(t *testing.T) {
+	tr := newTrial(t)
+	builder := tr.sink.Begin()
+	builder.Add([]*kgo.Record{
+		kgo.StringRecord(`{"device":"a","ts":1767225600,"values":{"mode":"eco","rpm":1,"frost":"-2.50","on":true,"note":""}}`),
+		kgo.StringRecord(`{"device":"a","ts":1767225601,"values":{"note":"","on":true,"frost":"-2.50","rpm":1,"mode":"eco"}}`),
+	})
+	tr.must(tr.seal(builder).Store(t.Context(), tr.intent, time.Now()))
+	got, err := tr.sink.latest.Load().Shards[0].Replicas[0].Strings(t.Context(), "SELECT DISTINCT (values, texts) FROM "+tr.sink.options.Database+".readings_wide")
+	if want := "({'on':1,'rpm':1,'frost':-2.5},{'frost':'-2.50','mode':'eco','note':''})"; len(got) != 1 || got[0] != want {
+		t.Errorf("got %q and %v, want %s", got, err, want)
+	}
+}
+
+// With a row for each value, the server held the tags once for each of them: 600 MB.
+func TestAReadingCostsTheServerInProportionToItsSize(t *testing.T) {
+	tr := newTrial(t)
+	r := reading.Reading{Device: "wide", Time: time.Unix(1767225600, 0)}
+	for i := range 60 {
+		r.Tags = append(r.Tags, reading.Tag{Name: fmt.Sprint("tag", i), Value: strings.Repeat("x", 1000)})
+	}
+	for i := range 9999 {
+		r.Values = append(r.Values, reading.Int(fmt.Sprint("v", i), int64(i)))
+	}
+	database, server := tr.sink.options.Database, tr.sink.cluster.Conn()
+	for range 2 {
+		builder := tr.sink.Begin()
+		builder.Add([]*kgo.Record{{Value: r.AppendJSON(nil)}})
+		tr.intent.Batch = consumers.NewBatchID(time.Now(), tr.intent.Batch, consumers.Topic{}, 0, 1)
+		b := tr.seal(builder)
+		w := tr.writer(b, time.Now().Add(time.Minute))
+		query := w.query(b.pieces[0], 0)
+		query.Settings = append(query.Settings, ch.Setting{Key: "max_memory_usage", Value: "100000000", Important: true})
+		tr.must(w.to.Insert(t.Context(), query))
+	}
+	// A merge builds the projection with the same statement.
+	const limit = " SETTINGS max_memory_usage = 100000000"
+	tr.must(server.Exec(t.Context(), "SELECT minForEach(numbers), argMax(numbers, ts) FROM "+database+".readings_wide_local GROUP BY device, tags, metrics"+limit))
+	tr.must(server.Exec(t.Context(), "OPTIMIZE TABLE "+database+".readings_wide_local FINAL"))
+	var size uint64
+	tr.must(server.QueryRow(t.Context(), `SELECT sum(data_uncompressed_bytes) FROM (SELECT database, active, data_uncompressed_bytes FROM system.parts
+		UNION ALL SELECT database, active, data_uncompressed_bytes FROM system.projection_parts) WHERE database = ? AND active`, database).Scan(&size))
+	if tr.holds(2*9999, 0); size > 2<<20 {
+		t.Errorf("two readings of 180 KB take %d bytes before compression", size)
 	}
 }

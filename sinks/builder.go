@@ -15,8 +15,8 @@ import (
 
 const (
 	maxSegments = 16
-	// wayRows is the fewest rows for which a piece is worth an insert, and a server core, of its own.
-	wayRows = 500_000
+	// splitValues is the fewest values for which a piece is worth an insert, and a server core, of its own.
+	splitValues = 1_000_000
 	// maxBatchBytes keeps a block well under the gigabyte that a server takes in one compressed frame.
 	maxBatchBytes = 1 << 30
 	// maxBuilderAge keeps the terms' idea of now close to the truth while a write is held up.
@@ -65,12 +65,12 @@ func (b *builder) Add(records []*kgo.Record) {
 }
 
 func (b *builder) Full() bool {
-	var size, rows int64
+	var size, blockSize int64
 	for _, s := range b.segments {
-		size, rows = size+s.size.Load(), rows+s.rows.Load()
+		size, blockSize = size+s.size.Load(), blockSize+s.blockSize.Load()
 	}
 	if layout := b.sink.latest.Load(); layout != nil && slices.ContainsFunc(layout.Shards, (*cluster.Shard).Compresses) {
-		size += rows * compressionBytes
+		size += 2 * blockSize
 	}
 	return size >= min(b.sink.options.Memory/batchShare, maxBatchBytes) || time.Since(b.begun) > maxBuilderAge
 }
@@ -96,28 +96,28 @@ func (b *builder) Seal(ctx context.Context, id consumers.BatchID) (consumers.Bat
 	return b.seal(id, layout, func(_ *sortedRows, cuts []*pieceEntries) []*pieceEntries { return cuts }), nil
 }
 
-// seal makes pieces of the readings that sift keeps, and of all dead letters.
-func (b *builder) seal(id consumers.BatchID, layout cluster.Layout, sift func(*sortedRows, []*pieceEntries) []*pieceEntries) *batch {
+// seal makes pieces of the readings that keep returns, and of all dead letters.
+func (b *builder) seal(id consumers.BatchID, layout cluster.Layout, keep func(*sortedRows, []*pieceEntries) []*pieceEntries) *batch {
 	sealed := &batch{sink: b.sink, id: id, layout: layout}
 	var dead []deadLetter
 	for _, s := range b.segments {
 		s.decoding.Wait()
 		dead = append(dead, s.dead...)
-		sealed.rows += len(s.cells)
-		sealed.skipped.records += s.skipped.records
-		sealed.skipped.values += s.skipped.values
+		sealed.counts.values += s.counts.values
+		sealed.counts.skippedValues += s.counts.skippedValues
+		sealed.counts.emptyRecords += s.counts.emptyRecords
 	}
-	if b.terms.ways == 0 {
+	if b.terms.splits == 0 {
 		// The cores of this machine stand in for those of the server, which are rarely fewer.
-		b.terms.ways = max(min(sealed.rows/wayRows, b.sink.cores/2)/len(layout.Shards), 1)
+		b.terms.splits = max(min(sealed.counts.values/splitValues, b.sink.cores/2)/len(layout.Shards), 1)
 	}
 	sealed.terms = b.terms
 
 	rows := b.sortByDevice()
 	sealed.salted = rows.assignSlots(id)
-	cuts := sift(rows, b.cut(rows.entries, layout))
+	cuts := keep(rows, b.cut(rows.entries, layout))
 	sealed.memory = b.sink.takeColumns()
-	sealed.pieces = rows.encodeAll(cuts, id, sealed.memory, b.sink.cores)
+	sealed.pieces = rows.encode(cuts, id, sealed.memory)
 	if sealed.dead = len(dead); len(dead) > 0 {
 		sealed.firstReason = dead[0].reason
 		for _, shard := range holders(layout, shardmap.DeadLetterSlot) {
@@ -134,11 +134,11 @@ func holders(layout cluster.Layout, slot shardmap.Slot) [2]shardmap.ShardID {
 	return [2]shardmap.ShardID{layout.Owners[slot], layout.Targets[slot]}
 }
 
-// pieceKey tells a batch's pieces of readings apart.
+// pieceKey tells a batch's pieces apart.
 type pieceKey struct {
 	shard     shardmap.ShardID
 	partition int32
-	way       uint16
+	split     uint16
 }
 
 // pieceEntries are the readings of one piece, as places in the sorted entries.
@@ -156,7 +156,7 @@ func (b *builder) cut(entries []entry, layout cluster.Layout) []*pieceEntries {
 	)
 	for place := range entries {
 		e := &entries[place]
-		key := pieceKey{partition: b.sink.partitioning.Partition(e.nanos), way: e.slot % uint16(b.terms.ways)}
+		key := pieceKey{partition: b.sink.partitioning.Partition(e.nanos), split: e.slot % uint16(b.terms.splits)}
 		for _, key.shard = range holders(layout, shardmap.Slot(e.slot)) {
 			if key.shard == 0 {
 				continue

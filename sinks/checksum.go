@@ -1,15 +1,18 @@
 package sinks
 
 import (
+	"bytes"
 	"encoding/binary"
 	"math"
 	"strconv"
 
 	"github.com/cespare/xxhash/v2"
+
+	"github.com/saltline/saltline/internal/clickhouse/schema"
 )
 
-// A batch's checksum is the sum of its rows' hashes, so their order does not
-// matter. Each hash is written twice here: for the server, and for the records.
+// A batch's checksum is the sum of its values' hashes, so neither their order nor
+// the table's layout matters. Each hash is written twice here: for the server, and for the records.
 const (
 	// Adding 0 turns -0 into 0, which a server's sparse columns may do too.
 	rowHashSQL = `xxHash64(concat(toString(device), '\0', toString(metric), '\0', toString(tags), '\0', toString(text), '\0',
@@ -24,24 +27,33 @@ type rowHasher struct {
 	buffer []byte
 }
 
-// sum adds up the hashes of one reading's rows.
-func (h *rowHasher) sum(e *entry) (sum uint64) {
-	s := h.rows.segments[e.segment]
-	for _, c := range s.cells[e.firstCell:e.endCell] {
+// sum adds up the hashes of one reading's values, and counts them.
+func (h *rowHasher) sum(e *entry) (sum uint64, count int) {
+	values := h.rows.segments[e.segment].values
+	numbers, texts := values[e.start:e.textStart()], values[e.textStart():e.end]
+	names := bytes.Split(h.rows.shapes.word(e.shape), []byte{schema.MetricSeparator})
+	for i, name := range names {
+		var text []byte
+		if i >= len(names)-int(e.texts) {
+			length, size := binary.Uvarint(texts)
+			text, texts = texts[size:][:length], texts[size:][length:]
+		}
 		row := h.buffer[:0]
-		for _, text := range [...][]byte{h.rows.devices.word(e.device), s.metrics.word(c.metric), h.rows.tags.word(e.tags), s.texts.word(c.text)} {
-			row = append(append(row, text...), 0)
+		for _, field := range [...][]byte{h.rows.devices.word(e.device), name, h.rows.tags.word(e.tags), text} {
+			row = append(append(row, field...), 0)
 		}
 		row = binary.LittleEndian.AppendUint64(row, uint64(e.nanos))
 		row = binary.LittleEndian.AppendUint16(row, e.slot)
-		if c.number == 0 {
-			row = append(row, '0')
-		} else if !math.IsNaN(c.number) {
-			row = strconv.AppendUint(row, math.Float64bits(c.number), 10)
+		if i < int(e.numbers) {
+			bits := binary.LittleEndian.Uint64(numbers[i*floatBytes:])
+			if math.Float64frombits(bits) == 0 {
+				bits = 0
+			}
+			row = strconv.AppendUint(row, bits, 10)
 		}
 		h.buffer, sum = row, sum+xxhash.Sum64(row)
 	}
-	return sum
+	return sum, len(names)
 }
 
 func letterHash(letter deadLetter) uint64 {

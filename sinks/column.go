@@ -8,6 +8,32 @@ import (
 	"github.com/ClickHouse/ch-go/proto"
 )
 
+// What the native format takes for a Float64, and for each row of an array.
+const (
+	floatBytes  = 8
+	offsetBytes = 8
+)
+
+// appendString writes a String as the native format has it.
+func appendString[Text string | []byte](dst []byte, text Text) []byte {
+	return append(binary.AppendUvarint(dst, uint64(len(text))), text...)
+}
+
+// encodedColumn is a column that is in the native format already, and so is sent without a copy.
+type encodedColumn struct {
+	kind proto.ColumnType
+	rows int
+	data []byte
+}
+
+func (c encodedColumn) Type() proto.ColumnType { return c.kind }
+
+func (c encodedColumn) Rows() int { return c.rows }
+
+func (c encodedColumn) EncodeColumn(buffer *proto.Buffer) { buffer.PutRaw(c.data) }
+
+func (c encodedColumn) WriteColumn(writer *proto.Writer) { writer.ChainWrite(c.data) }
+
 // constantColumn is a UInt64 column of one value, which takes no memory for each row.
 type constantColumn struct {
 	value uint64
@@ -30,8 +56,7 @@ func (c constantColumn) write(put func([]byte)) {
 	}
 }
 
-// wordColumn makes a LowCardinality(String) column whose keys are a batch's
-// ranks. Rows that are not filled get rank 0, the empty string.
+// wordColumn makes a LowCardinality(String) column whose keys are a batch's ranks.
 type wordColumn struct {
 	words wordList
 	keys  proto.ColLowCardinalityRaw
@@ -50,26 +75,19 @@ func (c *wordColumn) reset(words wordList, rows int) {
 	}
 }
 
-// fill sets the rows from start up to end.
-func (c *wordColumn) fill(start, end, rank uint32) {
+func (c *wordColumn) set(row int, rank uint32) {
 	switch c.keys.Key {
 	case proto.KeyUInt8:
-		setAll(c.keys.Keys8[start:end], uint8(rank))
+		c.keys.Keys8[row] = uint8(rank)
 	case proto.KeyUInt16:
-		setAll(c.keys.Keys16[start:end], uint16(rank))
+		c.keys.Keys16[row] = uint16(rank)
 	default:
-		setAll(c.keys.Keys32[start:end], rank)
-	}
-}
-
-func setAll[T any](items []T, to T) {
-	for i := range items {
-		items[i] = to
+		c.keys.Keys32[row] = rank
 	}
 }
 
 // cut returns the rows from start up to end with their dictionary, which travels with each block.
-func (c *wordColumn) cut(start, end uint32, picker *wordPicker) proto.ColInput {
+func (c *wordColumn) cut(start, end int, picker *wordPicker) proto.ColInput {
 	column := &proto.ColLowCardinalityRaw{Key: c.keys.Key}
 	switch column.Key {
 	case proto.KeyUInt8:
@@ -91,16 +109,9 @@ type wordPicker struct {
 	picked []uint32
 }
 
-// pickWords returns a dictionary for keys: all the words if they are little beside the
-// rows, and otherwise those in use, with keys turned from ranks into places among them.
+// pickWords returns a dictionary of the words in use, and turns keys from ranks into places among them.
 func pickWords[Key uint8 | uint16 | uint32](p *wordPicker, keys []Key, words *wordList) *proto.ColStr {
 	index := new(proto.ColStr)
-	if len(words.text) <= len(keys)/4 {
-		for rank := range uint32(words.count()) {
-			index.AppendBytes(words.word(rank))
-		}
-		return index
-	}
 	if len(p.places) < words.count() {
 		p.places = make([]uint32, words.count())
 	}

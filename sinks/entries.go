@@ -10,6 +10,7 @@ import (
 
 	"github.com/saltline/saltline/consumers"
 	"github.com/saltline/saltline/internal/clickhouse/cluster"
+	"github.com/saltline/saltline/internal/clickhouse/schema"
 )
 
 // ledgerPage is how many entries are read from a shard at a time.
@@ -42,7 +43,7 @@ func (s *ClickHouse) ledgerAfter(ctx context.Context, topic consumers.Topic, aft
 		return nil, err
 	}
 	query := fmt.Sprintf(`SELECT batch, partitions, starts, ends, terms, truncated FROM %s.batches FINAL
-		WHERE topic = ? AND topic_id = ? AND batch > ? ORDER BY batch LIMIT %d`, s.options.Database, ledgerPage)
+		WHERE %s AND batch > $3 ORDER BY batch LIMIT %d`, s.options.Database, s.ofTopic(), ledgerPage)
 	entries := map[consumers.BatchID]consumers.Entry{}
 	for _, shard := range layout.Shards {
 		var rows []struct {
@@ -72,7 +73,11 @@ func (s *ClickHouse) ledgerAfter(ctx context.Context, topic consumers.Topic, aft
 
 // selectFrom runs a query on one table of a shard, where a missing row would decide something.
 func selectFrom(ctx context.Context, shard *cluster.Shard, table string, rows any, query string, arguments ...any) error {
-	server, err := shard.Synced(ctx, table)
+	tables := []string{table}
+	if table == schema.ReadingsTable {
+		tables = append(tables, schema.ValuesTable)
+	}
+	server, err := shard.Synced(ctx, tables...)
 	if err != nil {
 		return err
 	}

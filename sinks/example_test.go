@@ -61,6 +61,6 @@ func Example() {
 
 	parts, err := sink.Parts(ctx)
 	check(err)
-	fmt.Println(parts[0].Rows, "rows")
-	// Output: 2 rows
+	fmt.Println(parts[0].Rows, "reading")
+	// Output: 1 reading
 }

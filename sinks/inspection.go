@@ -37,9 +37,6 @@ type holding struct {
 	partition int32
 }
 
-// deadPartition stands for the table of dead letters.
-const deadPartition = math.MaxInt32
-
 // Inspect scans each shard once for all the batches.
 func (s *ClickHouse) Inspect(ctx context.Context, batches []consumers.BatchID) (consumers.Inspection, error) {
 	layout, err := s.current(ctx)
@@ -51,17 +48,17 @@ func (s *ClickHouse) Inspect(ctx context.Context, batches []consumers.BatchID) (
 		i.firstKept = s.partitioning.Partition(time.Now().Add(-keep).UnixNano())
 	}
 	for _, shard := range layout.Shards {
-		if err := i.scan(ctx, shard, schema.ReadingsTable, s.partitioning.PartitionSQL(), rowHashSQL, batches); err != nil {
+		if err := i.scan(ctx, shard, schema.ReadingsTable, rowHashSQL, batches); err != nil {
 			return nil, err
 		}
-		if err := i.scan(ctx, shard, schema.DeadLettersTable, fmt.Sprintf("toInt32(%d)", deadPartition), letterHashSQL, batches); err != nil {
+		if err := i.scan(ctx, shard, schema.DeadLettersTable, letterHashSQL, batches); err != nil {
 			return nil, err
 		}
 	}
 	return i, nil
 }
 
-func (i *inspection) scan(ctx context.Context, shard *cluster.Shard, table, partition, hash string, batches []consumers.BatchID) error {
+func (i *inspection) scan(ctx context.Context, shard *cluster.Shard, table, hash string, batches []consumers.BatchID) error {
 	var owned []shardmap.Slot
 	for slot, owner := range i.layout.Owners {
 		if owner == shard.ID() {
@@ -75,8 +72,9 @@ func (i *inspection) scan(ctx context.Context, shard *cluster.Shard, table, part
 		Count     uint64   `ch:"owned"`
 		Checksum  uint64   `ch:"checksum"`
 	}
-	query := fmt.Sprintf(`SELECT batch, %[3]s AS table_partition, arraySort(groupUniqArray(slot)) AS slots, countIf(%[5]s) AS owned, sumIf(%[4]s, %[5]s) AS checksum
-		FROM %[1]s.%[2]s WHERE batch IN ? AND table_partition >= ? GROUP BY batch, table_partition`, i.sink.options.Database, table, partition, hash, schema.SlotIn(owned))
+	source, partition := i.sink.rowsOf(table)
+	query := fmt.Sprintf(`SELECT batch, %[2]s AS table_partition, arraySort(groupUniqArray(slot)) AS slots, countIf(%[4]s) AS owned, sumIf(%[3]s, %[4]s) AS checksum
+		FROM %[1]s WHERE batch IN ? AND table_partition >= ? GROUP BY batch, table_partition`, source, partition, hash, schema.SlotIn(owned))
 	if err := selectFrom(ctx, shard, table, &groups, query, numbers(batches), i.firstKept); err != nil {
 		return err
 	}
@@ -117,7 +115,7 @@ type comparison struct {
 func (c *comparison) End() consumers.Difference {
 	defer c.Discard()
 	id := c.entry.Batch
-	lacking := c.seal(id, c.inspection.layout, c.sift)
+	lacking := c.seal(id, c.inspection.layout, c.keepAbsent)
 	for _, s := range c.segments {
 		for _, letter := range s.dead {
 			c.want.DeadLetters++
@@ -133,8 +131,8 @@ func (c *comparison) End() consumers.Difference {
 	}}
 }
 
-// sift tallies the batch's readings, and keeps those that a shard lacks.
-func (c *comparison) sift(rows *sortedRows, cuts []*pieceEntries) []*pieceEntries {
+// keepAbsent tallies the batch's readings, and keeps those that a shard lacks.
+func (c *comparison) keepAbsent(rows *sortedRows, cuts []*pieceEntries) []*pieceEntries {
 	hasher := rowHasher{rows: rows}
 	return slices.DeleteFunc(cuts, func(cut *pieceEntries) bool {
 		if cut.partition < c.inspection.firstKept {
@@ -142,10 +140,10 @@ func (c *comparison) sift(rows *sortedRows, cuts []*pieceEntries) []*pieceEntrie
 		}
 		cut.places = slices.DeleteFunc(cut.places, func(place uint32) bool {
 			e := &rows.entries[place]
-			count := int(e.endCell - e.firstCell)
+			sum, count := hasher.sum(e)
 			if c.inspection.layout.Owners[e.slot] == cut.shard {
 				c.want.Rows += int64(count)
-				c.want.Checksum += hasher.sum(e)
+				c.want.Checksum += sum
 			}
 			return !c.lacks(cut.shard, cut.partition, shardmap.Slot(e.slot), count)
 		})
@@ -175,5 +173,5 @@ func (c *comparison) restore(ctx context.Context, lacking *batch, asOf time.Time
 	case len(lacking.pieces) == 0:
 		return c.sink.noteSalted(ctx, lacking.layout, lacking.salted)
 	}
-	return lacking.write(ctx, c.entry, asOf, pieceWriter.repair)
+	return lacking.write(ctx, c.entry, asOf, (*shardWriter).repair)
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/ClickHouse/ch-go"
 	"github.com/ClickHouse/ch-go/proto"
+	"github.com/google/uuid"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/saltline/saltline/consumers"
@@ -90,6 +91,15 @@ func ledgerEntry(entry consumers.Entry) proto.Input {
 	}
 }
 
+// ofTopic is the condition, on the parameters $1 and $2 for a topic's name and id, for its entries in the ledger.
+//
+// A broker that has no topic ids gives the zero id. Entries with that belong to the first id that the
+// topic gets in an upgrade. If the zero id comes back, as in a rolling upgrade, all entries count.
+func (s *ClickHouse) ofTopic() string {
+	return fmt.Sprintf(`topic = $1 AND (topic_id = $2 OR empty(toUUID($2)) OR empty(topic_id) AND
+		(SELECT count() FROM (SELECT 1 FROM %s.batches WHERE topic = $1 AND topic_id != $2 AND topic_id > toUUID('%s') LIMIT 1)) = 0)`, s.options.Database, uuid.Nil)
+}
+
 // Progress takes the furthest that any shard's ledger reaches.
 func (s *ClickHouse) Progress(ctx context.Context, topic consumers.Topic, since consumers.BatchID) (map[int32]consumers.Progress, error) {
 	layout, err := s.current(ctx)
@@ -112,7 +122,7 @@ func (s *ClickHouse) Progress(ctx context.Context, topic consumers.Topic, since 
 func (s *ClickHouse) progressOf(ctx context.Context, shard *cluster.Shard, topic consumers.Topic, since consumers.BatchID) (map[int32]consumers.Progress, error) {
 	query := fmt.Sprintf(`SELECT partition, max(batch) AS newest, max(end) AS furthest FROM %s.batches FINAL
 		ARRAY JOIN partitions AS partition, ends AS end
-		WHERE topic = ? AND topic_id = ? AND batch >= ? GROUP BY partition`, s.options.Database)
+		WHERE %s AND batch >= $3 GROUP BY partition`, s.options.Database, s.ofTopic())
 	var rows []struct {
 		Partition int32  `ch:"partition"`
 		Newest    uint64 `ch:"newest"`
@@ -132,7 +142,7 @@ func (s *ClickHouse) Lost(ctx context.Context, topic consumers.Topic, batches []
 	if err != nil || len(batches) == 0 {
 		return nil, err
 	}
-	query := fmt.Sprintf("SELECT batch AS id FROM %s.batches WHERE topic = ? AND topic_id = ? AND batch IN ?", s.options.Database)
+	query := fmt.Sprintf("SELECT batch AS id FROM %s.batches WHERE %s AND batch IN $3", s.options.Database, s.ofTopic())
 	var lost []consumers.BatchID
 	for _, shard := range layout.Shards {
 		var held []batchRow

@@ -22,12 +22,11 @@ func (s spares[T]) give(spare *T) {
 	}
 }
 
-// refit returns count zero items, in the array of old if that is about the right size.
+// refit returns count items to be overwritten, in the array of old if that is about the right size.
 func refit[T any](old []T, count int) []T {
 	if count > cap(old) || count < cap(old)/4 {
 		return make([]T, count, count+count/16)
 	}
-	clear(old[:count])
 	return old[:count]
 }
 

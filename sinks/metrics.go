@@ -22,20 +22,20 @@ func newMetrics(registerer prometheus.Registerer) *metrics {
 		return factory.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, []string{"shard"})
 	}
 	return &metrics{
-		rows:          counter("saltline_ingest_rows_total", "Rows, one for each value, in the batches that this member completed."),
+		rows:          counter("saltline_ingest_rows_total", "Values, each a row of the view readings, in the batches that this member completed."),
 		dead:          counter("saltline_ingest_dead_letters_total", "Records kept as dead letters."),
 		emptyRecords:  counter("saltline_ingest_empty_records_total", "Records with a null or empty value, which are skipped."),
 		skippedValues: counter("saltline_ingest_skipped_values_total", "Null and NaN values left out of readings that were stored."),
 		inserts:       byShard("saltline_ingest_inserts_total", "Blocks inserted, each of which becomes a part."),
-		shardRows:     byShard("saltline_ingest_shard_rows_total", "Rows in the blocks inserted."),
+		shardRows:     byShard("saltline_ingest_shard_rows_total", "Rows, one for each reading or dead letter, in the blocks inserted."),
 	}
 }
 
 func (m *metrics) stored(b *batch) {
-	m.rows.Add(float64(b.rows))
+	m.rows.Add(float64(b.counts.values))
 	m.dead.Add(float64(b.dead))
-	m.emptyRecords.Add(float64(b.skipped.records))
-	m.skippedValues.Add(float64(b.skipped.values))
+	m.emptyRecords.Add(float64(b.counts.emptyRecords))
+	m.skippedValues.Add(float64(b.counts.skippedValues))
 }
 
 func (m *metrics) inserted(shard *cluster.Shard, rows int) {

@@ -11,12 +11,12 @@ import (
 )
 
 // sortedRows are a batch's readings in order of device and then time. Their
-// device and tags are ranks. Their cells stay in the segments.
+// device, tags and shape are ranks. Their values stay in the segments.
 type sortedRows struct {
 	entries  []entry
 	segments []*segment
 
-	devices, metrics, tags, texts ranking
+	devices, tags, shapes ranking
 }
 
 // sortByDevice is a counting sort on the devices' ranks.
@@ -32,8 +32,7 @@ func (w *workspace) sortByDevice() *sortedRows {
 	rows := &sortedRows{segments: segments}
 	var ranking sync.WaitGroup
 	ranking.Go(func() { rows.tags = rankAll(func(s *segment) *dictionary { return &s.tags }) })
-	ranking.Go(func() { rows.texts = rankAll(func(s *segment) *dictionary { return &s.texts }) })
-	rows.metrics = rankAll(func(s *segment) *dictionary { return &s.metrics })
+	ranking.Go(func() { rows.shapes = rankAll(func(s *segment) *dictionary { return &s.shapes }) })
 	rows.devices = rankAll(func(s *segment) *dictionary { return &s.devices })
 	ranking.Wait()
 
@@ -50,7 +49,7 @@ func (w *workspace) sortByDevice() *sortedRows {
 	rows.entries = w.sorted
 	for i, s := range segments {
 		for _, e := range s.entries {
-			e.device, e.tags, e.segment = rows.devices.ranks[i][e.device], rows.tags.ranks[i][e.tags], uint8(i)
+			e.device, e.tags, e.shape, e.segment = rows.devices.ranks[i][e.device], rows.tags.ranks[i][e.tags], rows.shapes.ranks[i][e.shape], uint8(i)
 			rows.entries[next[e.device]] = e
 			next[e.device]++
 		}

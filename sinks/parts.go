@@ -3,6 +3,8 @@ package sinks
 import (
 	"context"
 	"fmt"
+
+	"github.com/saltline/saltline/internal/clickhouse/schema"
 )
 
 // Parts tells how well a shard's merges keep up with its inserts.
@@ -13,6 +15,8 @@ type Parts struct {
 	Busiest uint64 `json:"busiest_partition"`
 	Rows    uint64 `json:"rows"`
 	Bytes   uint64 `json:"bytes"`
+	// Unconverted counts the values that are still stored as the release before left them.
+	Unconverted uint64 `json:"unconverted"`
 	// DiskFree and DiskTotal are the bytes of the server's disks.
 	DiskFree  uint64 `json:"disk_free"`
 	DiskTotal uint64 `json:"disk_total"`
@@ -24,15 +28,16 @@ func (s *ClickHouse) Parts(ctx context.Context) ([]Parts, error) {
 	if err != nil {
 		return nil, err
 	}
-	const query = `SELECT sum(parts), max(parts), sum(held), sum(size),
+	const query = `SELECT sum(parts), max(parts), sum(held), sum(size), sum(unconverted),
 			assumeNotNull((SELECT sum(free_space) FROM system.disks)), assumeNotNull((SELECT sum(total_space) FROM system.disks))
-		FROM (SELECT count() AS parts, sum(rows) AS held, sum(bytes_on_disk) AS size FROM system.parts
-			WHERE database = ? AND table = 'readings_local' AND active GROUP BY partition_id)`
+		FROM (SELECT count() AS parts, sumIf(rows, table = $2) AS held, sum(bytes_on_disk) AS size, sumIf(rows, table = $3) AS unconverted FROM system.parts
+			WHERE database = $1 AND table IN ($2, $3, $4) AND active GROUP BY partition_id)`
 	all := make([]Parts, len(layout.Shards))
 	for i, shard := range layout.Shards {
 		p := &all[i]
 		p.Shard = shard.Addr
-		if err := shard.Conn.QueryRow(ctx, query, s.options.Database).Scan(&p.Active, &p.Busiest, &p.Rows, &p.Bytes, &p.DiskFree, &p.DiskTotal); err != nil {
+		if err := shard.Conn.QueryRow(ctx, query, s.options.Database, schema.ReadingsTable, schema.ValuesTable, schema.ArchiveTable).
+			Scan(&p.Active, &p.Busiest, &p.Rows, &p.Bytes, &p.Unconverted, &p.DiskFree, &p.DiskTotal); err != nil {
 			return nil, shard.WrapError(fmt.Errorf("count parts: %w", err))
 		}
 	}

@@ -1,6 +1,8 @@
 package sinks
 
 import (
+	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -8,30 +10,34 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/saltline/saltline/consumers"
+	"github.com/saltline/saltline/internal/clickhouse/schema"
 	"github.com/saltline/saltline/internal/clickhouse/shardmap"
 )
 
 // piece is one insert: a block that becomes one part on one shard.
 type piece struct {
-	shard shardmap.ShardID
-	table string
-	// name tells the piece from the batch's others in the same table.
-	name    string
+	pieceKey
+	table   string
 	columns func(consumers.Topic) proto.Input
 	rows    int
-	// probe is a condition that some row meets if, and only if, the piece is stored.
-	probe probe
-	// partition and slots, which has one for each row, say where a piece of readings lies.
-	partition int32
-	slots     []uint16
+	// slots has the slot of each row. The batch's other pieces of the same table partition have none of them.
+	slots       []uint16
+	firstDevice []byte
 }
 
-type probe struct {
-	condition string
-	arguments []any
+// deadPartition stands for the table of dead letters, which is not partitioned.
+const deadPartition = math.MaxInt32
+
+// name tells the piece from the batch's others on the same shard.
+func (p piece) name() string {
+	if p.partition == deadPartition {
+		return "dead"
+	}
+	return fmt.Sprintf("%d.%d", p.partition, p.split)
 }
 
 func deadLetterPiece(shard shardmap.ShardID, id consumers.BatchID, letters []deadLetter) piece {
+	slots := slices.Repeat([]uint16{uint16(shardmap.DeadLetterSlot)}, len(letters))
 	columns := func(topic consumers.Topic) proto.Input {
 		var (
 			partition                    proto.ColInt32
@@ -61,11 +67,8 @@ func deadLetterPiece(shard shardmap.ShardID, id consumers.BatchID, letters []dea
 			{Name: "source", Data: source},
 			{Name: "key", Data: key},
 			{Name: "payload", Data: payload},
-			{Name: "slot", Data: proto.ColUInt16(slices.Repeat([]uint16{uint16(shardmap.DeadLetterSlot)}, len(letters)))},
+			{Name: "slot", Data: proto.ColUInt16(slots)},
 		}
 	}
-	return piece{
-		shard: shard, table: "dead_letters_local", name: "dead", rows: len(letters), columns: columns,
-		probe: probe{"batch = ?", []any{uint64(id)}},
-	}
+	return piece{pieceKey: pieceKey{shard: shard, partition: deadPartition}, table: schema.DeadLettersTable, rows: len(letters), columns: columns, slots: slots}
 }

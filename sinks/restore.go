@@ -84,7 +84,7 @@ func (s *ClickHouse) name(ctx context.Context, shards []shardmap.ShardID) string
 // levelLedgers extends each shard's ledger to where the longest ends, as that one may be drained one day.
 // It leaves other topics alone: the gap is what makes their members stop for a resume of their own.
 func (s *ClickHouse) levelLedgers(ctx context.Context, layout cluster.Layout, topic consumers.Topic) error {
-	const ofTopic = "topic = ? AND topic_id = ? AND batch > ?"
+	ofTopic := s.ofTopic() + " AND batch > $3"
 	query := fmt.Sprintf("SELECT max(batch) AS id FROM %s.batches WHERE %s", s.options.Database, ofTopic)
 	ends := make([]uint64, len(layout.Shards))
 	for i, shard := range layout.Shards {

@@ -2,15 +2,19 @@ package sinks
 
 import (
 	"bytes"
+	"encoding/binary"
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/saltline/saltline/internal/clickhouse/schema"
 	"github.com/saltline/saltline/internal/support/borrow"
 	"github.com/saltline/saltline/reading"
 )
@@ -21,49 +25,61 @@ type segment struct {
 	decoded
 	// decoding is the one goroutine at a time that adds to the segment.
 	decoding sync.WaitGroup
-	// size is in bytes. Both may be read while the segment is being added to.
-	size, rows atomic.Int64
+	// size is in bytes, and blockSize is the part of it that is sent. Both may be read while the segment is being added to.
+	size, blockSize atomic.Int64
 
 	terms   terms
 	decoder reading.Decoder
 	reading reading.Reading
-	tagText []byte
-	// names holds the devices of the newest entries, whose device is still where their name ends in it.
-	names []byte
-	// recentMetrics spares most values a hash of their name, as a fleet has few metrics.
-	recentMetrics [256]uint32
+	// cells are the values of the reading, and order sorts them. It is kept, as the next reading tends to have the same.
+	cells []cell
+	order []int
+	text  []byte
 }
 
 // decoded is a segment's content. Its numbers refer to its own dictionaries.
 type decoded struct {
-	devices, metrics, tags, texts dictionary
+	// A shape is a reading's column metrics.
+	devices, tags, shapes dictionary
 
 	entries []entry
-	cells   []cell
-	dead    []deadLetter
-	// deadBytes is the memory that dead takes.
-	deadBytes int
-	skipped   skipped
+	// values holds each reading's numbers and then its texts, in the native format.
+	values []byte
+	dead   []deadLetter
+	// deviceBytes adds up the entries' device ids, and deadBytes is the memory that dead takes.
+	deviceBytes, deadBytes int
+	counts                 counts
 }
 
-// entry is one reading.
+// entry is one reading, and so one row.
 type entry struct {
-	nanos        int64
-	device, tags uint32
-	// The reading's values are its segment's cells from firstCell up to endCell.
-	firstCell, endCell uint32
-	salt               uint16
+	nanos               int64
+	device, tags, shape uint32
+	// The reading has so many numbers and texts, in its segment's values from start up to end.
+	numbers, texts, start, end uint32
+	salt                       uint16
 	// These two are set when the batch is sealed.
 	slot    uint16
 	segment uint8
 }
 
-// cell is one value, and so one row.
+func (e *entry) textStart() uint32 { return e.start + e.numbers*floatBytes }
+
+// cell is one value.
 type cell struct {
-	number float64 // NaN if the value is text, as no NaN is ever stored.
-	metric uint32
-	text   uint32
+	kind       cellKind
+	name, text string
+	number     float64
 }
+
+// cellKind orders a reading's values so that those with a number come first, and those with a text last.
+type cellKind int
+
+const (
+	numberOnly cellKind = iota
+	numberAndText
+	textOnly
+)
 
 type deadLetter struct {
 	partition      int32
@@ -73,29 +89,28 @@ type deadLetter struct {
 	key, payload   []byte
 }
 
-// skipped counts what gives neither a row nor a dead letter.
-type skipped struct {
-	records, values int
+// counts are of the values that are stored, and of what gives neither a row nor a dead letter.
+type counts struct {
+	values, skippedValues, emptyRecords int
 }
 
-// What each costs in memory, from here to the block.
 const (
-	entryBytes = 72
-	cellBytes  = 44
-	// compressionBytes is what a connection that compresses needs on top for each row.
-	compressionBytes = 72
+	// entryBytes is an entry as it is decoded and as it is sorted, and its place in a piece.
+	entryBytes = 2*48 + 4
+	// rowBytes is what the columns take for a row besides its device and values: time, slot, keys and the arrays' counts.
+	rowBytes = 32
 )
 
 func (s *segment) reset(t terms) {
-	for _, d := range []*dictionary{&s.devices, &s.metrics, &s.tags, &s.texts} {
+	for _, d := range []*dictionary{&s.devices, &s.tags, &s.shapes} {
 		d.reset()
 	}
-	s.entries, s.cells, s.recentMetrics = s.entries[:0], s.cells[:0], [256]uint32{}
-	s.dead, s.deadBytes, s.skipped = nil, 0, skipped{}
+	s.entries, s.values = s.entries[:0], s.values[:0]
+	s.dead, s.deviceBytes, s.deadBytes, s.counts = nil, 0, 0, counts{}
 	s.terms = t
-	s.decoder = reading.Decoder{Rules: &s.terms.rules}
+	s.decoder = t.decoder()
 	s.size.Store(0)
-	s.rows.Store(0)
+	s.blockSize.Store(0)
 }
 
 // trim lets go of buffers that are mostly unused, or each segment in turn could grow to a whole batch.
@@ -103,84 +118,94 @@ func (s *segment) trim() {
 	if len(s.entries) < cap(s.entries)/2 {
 		s.entries = nil
 	}
-	if len(s.cells) < cap(s.cells)/2 {
-		s.cells = nil
+	if len(s.values) < cap(s.values)/2 {
+		s.values = nil
 	}
 }
 
 func (s *segment) add(records []*kgo.Record) {
-	first := len(s.entries)
 	for _, record := range records {
-		switch {
-		case record.Attrs.IsControl():
-		case len(record.Value) == 0 && len(record.Headers) == 0:
-			s.skipped.records++
-		default:
+		if !record.Attrs.IsControl() {
 			s.addRecord(record)
 		}
 	}
-	s.numberDevices(s.entries[first:])
-	s.rows.Store(int64(len(s.cells)))
-	words := s.devices.size() + s.metrics.size() + s.tags.size() + s.texts.size()
-	s.size.Store(int64(len(s.entries)*entryBytes + len(s.cells)*cellBytes + words + s.deadBytes))
+	block := len(s.entries)*rowBytes + s.deviceBytes + len(s.values)
+	s.blockSize.Store(int64(block))
+	s.size.Store(int64(block + len(s.entries)*entryBytes + len(s.values) + s.devices.size() + s.tags.size() + s.shapes.size() + s.deadBytes))
 }
 
 func (s *segment) addRecord(record *kgo.Record) {
 	if reason := refusal(record.Headers); reason != "" {
-		s.bury(record, reason)
+		s.addDeadLetter(record, reason)
 		return
 	}
 	if len(record.Value) == 0 {
-		s.skipped.records++
+		s.counts.emptyRecords++
 		return
 	}
 	r := &s.reading
 	// A rebuild sees the same time of arrival.
 	if err := s.decoder.DecodeChecked(record.Value, r, record.Timestamp, s.terms.now); err != nil {
-		s.bury(record, err.Error())
+		s.addDeadLetter(record, err.Error())
 		return
 	}
-	s.skipped.values += r.Skipped
+	s.counts.values, s.counts.skippedValues = s.counts.values+len(r.Values), s.counts.skippedValues+r.Skipped
+	s.deviceBytes += len(r.Device)
 
-	s.names = append(s.names, r.Device...)
-	e := entry{nanos: r.Time.UnixNano(), device: uint32(len(s.names)), firstCell: uint32(len(s.cells)), salt: saltOf(record.Key, r.Device)}
+	e := entry{nanos: r.Time.UnixNano(), device: s.devices.id(r.Device), salt: saltOf(record.Key, r.Device)}
 	if len(r.Tags) > 0 {
-		s.tagText = r.AppendTags(s.tagText[:0])
-		e.tags = s.tags.id(borrow.String(s.tagText))
+		s.text = r.AppendTags(s.text[:0])
+		e.tags = s.tags.id(borrow.String(s.text))
 	}
-	for i := range r.Values {
-		value := &r.Values[i]
-		number, hasNumber, text := value.Stored()
-		c := cell{number: number, metric: s.metricID(value.Name)}
-		if !hasNumber {
-			c.number = math.NaN()
-		}
-		if text != "" {
-			c.text = s.texts.id(text)
-		}
-		s.cells = append(s.cells, c)
-	}
-	e.endCell = uint32(len(s.cells))
+	s.sortValues(r.Values)
+	s.addValues(&e)
 	s.entries = append(s.entries, e)
 }
 
-// numberDevices looks up a run of devices at once, so that their cache misses overlap.
-func (s *segment) numberDevices(entries []entry) {
-	start := uint32(0)
-	for i := range entries {
-		end := entries[i].device
-		entries[i].device, start = s.devices.id(borrow.String(s.names[start:end])), end
+// sortValues sets cells and order. Readings with the same metrics get the same shape, however their sender ordered them.
+func (s *segment) sortValues(values []reading.Value) {
+	s.cells = s.cells[:0]
+	for i := range values {
+		number, hasNumber, text := values[i].Stored()
+		c := cell{name: values[i].Name, text: text, number: number}
+		if !hasNumber {
+			c.kind = textOnly
+		} else if text != "" {
+			c.kind = numberAndText
+		}
+		s.cells = append(s.cells, c)
 	}
-	s.names = s.names[:0]
+	if len(s.order) != len(values) {
+		s.order = s.order[:0]
+		for i := range values {
+			s.order = append(s.order, i)
+		}
+	}
+	slices.SortFunc(s.order, func(i, j int) int {
+		a, b := &s.cells[i], &s.cells[j]
+		if a.kind != b.kind {
+			return int(a.kind - b.kind)
+		}
+		return strings.Compare(a.name, b.name)
+	})
 }
 
-// metricID takes a name that is not empty.
-func (s *segment) metricID(name string) uint32 {
-	recent := &s.recentMetrics[byte(len(name))*67+name[0]*29+name[len(name)/2]*11+name[len(name)-1]]
-	if string(s.metrics.word(*recent)) != name {
-		*recent = s.metrics.id(name)
+func (s *segment) addValues(e *entry) {
+	shape, values := s.text[:0], s.values
+	e.start = uint32(len(values))
+	for _, i := range s.order {
+		c := &s.cells[i]
+		if shape = append(append(shape, c.name...), schema.MetricSeparator); c.kind != textOnly {
+			values, e.numbers = binary.LittleEndian.AppendUint64(values, math.Float64bits(c.number)), e.numbers+1
+		}
 	}
-	return *recent
+	for _, i := range s.order {
+		if c := &s.cells[i]; c.kind != numberOnly {
+			values, e.texts = appendString(values, c.text), e.texts+1
+		}
+	}
+	e.end, e.shape = uint32(len(values)), s.shapes.id(borrow.String(shape[:len(shape)-1]))
+	s.text, s.values = shape, values
 }
 
 // saltOf is 0 for any key that a saltline publisher did not make for this device.
@@ -208,7 +233,7 @@ func refusal(headers []kgo.RecordHeader) string {
 	return ""
 }
 
-func (s *segment) bury(record *kgo.Record, reason string) {
+func (s *segment) addDeadLetter(record *kgo.Record, reason string) {
 	// The copies let go of the whole fetch that the record's bytes are part of.
 	letter := deadLetter{
 		partition: record.Partition, offset: record.Offset, received: record.Timestamp, reason: reason,
@@ -220,5 +245,6 @@ func (s *segment) bury(record *kgo.Record, reason string) {
 		}
 	}
 	s.dead = append(s.dead, letter)
+	// The struct with its row, and the bytes here, in the column and in the buffer that is sent.
 	s.deadBytes += 384 + 3*(len(letter.key)+len(letter.payload)+len(letter.reason)+len(letter.source))
 }

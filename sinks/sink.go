@@ -2,7 +2,7 @@
 //
 // A batch is cut into pieces, one for each shard and table partition. Each is
 // sorted here and sent as one native block, which ClickHouse stores as one part:
-// whole or not at all. That is what lets recovery tell, from a single row,
+// whole or not at all. That is what lets recovery tell, from any one row,
 // whether a piece is there.
 package sinks
 
@@ -10,6 +10,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"runtime"
 	"sync"
@@ -54,12 +55,14 @@ type ClickHouse struct {
 	cluster *cluster.Cluster
 	log     *slog.Logger
 	metrics *metrics
-	// cores is how many goroutines decode, and how many encode.
+	// cores is how many goroutines decode.
 	cores int
 
 	partitioning schema.Partitioning
-	latest       atomic.Pointer[cluster.Layout]
-	salted       saltedNotes
+	// values is a table expression for the values on a shard, whether or not they are converted yet.
+	values string
+	latest atomic.Pointer[cluster.Layout]
+	salted saltedNotes
 
 	workspaces spares[workspace]
 	columns    spares[columns]
@@ -77,7 +80,12 @@ func New(options Options) (*ClickHouse, error) {
 	if err != nil {
 		return nil, err
 	}
+	values, err := schema.ValuesOn(options.Database)
+	if err != nil {
+		return nil, errors.Join(err, shards.Close())
+	}
 	return &ClickHouse{
+		values:  values,
 		options: options,
 		cluster: shards,
 		log:     cmp.Or(options.Log, slog.New(slog.DiscardHandler)),
@@ -131,6 +139,14 @@ func (s *ClickHouse) layoutOf(ctx context.Context, id consumers.BatchID) (cluste
 		return cluster.Layout{}, err
 	}
 	return s.cluster.At(ctx, uint16(id.Epoch()))
+}
+
+// rowsOf returns what to select a table's values or dead letters from, and their table partition.
+func (s *ClickHouse) rowsOf(table string) (source, partition string) {
+	if table == schema.ReadingsTable {
+		return s.values, s.partitioning.PartitionSQL()
+	}
+	return s.options.Database + "." + table, fmt.Sprintf("toInt32(%d)", deadPartition)
 }
 
 // Begin starts a batch under the sink's rules. Where the database keeps readings

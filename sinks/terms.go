@@ -7,19 +7,19 @@ import (
 	"github.com/saltline/saltline/reading"
 )
 
-// decoderVersion must go up with any change to which rows a record gives, or to
-// the piece that they are in. A member can then tell that it cannot finish a
-// pending batch of another release.
-const decoderVersion = 1
+// decoderVersion must go up with any change to which values a record gives, or to the piece that they
+// are in. Batches of every earlier version must still be rebuilt as they were: see [terms.decoder].
+const decoderVersion = 2
 
 // terms are all that decides how a batch treats its records, besides its id.
 // They travel with the intent, so that neither the clock nor the settings of
 // whoever recovers the batch decide anything.
 type terms struct {
-	rules reading.Rules
-	now   time.Time
-	// ways is how many inserts share the rows of one shard and table partition. It is 0 until the batch is sealed.
-	ways int
+	version int
+	rules   reading.Rules
+	now     time.Time
+	// splits is how many inserts share the rows of one shard and table partition. It is 0 until the batch is sealed.
+	splits int
 }
 
 const termsLayout = "d%d now=%d ways=%d values=%d tags=%d name=%d depth=%d earliest=%d ahead=%d keep=%d"
@@ -30,20 +30,25 @@ func newTerms(rules reading.Rules, now time.Time) terms {
 	rules.MaxAhead = max(rules.MaxAhead, 2*maxBuilderAge)
 	rules.Earliest = rules.Earliest.Truncate(time.Second)
 	rules.MaxAhead, rules.Retention = rules.MaxAhead.Truncate(time.Second), rules.Retention.Truncate(time.Second)
-	return terms{rules: rules, now: now.Truncate(time.Second)}
+	return terms{version: decoderVersion, rules: rules, now: now.Truncate(time.Second)}
+}
+
+// decoder reads records as the release that made the batch did.
+func (t terms) decoder() reading.Decoder {
+	return reading.Decoder{Rules: &t.rules, Legacy: t.version == 1}
 }
 
 func (t terms) String() string {
 	r := t.rules
-	return fmt.Sprintf(termsLayout, decoderVersion, t.now.Unix(), t.ways, r.MaxValues, r.MaxTags, r.MaxNameBytes, r.MaxDepth,
+	return fmt.Sprintf(termsLayout, t.version, t.now.Unix(), t.splits, r.MaxValues, r.MaxTags, r.MaxNameBytes, r.MaxDepth,
 		r.Earliest.Unix(), int64(r.MaxAhead/time.Second), int64(r.Retention/time.Second))
 }
 
 func parseTerms(text string) (t terms, err error) {
-	var version, now, earliest, ahead, keep int64
+	var now, earliest, ahead, keep int64
 	r := &t.rules
-	_, err = fmt.Sscanf(text, termsLayout, &version, &now, &t.ways, &r.MaxValues, &r.MaxTags, &r.MaxNameBytes, &r.MaxDepth, &earliest, &ahead, &keep)
-	if err != nil || version != decoderVersion || t.ways < 1 {
+	_, err = fmt.Sscanf(text, termsLayout, &t.version, &now, &t.splits, &r.MaxValues, &r.MaxTags, &r.MaxNameBytes, &r.MaxDepth, &earliest, &ahead, &keep)
+	if err != nil || t.version < 1 || t.version > decoderVersion || t.splits < 1 {
 		return t, fmt.Errorf("this release, with decoder %d, cannot rebuild a batch with the terms %q: "+
 			"start the release that left it, stop that cleanly, and then change over", decoderVersion, text)
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/saltline/saltline/consumers"
 	"github.com/saltline/saltline/internal/app/config"
 	"github.com/saltline/saltline/internal/app/connect"
 	"github.com/saltline/saltline/internal/clickhouse/cluster"
@@ -13,8 +14,8 @@ import (
 
 const (
 	metrics = 4
-	// insertRows is about what ingest puts in a batch when it has a backlog.
-	insertRows = 1_000_000
+	// insertValues is about what ingest puts in a batch when it has a backlog.
+	insertValues = 1_000_000
 )
 
 // fleet is pumps that send four values a minute, up to now. So that the queries have something to find:
@@ -24,13 +25,13 @@ const (
 //   - every tenth pump is in the mode "eco", and every fourth is at the site "north"
 type fleet struct{ devices, minutes int }
 
-// readingsSQL takes the devices, the newest minute counted back from now, the minutes, and the time.
-const readingsSQL = `WITH intDiv(number, 4 * $3) AS pump, intDiv(number, $3) % 4 AS kind, $2 + $3 - 1 - number % $3 AS age
-	SELECT concat('pump-', pump) AS device, ['mode', 'pressure', 'rpm', 'temperature'][kind + 1] AS metric,
-		toDateTime64($4 - age * 60, 9, 'UTC') AS ts,
-		multiIf(kind = 0, NULL, pump = 7 AND kind = 3 AND age = 200, 95, 40 + round(10 * sin(age / 200 + pump) + cityHash64(pump, kind, age) % 20 / 10, 1)) AS value,
-		multiIf(kind > 0, '', pump % 10 = 0, 'eco', 'normal') AS text, '' AS tags, toUInt16(xxHash64(device) % 1024) AS slot, 1 AS batch
-	FROM numbers($1 * 4 * $3)
+// readingsSQL takes the devices, the newest minute counted back from now, the minutes, the time and the batch.
+const readingsSQL = `WITH intDiv(number, $3) AS pump, $2 + $3 - 1 - number % $3 AS age
+	SELECT concat('pump-', pump) AS device, toDateTime64($4 - age * 60, 9, 'UTC') AS ts, '' AS tags,
+		concatWithSeparator(char(255), 'pressure', 'rpm', 'temperature', 'mode') AS metrics,
+		arrayMap(kind -> if(pump = 7 AND kind = 3 AND age = 200, 95, 40 + round(10 * sin(age / 200 + pump) + cityHash64(pump, kind, age) % 20 / 10, 1)), [1, 2, 3]) AS numbers,
+		[if(pump % 10 = 0, 'eco', 'normal')] AS texts, toUInt16(xxHash64(device) % 1024) AS slot, $5 AS batch
+	FROM numbers($1 * $3)
 	WHERE NOT (pump = 7 AND age BETWEEN 101 AND 120) AND NOT (pump % 100 = 99 AND age < 30)`
 
 // store writes each shard its own rows, oldest first, and returns once the servers have nothing left to merge.
@@ -47,11 +48,11 @@ func (f fleet) store(ctx context.Context, cfg config.ClickHouse) error {
 	if err != nil {
 		return err
 	}
-	now, step := time.Now().Unix(), max(insertRows/f.devices/metrics, 1)
+	now, step := time.Now().Unix(), max(insertValues/f.devices/metrics, 1)
 	for left := f.minutes; left > 0; left -= step {
 		for _, shard := range layout.Shards {
 			insert := fmt.Sprintf("INSERT INTO %s.%s %s AND %s", cfg.Database, schema.ReadingsTable, readingsSQL, schema.SlotIn(layout.SlotsOf(shard.ID())))
-			if err := shard.Write(ctx, insert, f.devices, max(left-step, 0), min(step, left), now); err != nil {
+			if err := shard.Write(ctx, insert, f.devices, max(left-step, 0), min(step, left), now, uint64(consumers.BatchAt(time.Now()))); err != nil {
 				return err
 			}
 		}

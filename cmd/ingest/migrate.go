@@ -23,8 +23,8 @@ func newMigrateCommand(app *cli.App) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "migrate",
 		Short: "Create or upgrade the topic and the tables, and apply the retention",
-		Long: `Create or upgrade the topic and the tables, and put storage.retention in force.
-Before it shortens the retention, it says what will be deleted and asks.`,
+		Long: `Create or upgrade the topic and the tables, and put storage.retention and
+storage.rollup_retention in force. Before it shortens either, it says what will be deleted and asks.`,
 		Example: "  ingest migrate\n  ingest migrate --retention 90d --yes",
 		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
@@ -43,19 +43,24 @@ Before it shortens the retention, it says what will be deleted and asks.`,
 				fmt.Fprintf(out, "Deleted %s.\n", describeExpired(deleted))
 			}
 			if err == nil {
-				fmt.Fprintf(out, "Readings are kept %s.\n", describeRetention(app.Config.Storage.Retention))
+				fmt.Fprintf(out, "Readings are kept %s.\nTheir hourly figures are kept %s.\n",
+					describeRetention(app.Config.Storage.Retention), describeRetention(app.Config.Storage.RollupRetention))
 			}
 			return err
 		},
 	}
 	command.Flags().BoolVarP(&yes, "yes", "y", false, "agree to a shorter retention without being asked")
 	app.Bind(command, "retention", "storage.retention")
+	app.Bind(command, "rollup-retention", "storage.rollup_retention")
 	return command
 }
 
 func agree(command *cobra.Command, change ingest.RetentionChange, yes bool) error {
 	out := command.OutOrStdout()
-	fmt.Fprintf(out, "Readings have been kept %s, and storage.retention asks to keep them %s.\n", describeRetention(change.From), describeRetention(change.To))
+	fmt.Fprintf(out, "Readings have been kept %s, and storage.retention asks to keep them %s.\n",
+		describeRetention(change.From.Readings), describeRetention(change.To.Readings))
+	fmt.Fprintf(out, "Their hourly figures have been kept %s, and storage.rollup_retention asks to keep them %s.\n",
+		describeRetention(change.From.Rollup), describeRetention(change.To.Rollup))
 	if !change.Shortens() {
 		return nil
 	}
@@ -65,6 +70,7 @@ func agree(command *cobra.Command, change ingest.RetentionChange, yes bool) erro
 		fmt.Fprintln(out, "Nothing is that old yet.")
 	}
 	fmt.Fprintln(out, "From then on, ingest deletes each partition once all of it is that old.")
+	fmt.Fprintf(out, "What stays is readings_hourly, with each hour's count, minimum, maximum, mean and sum, %s.\n", describeRetention(change.To.Rollup))
 	if yes {
 		return nil
 	}
@@ -96,6 +102,18 @@ func describeRetention(keep time.Duration) string {
 
 // describeExpired takes partitions oldest first.
 func describeExpired(partitions []schema.Expired) string {
+	isHourly := func(p schema.Expired) bool { return p.Table == schema.ArchiveTable }
+	var parts []string
+	if readings := slices.DeleteFunc(slices.Clone(partitions), isHourly); len(readings) > 0 {
+		parts = append(parts, describePartitions(readings))
+	}
+	if hourly := slices.DeleteFunc(slices.Clone(partitions), func(p schema.Expired) bool { return !isHourly(p) }); len(hourly) > 0 {
+		parts = append(parts, "hourly figures: "+describePartitions(hourly))
+	}
+	return strings.Join(parts, ", and ")
+}
+
+func describePartitions(partitions []schema.Expired) string {
 	var rows, bytes uint64
 	for _, p := range partitions {
 		rows, bytes = rows+p.Rows, bytes+p.Bytes

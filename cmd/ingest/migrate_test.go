@@ -30,7 +30,7 @@ func TestRetentionDeletesOnlyWhatWasAgreedTo(t *testing.T) {
 	}
 	store := func(daysOld ...int) {
 		t.Helper()
-		if err := conn.Exec(t.Context(), "INSERT INTO "+db+".readings_local (ts, value) SELECT now() - toIntervalDay(arrayJoin(?) AS age), age", daysOld); err != nil {
+		if err := conn.Exec(t.Context(), "INSERT INTO "+testenv.ValueTable(t, conn, db)+" (ts, value) SELECT now() - toIntervalDay(arrayJoin(?) AS age), age", daysOld); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -73,4 +73,21 @@ func TestRetentionDeletesOnlyWhatWasAgreedTo(t *testing.T) {
 	migrate(keepMonth, "", 0, "Readings are kept for 30d")
 	migrate(keepMonth, "", 3, "at least 1d", "--retention=90m")
 	expect("[1] and 1 dead")
+
+	// The hourly figures stay, until they are given a retention of their own.
+	hourly := func(want string) {
+		t.Helper()
+		var got string
+		if err := conn.QueryRow(t.Context(), "SELECT toString(arraySort(groupArray(sum))) FROM "+db+".readings_hourly").Scan(&got); got != want {
+			t.Fatalf("the hourly sums are %s, want %s: %v", got, want, err)
+		}
+	}
+	store(400)
+	migrate(keepMonth, "", 0, "hourly figures are kept for ever")
+	hourly("[1,29,32,40,60,400]")
+	migrate(keepMonth, "", 3, "as long as their readings", "--rollup-retention=7d")
+	migrate(keepMonth, "n\n", 1, "now and for good, hourly figures: 1 row ", "--rollup-retention=365d")
+	hourly("[1,29,32,40,60,400]")
+	migrate(keepMonth, "y\n", 0, "hourly figures are kept for 365d", "--rollup-retention=365d")
+	hourly("[1,29,32,40,60]")
 }

@@ -26,7 +26,7 @@ func TestQueryAndDevices(t *testing.T) {
 	}
 	expect("saltline|query|pump-7", cli.ExitUnavailable, "ingest migrate")
 	expect("ingest|migrate", 0, "")
-	expect("saltline|sql|INSERT INTO readings_local (device, metric, ts, value, text) VALUES "+
+	expect("saltline|sql|INSERT INTO "+testenv.ValueTable(t, testenv.ClickHouseConn(t, cfg.ClickHouse), cfg.ClickHouse.Database)+" (device, metric, ts, value, text) VALUES "+
 		`('pump-7', 'rpm', now() - 60, 1450, ''), ('pump-7', 'log', '2026-03-01 08:00:00', NULL, '\e[2J')`, 0, "")
 	expect("saltline|query|pump-7|--metric|rpm|--from|-5m|--step|1m|--format|csv", 0, ":00Z,1,1450,1450,1450,\n")
 	expect("saltline|query|pump-7|--latest", 0, `\x1b[2J`)

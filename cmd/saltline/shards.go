@@ -81,7 +81,7 @@ func newShardsListCommand(app *cli.App) *cobra.Command {
 			if asJSON {
 				err = json.NewEncoder(command.OutOrStdout()).Encode(status)
 			} else {
-				err = status.Print(command.OutOrStdout())
+				err = printShards(command.OutOrStdout(), status)
 			}
 			if err == nil && status.UnreachableSlots > 0 {
 				return cli.Exit(cli.ExitUnavailable, fmt.Errorf("%d slots are on shards that are down or not in remote_servers", status.UnreachableSlots))
@@ -133,7 +133,7 @@ func withMover(app *cli.App, act func(*reshard.Mover, context.Context) error, co
 		defer client.Close()
 		groups := map[string]string{app.Config.Kafka.Topic: app.Config.Kafka.Group}
 		maps.Copy(groups, *also)
-		progress := reshard.NewProgress(out)
+		progress := &moveProgress{out: out}
 		err = act(&reshard.Mover{
 			Cluster: shards, Kafka: client, Groups: groups, Horizon: sinks.InsertHorizon, Bandwidth: int64(bandwidth),
 			Planned: progress.Planned, Report: progress.Report,

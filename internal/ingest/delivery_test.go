@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/google/uuid"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -65,7 +66,7 @@ func TestOneShardOfTwoIsWrittenAndEverySettingChanges(t *testing.T) {
 	})
 	s.send(400)
 	s.start(func(line string) bool { return at("inserting piece")(line) && at(servers.Servers[1].Addr())(line) }).expel()
-	s.expect("SELECT toString(uniqExact(_partition_id)) FROM db.readings_local", "2")
+	s.expect("SELECT toString(uniqExact(_partition_id)) FROM db.readings_wide_local", "2")
 
 	// The move publishes a new map, and waits for a member.
 	moved := make(chan error, 1)
@@ -174,15 +175,15 @@ func TestNewPartitionsAreReadFromTheirStart(t *testing.T) {
 
 func TestManyPartitionsMakeFewPartsAndTooManyIsRetried(t *testing.T) {
 	s := newSite(t, func(cfg *config.Config) { cfg.Kafka.Partitions = 64 })
-	s.exec("SYSTEM STOP MERGES db.readings_local")
+	s.exec("SYSTEM STOP MERGES db.readings_wide_local")
 	s.send(64)
 	s.store()
-	s.expect("SELECT toString(uniqExact(_part)) FROM db.readings_local", "2") // One for each day.
+	s.expect("SELECT toString(uniqExact(_part)) FROM db.readings_wide_local", "2") // One for each day.
 
-	s.exec("ALTER TABLE db.readings_local MODIFY SETTING parts_to_throw_insert = 1")
+	s.exec("ALTER TABLE db.readings_wide_local MODIFY SETTING parts_to_throw_insert = 1")
 	s.send(64)
 	s.start(nil).awaitLine("(252)")
-	s.exec("ALTER TABLE db.readings_local RESET SETTING parts_to_throw_insert")
+	s.exec("ALTER TABLE db.readings_wide_local RESET SETTING parts_to_throw_insert")
 	s.exactlyOnce()
 	s.expect("SELECT toString(count()) FROM db.dead_letters", "0")
 }
@@ -356,4 +357,38 @@ func TestClickHouseOverTLSWithAPassword(t *testing.T) {
 			t.Errorf("got %q, want %q and no password", said, want)
 		}
 	}
+}
+
+// The brokers have no topic ids at first, as Redpanda had none before an upgrade.
+func TestAnUpgradeThatBringsTopicIDsStoresNothingAgain(t *testing.T) {
+	old, upgrade := testenv.KafkaWithoutTopicIDs(t)
+	s := newSite(t, func(cfg *config.Config) { cfg.Kafka.Brokers = old.Brokers })
+	s.send(1000)
+	s.store()
+	s.send(100)
+	pending := s.start(at("piece inserted"))
+	pending.expel()
+	if id := s.positions()[0].Mark.TopicID; id != uuid.Nil {
+		t.Fatalf("the old broker gave the topic id %s", id)
+	}
+
+	upgrade()
+	s.prepare()
+	s.send(100)
+	s.store()
+	s.exactlyOnce()
+	if id := s.positions()[0].Mark.TopicID; id == uuid.Nil {
+		t.Fatal("the marks still have no topic id")
+	}
+	if verified, err := s.service.Verify(t.Context(), time.Time{}, time.Time{}, func(string) {}); verified.Want.Rows != 1200 {
+		t.Errorf("verify compared %d values: %v", verified.Want.Rows, err)
+	}
+
+	// From then on, a topic that is made again is told from the old one.
+	_, err := s.admin.DeleteTopic(t.Context(), s.cfg.Kafka.Topic)
+	s.must(err)
+	s.prepare()
+	s.send(100)
+	s.store()
+	s.holds(1300)
 }

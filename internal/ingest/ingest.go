@@ -94,11 +94,11 @@ func (s *Service) Run(ctx context.Context) error {
 	}
 	s.sink.LogDetachedParts(ctx)
 	s.starting.Store(nil)
-	var expiry sync.WaitGroup
-	defer expiry.Wait()
+	var upkeep sync.WaitGroup
+	defer upkeep.Wait()
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	expiry.Go(func() { s.expire(ctx) })
+	upkeep.Go(func() { s.keepUp(ctx) })
 	return s.member.Run(ctx)
 }
 

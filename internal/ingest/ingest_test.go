@@ -133,5 +133,5 @@ func TestMembersMayStartAtOnce(t *testing.T) {
 	}
 	produce(t, cfg, records...)
 	expect(t, testenv.ClickHouseConn(t, cfg.ClickHouse),
-		"SELECT concat(_partition_id, ':', count()) FROM "+cfg.ClickHouse.Database+".readings_local GROUP BY _partition_id ORDER BY 1", "202501:31", "202502:28")
+		"SELECT concat(_partition_id, ':', count()) FROM "+cfg.ClickHouse.Database+".readings_wide_local GROUP BY _partition_id ORDER BY 1", "202501:31", "202502:28")
 }

@@ -82,8 +82,8 @@ func TestVerifyNamesWhatDiffers(t *testing.T) {
 	ids := s.storeBatches(5)
 	s.finds()
 	s.drop(fmt.Sprintf("batch = %d", ids[0]), "dead_letters_local")
-	s.drop("value = 150", "readings_local")
-	s.exec("ALTER TABLE db.readings_local UPDATE value = 250.5 WHERE value = 250 SETTINGS mutations_sync = 2")
+	s.drop("numbers[1] = 150", "readings_wide_local")
+	s.exec("ALTER TABLE db.readings_wide_local UPDATE numbers = [250.5] WHERE numbers[1] = 250 SETTINGS mutations_sync = 2")
 	s.drop(fmt.Sprintf("batch = %d", ids[3]), "batches")
 	s.finds("0 dead letters are stored, and Kafka's records give 1", "99 rows are stored, and Kafka's records give 100; offsets [0:102-202]",
 		"the counts agree, but the checksum", "no batch covers the 100 offsets from 302 up to 402", "the ledger does not list: 1 in all, from "+ids[3].String())
@@ -129,7 +129,7 @@ func TestResumeAfterARestore(t *testing.T) {
 	s.start(at("batch noted")).expel()
 	// The rows are from an earlier moment than the ledger, and in the middle of a batch.
 	s.drop(fmt.Sprintf("batch > %d", ids[2]), "batches")
-	s.drop(fmt.Sprintf("batch > %[1]d OR batch = %[1]d AND toDate(ts) = '2026-01-02'", ids[1]), "readings_local")
+	s.drop(fmt.Sprintf("batch > %[1]d OR batch = %[1]d AND toDate(ts) = '2026-01-02'", ids[1]), "readings_wide_local")
 	s.refuses("as after a restore")
 	if done := s.resume(consumers.FromStored); done.Repaired != 3 || done.Filled != 100 || done.Differing != 0 {
 		t.Errorf("got %+v, want two batches of the ledger and the pending one repaired, and the hole between them filled", done)
@@ -179,7 +179,7 @@ func TestAKilledResumeCanBeRunAgain(t *testing.T) {
 			s := newSite(t, onePartition)
 			ids := s.storeBatches(3)
 			s.drop(fmt.Sprintf("batch = %d", ids[1]), "batches")
-			s.drop(fmt.Sprintf("batch > %d", ids[0]), "readings_local")
+			s.drop(fmt.Sprintf("batch > %d", ids[0]), "readings_wide_local")
 			killed := s.spawn(at(step), func(ctx context.Context, options consumers.Options, sink consumers.Archive) error {
 				_, err := consumers.Resume(ctx, options, sink, consumers.ResumeOptions{})
 				return err
@@ -244,7 +244,7 @@ func TestResumeRestoresBatchesFromBeforeAMove(t *testing.T) {
 	s.must(s.mover().Start(t.Context(), reshard.Request{Kind: reshard.Add}))
 	s.must(m.stop())
 	s.exactlyOnce()
-	s.must(testenv.ClickHouseConn(t, servers.Servers[1].Config()).Exec(t.Context(), s.sql("TRUNCATE TABLE db.readings_local")))
+	s.must(testenv.ClickHouseConn(t, servers.Servers[1].Config()).Exec(t.Context(), s.sql("TRUNCATE TABLE db.readings_wide_local")))
 	s.finds("rows are stored", "rows are stored")
 	s.resume(consumers.FromStored)
 	s.exactlyOnce()

@@ -188,14 +188,14 @@ func TestResumeRestoresRowsThatMovedInAfterTheBackup(t *testing.T) {
 	p.expire(0, 100)
 	done := p.resume(consumers.FromStored)
 	gainer := p.on(1)
-	gainer.expect("SELECT toString(count()) FROM db.readings_local WHERE value >= 100", "300")
+	gainer.expect("SELECT toString(count()) FROM db.readings_wide_local WHERE numbers[1] >= 100", "300")
 	p.warns(done, "backup of "+p.servers[0].Addr())
 
 	// What Kafka no longer has comes back as docs/operations.md says.
-	gainer.exec("RESTORE TABLE saltline.readings_local AS saltline.moved FROM "+p.backup(0),
-		`INSERT INTO saltline.readings_local SELECT * FROM saltline.moved
+	gainer.exec("RESTORE TABLE saltline.readings_wide_local AS saltline.moved FROM "+p.backup(0),
+		`INSERT INTO saltline.readings_wide_local SELECT * FROM saltline.moved
 		WHERE (SELECT argMax(owners, version) FROM saltline.shard_maps)[slot + 1] = (SELECT id FROM saltline.shard_identity)
-		  AND (batch, slot) NOT IN (SELECT batch, slot FROM saltline.readings_local)`)
+		  AND (batch, slot) NOT IN (SELECT batch, slot FROM saltline.readings_wide_local)`)
 	p.exactlyOnceOnBoth()
 }
 
@@ -210,7 +210,7 @@ func TestABlankServerTakesALostShardsPlace(t *testing.T) {
 			var id string
 			var beyondKafka uint64
 			p.must(blank.conn.QueryRow(t.Context(), `SELECT leftPad(lower(hex(assumeNotNull((SELECT id FROM saltline.shard_identity)))), 8, '0'), count()
-				FROM saltline.readings_local WHERE value < 100`).Scan(&id, &beyondKafka))
+				FROM saltline.readings_wide_local WHERE numbers[1] < 100`).Scan(&id, &beyondKafka))
 			p.send(100)
 			p.start(at("batch noted")).expel()
 			p.wipe(lost)
@@ -299,7 +299,7 @@ func TestAMoveWaitsForAStalledInsertBeforeItDeletes(t *testing.T) {
 	p.must(stalled.err)
 	stalled.awaitLine("piece inserted batch=" + pending.Batch.String() + " shard=" + p.servers[1].Addr())
 	var strays uint64
-	if p.must(target.conn.QueryRow(t.Context(), "SELECT count() FROM saltline.readings_local").Scan(&strays)); strays > 0 {
+	if p.must(target.conn.QueryRow(t.Context(), "SELECT count() FROM saltline.readings_wide_local").Scan(&strays)); strays > 0 {
 		t.Errorf("the stalled insert left %d rows on the target", strays)
 	}
 	p.exactlyOnceOnBoth()

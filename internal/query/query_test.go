@@ -52,8 +52,9 @@ func (s store) insertAt(slot shardmap.Slot, device, rows string) {
 	if !strings.HasPrefix(rows, "SELECT") {
 		rows = "SELECT * FROM values('m String, ts String, v Nullable(Float64), text String, tags String', " + rows + ")"
 	}
-	testenv.Must(s.t, s.layout.Shard(s.layout.Owners[slot]).Write(s.t.Context(),
-		"INSERT INTO "+s.cluster.Database+".readings_local (device, slot, metric, ts, value, text, tags) SELECT ?, ?, * FROM ("+rows+")", device, uint16(slot)))
+	shard := s.layout.Shard(s.layout.Owners[slot])
+	testenv.Must(s.t, shard.Write(s.t.Context(),
+		"INSERT INTO "+testenv.ValueTable(s.t, shard.Conn, s.cluster.Database)+" (device, slot, metric, ts, value, text, tags) SELECT ?, ?, * FROM ("+rows+")", device, uint16(slot)))
 }
 
 // lines returns a whole result as CSV, without the headings.
@@ -167,7 +168,7 @@ func TestLongTextsEndAPageEarly(t *testing.T) {
 func TestNamesAreOnlyEverText(t *testing.T) {
 	s := newStore(t, testenv.ClickHouse(t))
 	names := []string{`' OR 1=1 --`, `back\`, `\N`, "tab\tand\nline", `{device:String}`, `?$1@a`, `%s`, "NULL", "<script>", "设备"}
-	batch, err := s.layout.Shards[0].Conn.PrepareBatch(t.Context(), "INSERT INTO "+s.cluster.Database+".readings_local (device, metric, ts, value)")
+	batch, err := s.layout.Shards[0].Conn.PrepareBatch(t.Context(), "INSERT INTO "+testenv.ValueTable(t, s.layout.Shards[0].Conn, s.cluster.Database)+" (device, metric, ts, value)")
 	testenv.Must(t, err)
 	for _, name := range names {
 		testenv.Must(t, errors.Join(batch.Append(name, name, time.Now(), 1.0), batch.Append(name, "other", time.Now(), 2.0)))
@@ -205,7 +206,7 @@ func TestCSVKeepsTextFromBeingAFormula(t *testing.T) {
 func TestABusyDevice(t *testing.T) {
 	s := newStore(t, testenv.ClickHouse(t))
 	s.insert("d", `SELECT 'm', addMilliseconds(toDateTime64('2026-03-01', 9, 'UTC'), number), number, '', '' FROM numbers(500000)`)
-	testenv.Must(t, s.cluster.Conn().Exec(t.Context(), "OPTIMIZE TABLE "+s.cluster.Database+".readings_local FINAL"))
+	testenv.Must(t, s.cluster.Conn().Exec(t.Context(), "OPTIMIZE TABLE "+s.cluster.Database+".readings_wide_local FINAL"))
 	for name, request := range map[string]query.Request{
 		"a page of values": {Kind: query.Series, From: "2026-01-01", Limit: 10},
 		"hourly steps":     {Kind: query.Series, From: "2026-01-01", Step: "1h"},

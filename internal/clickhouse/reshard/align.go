@@ -20,7 +20,7 @@ func Align(ctx context.Context, c *cluster.Cluster) (aligned bool, err error) {
 	if err := schema.PoolShared(ctx, c, members, "salted_devices", "devices_local", "retentions", "shard_moves"); err != nil {
 		return false, err
 	}
-	err = withLock(ctx, c.Database, members, func(ctx context.Context) error {
+	err = withMoveLock(ctx, c, members, func(ctx context.Context) error {
 		survey, err := m.survey(ctx)
 		if err != nil {
 			return err

@@ -175,7 +175,7 @@ func TestCancellingAMoveWhoseTargetIsLostForGood(t *testing.T) {
 	s.interrupted(reshard.Request{Kind: reshard.Add}, func(move reshard.Move) bool { return move.Step == reshard.Copy })
 	stopLoad := s.startLoad()
 	testenv.Eventually(t, func() error {
-		return s.open(s.servers[1].Config()).Conn().Exec(t.Context(), "SELECT throwIf(count() = 0) FROM saltline.readings_local")
+		return s.open(s.servers[1].Config()).Conn().Exec(t.Context(), "SELECT throwIf(count() = 0) FROM saltline.readings_wide_local")
 	})
 	s.servers[1].Kill()
 	stopLoad()

@@ -54,6 +54,14 @@ type Move struct {
 // CanCancel reports whether the move has yet to switch.
 func (m *Move) CanCancel() bool { return m.Step == Prepare || m.Step == Announce || m.Step == Copy }
 
+// Advice says how to end a move that nothing is working on.
+func (m *Move) Advice() string {
+	if m.CanCancel() {
+		return "Finish it with 'saltline shards resume', or undo it with 'saltline shards cancel'."
+	}
+	return "Finish it with 'saltline shards resume'."
+}
+
 const entryFormat = 1
 
 // entry is a line of the journal.

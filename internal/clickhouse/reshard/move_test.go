@@ -69,7 +69,7 @@ func TestOneServerGrowsToSeveral(t *testing.T) {
 	s.expectExact()
 
 	const all = 2 * devices
-	moved := s.number(last, fmt.Sprint("SELECT count() FROM saltline.readings_local WHERE value < ", all))
+	moved := s.number(last, fmt.Sprint("SELECT count() FROM saltline.readings_wide_local WHERE numbers[1] < ", all))
 	share, fair := float64(moved)/all, 1/float64(servers)
 	if t.Logf("%.1f%% of the rows moved", 100*share); copied < moved || share > 1.05*fair || share < 0.9*fair {
 		t.Errorf("%d of %d rows moved, and %d were reported; want one in %d", moved, all, copied, servers)
@@ -123,7 +123,7 @@ func TestDrainingTheServerOfTheDSN(t *testing.T) {
 	left := s.open(s.servers[1].Config()).Conn()
 	testenv.Eventually(t, func() error {
 		var rows uint64
-		if testenv.Must(t, left.QueryRow(ctx, "SELECT count() FROM saltline.readings_local").Scan(&rows)); rows != 3000 {
+		if testenv.Must(t, left.QueryRow(ctx, "SELECT count() FROM saltline.readings_wide_local").Scan(&rows)); rows != 3000 {
 			return fmt.Errorf("with the drained server gone, %d rows are stored", rows)
 		}
 		return nil
@@ -148,7 +148,7 @@ func TestAQueryThatOutlastsTheDeleteKeepsItsRows(t *testing.T) {
 	s, ctx := newSite(t, 2), t.Context()
 	add := reshard.Request{Kind: reshard.Add}
 	const rows = 3_000_000
-	testenv.Must(t, s.cluster.Conn().Exec(ctx, `INSERT INTO saltline.readings_local (device, ts, value, slot, batch)
+	testenv.Must(t, s.cluster.Conn().Exec(ctx, `INSERT INTO `+testenv.ValueTable(t, s.cluster.Conn(), "saltline")+` (device, ts, value, slot, batch)
 		SELECT toString(intDiv(number, 3000)), '2026-01-01', number, intDiv(number, 3000), 1 FROM numbers(?)`, rows))
 	// The mover cannot see that this view reads readings. Until the test reads on, the server holds most rows back.
 	testenv.Must(t, s.cluster.Conn().Exec(ctx, "CREATE VIEW saltline.mine AS SELECT value, repeat('x', 30) FROM saltline.readings"))
@@ -207,9 +207,9 @@ func TestCancelAndRefusals(t *testing.T) {
 	s.interrupted(add, func(move reshard.Move) bool { return move.Step == reshard.Switch })
 	expectError(t, idle.Cancel(ctx), "too late")
 	target := s.open(s.servers[1].Config()).Conn()
-	testenv.Must(t, target.Exec(ctx, "ALTER TABLE saltline.readings_local DETACH PARTITION ID '20260101'"))
+	testenv.Must(t, target.Exec(ctx, "ALTER TABLE saltline.readings_wide_local DETACH PARTITION ID '20260101'"))
 	expectError(t, idle.Resume(ctx), "so nothing is deleted")
-	testenv.Must(t, target.Exec(ctx, "ALTER TABLE saltline.readings_local ATTACH PARTITION ID '20260101'"))
+	testenv.Must(t, target.Exec(ctx, "ALTER TABLE saltline.readings_wide_local ATTACH PARTITION ID '20260101'"))
 	testenv.Must(t, idle.Resume(ctx))
 	s.expectSlots(512, 512)
 	s.expectExact()
@@ -223,11 +223,11 @@ func TestACopyMendsWhatAnEarlierTryLeft(t *testing.T) {
 	testenv.Must(t, s.send(2000))
 	s.awaitStored()
 	target := s.open(s.servers[1].Config()).Conn()
-	strays := "INSERT INTO saltline.readings_local (device, ts, value, slot, batch) SELECT 'stray', ?, 1, number, 1 FROM numbers(512)"
+	strays := "INSERT INTO saltline.readings_wide_local (device, ts, metrics, numbers, slot, batch) SELECT 'stray', ?, 'n', [1], number, 1 FROM numbers(512)"
 	testenv.Must(t, target.Exec(ctx, strays, "2026-03-01"))
 	s.interrupted(reshard.Request{Kind: reshard.Add}, func(move reshard.Move) bool { return move.RowsCopied > 0 })
 	testenv.Must(t, target.Exec(ctx, strays, "2026-01-01"))
-	testenv.Must(t, target.Exec(ctx, "CREATE TABLE saltline.shard_staging_left AS saltline.readings_local"))
+	testenv.Must(t, target.Exec(ctx, "CREATE TABLE saltline.shard_staging_left AS saltline.readings_wide_local"))
 	testenv.Must(t, s.mover(nil).Resume(ctx))
 	s.expectExact()
 }
@@ -236,7 +236,7 @@ func TestTheCopyKeepsToItsBandwidth(t *testing.T) {
 	testenv.Long(t)
 	t.Parallel()
 	s := newSite(t, 2)
-	testenv.Must(t, s.cluster.Conn().Exec(t.Context(), `INSERT INTO saltline.readings_local (ts, value, batch) SELECT '2026-01-01', rand64(), 1 FROM numbers(200000)`))
+	testenv.Must(t, s.cluster.Conn().Exec(t.Context(), `INSERT INTO saltline.readings_wide_local (ts, metrics, numbers, batch) SELECT '2026-01-01', 'n', [rand64()], 1 FROM numbers(200000)`))
 	var began time.Time
 	var took time.Duration
 	mover := s.mover(func(move reshard.Move) {

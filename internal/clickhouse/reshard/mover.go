@@ -80,7 +80,7 @@ func (m *Mover) Cancel(ctx context.Context) error {
 }
 
 func errUnfinished(last *entry) error {
-	return fmt.Errorf("the move %q is at its step %q. %s", last.Request, last.Step, last.advice())
+	return fmt.Errorf("the move %q is at its step %q. %s", last.Request, last.Step, last.Advice())
 }
 
 // begin makes the checks that spare a move from getting stuck, and returns its first entry.
@@ -141,7 +141,7 @@ func (m *Mover) drive(ctx context.Context, choose func(ctx context.Context, last
 	for {
 		members, err := m.members(ctx)
 		if err == nil {
-			err = withLock(ctx, m.Cluster.Database, members, attempt)
+			err = withMoveLock(ctx, m.Cluster, members, attempt)
 		}
 		if ctx.Err() != nil && err != nil {
 			return ctx.Err()
@@ -162,8 +162,8 @@ func (m *Mover) drive(ctx context.Context, choose func(ctx context.Context, last
 func isPassing(err error) bool {
 	const keeperException = 999
 	_, network := errors.AsType[net.Error](err)
-	return network || slices.ContainsFunc([]error{errLockLost, io.EOF, io.ErrUnexpectedEOF, driver.ErrBadConn}, func(e error) bool { return errors.Is(err, e) }) ||
-		hasCode(err, proto.ErrNetworkError, proto.ErrSocketTimeout, proto.ErrAttemptToReadAfterEOF, proto.ErrAllConnectionTriesFailed,
+	return network || slices.ContainsFunc([]error{cluster.ErrLockLost, io.EOF, io.ErrUnexpectedEOF, driver.ErrBadConn}, func(e error) bool { return errors.Is(err, e) }) ||
+		cluster.HasCode(err, proto.ErrNetworkError, proto.ErrSocketTimeout, proto.ErrAttemptToReadAfterEOF, proto.ErrAllConnectionTriesFailed,
 			proto.ErrTableIsReadOnly, proto.ErrTooManyParts, keeperException)
 }
 
@@ -201,7 +201,7 @@ func (m *Mover) checkDefinitions(ctx context.Context) error {
 		want = append(want, fmt.Sprint(uint32(member.ID())))
 	}
 	slices.Sort(want)
-	for _, server := range serversOf(members) {
+	for _, server := range cluster.ServersOf(members) {
 		got, err := server.Strings(ctx, fmt.Sprintf("SELECT id FROM cluster('%s', %s.shard_identity)", m.Cluster.Name, m.Cluster.Database))
 		if err != nil {
 			return fmt.Errorf("query the whole cluster: %w", err)

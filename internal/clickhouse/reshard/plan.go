@@ -1,6 +1,7 @@
 package reshard
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -146,6 +147,9 @@ func (m *Mover) Plan(ctx context.Context, request Request) (Plan, error) {
 	weights, err := request.weights(plan.Shards)
 	if err != nil {
 		return Plan{}, err
+	}
+	if left, err := schema.Unconverted(ctx, m.Cluster, survey.Members); err != nil || left > 0 {
+		return plan, cmp.Or(err, errors.New("ingest has yet to convert the rows of the release before: wait until 'saltline status' shows none left"))
 	}
 	plan.moving = survey.Map.Rebalance(weights)
 	return plan, plan.count(ctx, m.Cluster.Database, survey.Members)

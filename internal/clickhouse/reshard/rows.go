@@ -7,7 +7,8 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"time"
+
+	"github.com/dustin/go-humanize/english"
 
 	"github.com/saltline/saltline/consumers"
 	"github.com/saltline/saltline/internal/clickhouse/cluster"
@@ -17,7 +18,7 @@ import (
 
 const (
 	stagingPrefix = "shard_staging_"
-	// copyTries allows for rows that retention or an operator deletes in the middle of a copy.
+	// copyTries allows for rows that an operator deletes in the middle of a copy.
 	copyTries = 3
 )
 
@@ -26,24 +27,24 @@ var errCopyDiffers = errors.New("the copy differs from the original")
 // slottedTable is a table whose rows are placed by slot.
 type slottedTable struct {
 	name string
-	// hashed are all its columns, in a form that is never NULL.
-	hashed string
+	// hasBatches is set if ingest writes to it, and so copies the new rows of moving slots itself.
+	hasBatches bool
 }
 
 func slottedTables() []slottedTable {
-	return []slottedTable{
-		{schema.ReadingsTable, "device, metric, ts, ifNull(value, nan), text, tags, slot, batch"},
-		{schema.DeadLettersTable, "*"},
-	}
+	return []slottedTable{{schema.ReadingsTable, true}, {schema.DeadLettersTable, true}, {schema.ArchiveTable, false}}
 }
 
 // writtenBefore is the condition for the rows of some slots that were written under maps older than a version.
-func writtenBefore(slots []shardmap.Slot, version uint16) string {
+func (t slottedTable) writtenBefore(slots []shardmap.Slot, version uint16) string {
+	if !t.hasBatches {
+		return schema.SlotIn(slots)
+	}
 	return fmt.Sprintf("%s AND bitAnd(batch, %d) < %d", schema.SlotIn(slots), consumers.MaxEpoch, version)
 }
 
-// piece is what is copied at once: one table partition's rows of one transfer. No more are written.
-type piece struct {
+// chunk is what is copied at once: one table partition's rows of one transfer. No more are written.
+type chunk struct {
 	from, to  *cluster.Shard
 	table     slottedTable
 	partition schema.PartitionID
@@ -55,18 +56,18 @@ func (r *run) copyAll(ctx context.Context) error {
 	if err := r.syncAll(ctx); err != nil {
 		return err
 	}
-	pieces, err := r.listPieces(ctx)
+	chunks, err := r.listChunks(ctx)
 	if err != nil {
 		return err
 	}
 	r.entry.RowsCopied, r.entry.RowsToCopy = 0, 0
-	for _, p := range pieces {
+	for _, p := range chunks {
 		r.entry.RowsToCopy += p.rows
 	}
-	for _, p := range pieces {
+	for _, p := range chunks {
 		err := errCopyDiffers
 		for try := 0; try < copyTries && errors.Is(err, errCopyDiffers); try++ {
-			err = r.copyPiece(ctx, p)
+			err = r.copyChunk(ctx, p)
 		}
 		if err != nil {
 			return fmt.Errorf("copy partition %s of %s from %s to %s: %w", p.partition, p.table.name, p.from.Addr, p.to.Addr, err)
@@ -97,8 +98,8 @@ func (r *run) copyShared(ctx context.Context) error {
 		if before == 0 || after > 0 {
 			continue
 		}
-		for _, heir := range final.Shards() {
-			if err := schema.CopyShared(ctx, r.Cluster, member.Shard, r.shard(heir), "replayed_letters"); err != nil {
+		for _, owner := range final.Shards() {
+			if err := schema.CopyShared(ctx, r.Cluster, member.Shard, r.shard(owner), "replayed_letters"); err != nil {
 				return err
 			}
 		}
@@ -110,7 +111,7 @@ func (r *run) copyShared(ctx context.Context) error {
 func (r *run) syncAll(ctx context.Context) error {
 	for _, member := range r.members {
 		for _, replica := range member.Replicas {
-			if err := member.Sync(ctx, replica, schema.ReadingsTable, schema.DeadLettersTable, "batches", "salted_devices"); err != nil {
+			if err := member.Sync(ctx, replica, schema.ReadingsTable, schema.DeadLettersTable, schema.ArchiveTable, "batches", "salted_devices"); err != nil {
 				return err
 			}
 		}
@@ -118,20 +119,20 @@ func (r *run) syncAll(ctx context.Context) error {
 	return nil
 }
 
-func (r *run) listPieces(ctx context.Context) (pieces []piece, err error) {
+func (r *run) listChunks(ctx context.Context) (chunks []chunk, err error) {
 	for _, transfer := range r.moving.Transfers() {
-		from, condition := r.shard(transfer.From), writtenBefore(transfer.Slots, r.moving.Version)
 		for _, table := range slottedTables() {
+			from, condition := r.shard(transfer.From), table.writtenBefore(transfer.Slots, r.moving.Version)
 			counts, err := r.countByPartition(ctx, from, table.name, condition)
 			if err != nil {
 				return nil, err
 			}
 			for _, partition := range slices.Sorted(maps.Keys(counts)) {
-				pieces = append(pieces, piece{from, r.shard(transfer.To), table, partition, condition, counts[partition]})
+				chunks = append(chunks, chunk{from, r.shard(transfer.To), table, partition, condition, counts[partition]})
 			}
 		}
 	}
-	return pieces, nil
+	return chunks, nil
 }
 
 func (r *run) countByPartition(ctx context.Context, shard *cluster.Shard, table, condition string) (map[schema.PartitionID]uint64, error) {
@@ -157,18 +158,18 @@ func (r *run) countByPartition(ctx context.Context, shard *cluster.Shard, table,
 // checksum sums the rows' hashes, so a row that is doubled does not cancel out.
 type checksum struct{ rows, hashes uint64 }
 
-func (r *run) checksum(ctx context.Context, server *cluster.Server, table string, p piece) (sum checksum, err error) {
-	query := fmt.Sprintf("SELECT count(), sum(cityHash64(%s)) FROM %s.%s WHERE %s", p.table.hashed, r.Cluster.Database, table, p.where())
+func (r *run) checksum(ctx context.Context, server *cluster.Server, table string, p chunk) (sum checksum, err error) {
+	query := fmt.Sprintf("SELECT count(), sum(cityHash64(*)) FROM %s.%s WHERE %s", r.Cluster.Database, table, p.where())
 	err = server.Conn.QueryRow(ctx, query).Scan(&sum.rows, &sum.hashes)
 	return sum, server.WrapError(err)
 }
 
-func (p piece) where() string {
+func (p chunk) where() string {
 	return fmt.Sprintf("_partition_id = '%s' AND %s", p.partition, p.condition)
 }
 
-// copyPiece makes the target hold exactly the source's rows, whatever an earlier try left there.
-func (r *run) copyPiece(ctx context.Context, p piece) error {
+// copyChunk makes the target hold exactly the source's rows, whatever an earlier try left there.
+func (r *run) copyChunk(ctx context.Context, p chunk) error {
 	source := p.from.Replicas[0]
 	target, err := p.to.Synced(ctx, p.table.name)
 	if err != nil {
@@ -183,7 +184,7 @@ func (r *run) copyPiece(ctx context.Context, p piece) error {
 		return err
 	}
 	if held.rows > 0 {
-		if err := r.deleteRows(ctx, target, p.table.name, p.partition, p.condition); err != nil {
+		if err := r.deleteRows(ctx, target, p.table.name, "IN PARTITION ID '"+string(p.partition)+"' WHERE "+p.condition); err != nil {
 			return err
 		}
 	}
@@ -204,15 +205,15 @@ func (r *run) copyPiece(ctx context.Context, p piece) error {
 			return err
 		}
 	}
-	if err := target.Exec(ctx, r.dropTable(staging)); err != nil || held == want {
+	if err := target.Exec(ctx, schema.DropTable(r.Cluster.Database, staging)); err != nil || held == want {
 		return err
 	}
 	return fmt.Errorf("%w: it has %d rows, and should have %d", errCopyDiffers, held.rows, want.rows)
 }
 
-// stage has the target fetch a piece into a new table, as an INSERT SELECT that
+// stage has the target fetch a chunk into a new table, as an INSERT SELECT that
 // fails can leave rows behind, or go on with nobody waiting for it.
-func (r *run) stage(ctx context.Context, target *cluster.Server, p piece) (staging string, err error) {
+func (r *run) stage(ctx context.Context, target *cluster.Server, p chunk) (staging string, err error) {
 	staging = stagingPrefix + rand.Text()
 	if err := schema.CreateLike(ctx, r.Cluster.Database, target, staging, p.table.name); err != nil {
 		return "", err
@@ -221,22 +222,11 @@ func (r *run) stage(ctx context.Context, target *cluster.Server, p piece) (stagi
 		r.Cluster.Database, staging, schema.OnShard(r.Cluster, p.from.ID(), p.table.name, p.where()), r.Bandwidth))
 }
 
-func (r *run) dropTable(name string) string {
-	return fmt.Sprintf("DROP TABLE IF EXISTS %s.%s SYNC SETTINGS max_table_size_to_drop = 0", r.Cluster.Database, name)
-}
-
-// dropStaging also fences an earlier mover: once it returns, nothing that one staged can be attached.
+// dropStaging also fences an earlier mover.
 func (r *run) dropStaging(ctx context.Context) error {
-	for _, server := range serversOf(r.members) {
-		tables, err := server.Strings(ctx, "SELECT name FROM system.tables WHERE database = ? AND startsWith(name, ?)", r.Cluster.Database, stagingPrefix)
-		if err != nil {
+	for _, server := range cluster.ServersOf(r.members) {
+		if err := schema.DropStaging(ctx, r.Cluster.Database, server, stagingPrefix, ""); err != nil {
 			return err
-		}
-		for _, table := range tables {
-			stop := fmt.Sprintf("KILL QUERY WHERE startsWith(query, 'INSERT INTO %s.%s') ASYNC", r.Cluster.Database, table)
-			if err := server.Exec(ctx, stop, r.dropTable(table)); err != nil {
-				return err
-			}
 		}
 	}
 	return nil
@@ -244,31 +234,29 @@ func (r *run) dropStaging(ctx context.Context) error {
 
 // checkArrived is the last look before the originals go, in case a new owner has lost rows since the copy.
 func (r *run) checkArrived(ctx context.Context) error {
-	layout, err := r.Cluster.Current(ctx)
-	if err != nil {
-		return err
-	}
 	for _, transfer := range r.moving.Transfers() {
-		from, to, condition := r.shard(transfer.From), r.shard(transfer.To), writtenBefore(transfer.Slots, r.final().Version)
-		originals, err := r.countByPartition(ctx, from, schema.ReadingsTable, condition)
-		if err != nil {
-			return err
-		}
-		copies, err := r.countByPartition(ctx, to, schema.ReadingsTable, condition)
-		if err != nil {
-			return err
-		}
-		for partition, rows := range originals {
-			if copies[partition] < rows && !partition.HasExpired(layout.Retention.Keep, time.Now()) {
-				return fmt.Errorf("%s has %d of the %d rows that moved to it in partition %s, so nothing is deleted: the originals are in %s on %s",
-					to.Addr, copies[partition], rows, partition, schema.ReadingsTable, from.Addr)
+		for _, table := range slottedTables() {
+			from, to, condition := r.shard(transfer.From), r.shard(transfer.To), table.writtenBefore(transfer.Slots, r.final().Version)
+			originals, err := r.countByPartition(ctx, from, table.name, condition)
+			if err != nil {
+				return err
+			}
+			copies, err := r.countByPartition(ctx, to, table.name, condition)
+			if err != nil {
+				return err
+			}
+			for partition, rows := range originals {
+				if copies[partition] < rows {
+					return fmt.Errorf("%s has %d of the %d rows that moved to it in partition %s, so nothing is deleted: the originals are in %s on %s",
+						to.Addr, copies[partition], rows, partition, table.name, from.Addr)
+				}
 			}
 		}
 	}
 	return nil
 }
 
-// deleteUnowned goes one partition at a time, which bounds the disk that it takes.
+// deleteUnowned uses one mutation for each table, since every mutation visits all of a table's parts.
 func (r *run) deleteUnowned(ctx context.Context, shard *cluster.Shard, m *shardmap.Map) error {
 	condition := "NOT (" + schema.SlotIn(m.SlotsOf(shard.ID())) + ")"
 	for _, table := range slottedTables() {
@@ -276,19 +264,19 @@ func (r *run) deleteUnowned(ctx context.Context, shard *cluster.Shard, m *shardm
 		if err != nil {
 			return err
 		}
-		for i, partition := range slices.Sorted(maps.Keys(counts)) {
-			if err := r.deleteRows(ctx, shard.Replicas[0], table.name, partition, condition); err != nil {
-				return err
-			}
-			if err := r.progress(ctx, fmt.Sprintf("cleared %d of %d partitions of %s on %s", i+1, len(counts), table.name, shard.Addr)); err != nil {
-				return err
-			}
+		if len(counts) == 0 {
+			continue
+		}
+		if err := r.deleteRows(ctx, shard.Replicas[0], table.name, "WHERE "+condition); err != nil {
+			return err
+		}
+		if err := r.progress(ctx, fmt.Sprintf("cleared %s of %s on %s", english.Plural(len(counts), "partition", ""), table.name, shard.Addr)); err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
-func (r *run) deleteRows(ctx context.Context, server *cluster.Server, table string, partition schema.PartitionID, condition string) error {
-	return server.Exec(ctx, fmt.Sprintf("ALTER TABLE %s.%s DELETE IN PARTITION ID '%s' WHERE %s SETTINGS mutations_sync = 2",
-		r.Cluster.Database, table, partition, condition))
+func (r *run) deleteRows(ctx context.Context, server *cluster.Server, table, which string) error {
+	return server.Exec(ctx, fmt.Sprintf("ALTER TABLE %s.%s DELETE %s SETTINGS mutations_sync = 2", r.Cluster.Database, table, which))
 }

@@ -214,7 +214,7 @@ func (s *site) expectExact() {
 	dead := (sent + deadEvery - 1) / deadEvery
 	testenv.Eventually(s.t, func() error {
 		var got [4]uint64
-		err := s.cluster.Conn().QueryRow(s.t.Context(), `SELECT (SELECT count() FROM cluster(saltline, saltline.readings_local)),
+		err := s.cluster.Conn().QueryRow(s.t.Context(), `SELECT (SELECT count() FROM cluster(saltline, saltline.readings_wide_local)),
 			(SELECT count() FROM cluster(saltline, saltline.dead_letters_local)), (SELECT count() FROM saltline.dead_letters),
 			(SELECT count() FROM cluster(saltline, system.tables) WHERE name LIKE 'shard_staging%')`).Scan(&got[0], &got[1], &got[2], &got[3])
 		if want := [4]uint64{sent, dead, dead, 0}; err == nil && got != want {

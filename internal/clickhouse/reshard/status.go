@@ -46,7 +46,7 @@ type ShardStatus struct {
 	Error string `json:"error,omitempty"`
 }
 
-// Usage is what a shard's table of readings takes. It includes the copies of a move.
+// Usage is what a shard's readings and their hourly figures take, with the copies of a move. Rows counts readings.
 type Usage struct {
 	Rows                  uint64 `json:"rows"`
 	Bytes                 uint64 `json:"bytes"`
@@ -59,14 +59,16 @@ func measure(ctx context.Context, database string, shard *cluster.Shard) (u Usag
 	const query = `WITH (SELECT anyOrNull(storage_policy) FROM system.tables WHERE database = $1 AND name = $2) AS policy
 		SELECT sum(all_rows), sum(all_bytes), max(all_bytes), (SELECT sum(unreserved_space) FROM system.disks
 			WHERE name IN (SELECT arrayJoin(disks) FROM system.storage_policies WHERE policy_name = ifNull(policy, 'default')))
-		FROM (SELECT sum(rows) AS all_rows, sum(bytes_on_disk) AS all_bytes FROM system.parts
-			WHERE database = $1 AND table = $2 AND active GROUP BY partition_id)`
-	err = shard.Conn.QueryRow(ctx, query, database, schema.ReadingsTable).Scan(&u.Rows, &u.Bytes, &u.LargestPartitionBytes, &u.FreeBytes)
+		FROM (SELECT sumIf(rows, table = $2) AS all_rows, sum(bytes_on_disk) AS all_bytes FROM system.parts
+			WHERE database = $1 AND table IN ($2, $3, $4) AND active GROUP BY partition_id)`
+	err = shard.Conn.QueryRow(ctx, query, database, schema.ReadingsTable, schema.ValuesTable, schema.ArchiveTable).Scan(&u.Rows, &u.Bytes, &u.LargestPartitionBytes, &u.FreeBytes)
 	return u, shard.WrapError(err)
 }
 
 // isBlank reports whether a server failed to identify itself because it has no tables yet.
-func isBlank(err error) bool { return hasCode(err, proto.ErrUnknownDatabase, proto.ErrUnknownTable) }
+func isBlank(err error) bool {
+	return cluster.HasCode(err, proto.ErrUnknownDatabase, proto.ErrUnknownTable)
+}
 
 const (
 	// rateWindow spans many batches, so that rates do not flicker.
@@ -116,7 +118,7 @@ func (m *Monitor) Status(ctx context.Context) (Status, error) {
 		status.Move = &last.Move
 	}
 	if last.isUnfinished() {
-		status.MoveRunning, err = isLocked(ctx, m.cluster.Database, survey.Reached[0])
+		status.MoveRunning, err = survey.Reached[0].IsLocked(ctx, moveLock)
 	}
 	return status, err
 }

@@ -68,6 +68,15 @@ func (m *Mover) run(ctx context.Context, e *entry) error {
 }
 
 func (r *run) takeSteps(ctx context.Context) error {
+	// Once the move is in the journal, no further expiry begins.
+	if r.entry.Step != Done {
+		if err := r.entry.record(ctx, r.Cluster.Database, r.members); err != nil {
+			return err
+		}
+		if err := r.awaitUpkeep(ctx); err != nil {
+			return err
+		}
+	}
 	for _, step := range []struct {
 		Step
 		note string
@@ -226,7 +235,7 @@ func (r *run) deleteMoved(ctx context.Context) error {
 }
 
 func dropOtherViews(ctx context.Context, database string, members []cluster.Member, m *shardmap.Map) error {
-	for _, server := range serversOf(members) {
+	for _, server := range cluster.ServersOf(members) {
 		if err := schema.DropOtherViews(ctx, database, server, m); err != nil {
 			return err
 		}
@@ -240,7 +249,7 @@ func dropOtherViews(ctx context.Context, database string, members []cluster.Memb
 func (r *run) awaitQueries(ctx context.Context) error {
 	const query = "SELECT query_id FROM system.processes WHERE query_id != queryID() AND multiSearchAny(query, ['readings', 'dead_letters'])"
 	giveUp := time.Now().Add(queryGrace)
-	for _, server := range serversOf(r.members) {
+	for _, server := range cluster.ServersOf(r.members) {
 		earlier, err := server.Strings(ctx, query)
 		if err != nil {
 			return err

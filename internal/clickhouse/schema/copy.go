@@ -51,12 +51,34 @@ func PoolShared(ctx context.Context, c *cluster.Cluster, members []cluster.Membe
 
 // CreateLike creates a table whose partitions can be attached to another. It is not replicated, even if that one is.
 func CreateLike(ctx context.Context, database string, server *cluster.Server, name, like string) error {
-	var partitioning, sortingKey, policy string
-	const query = "SELECT if(partition_key = '', '', 'PARTITION BY ' || partition_key), sorting_key, storage_policy FROM system.tables WHERE database = ? AND name = ?"
-	if err := server.Conn.QueryRow(ctx, query, database, like).Scan(&partitioning, &sortingKey, &policy); err != nil {
+	var partitioning, sortingKey, policy, granularity string
+	const query = `SELECT if(partition_key = '', '', 'PARTITION BY ' || partition_key), sorting_key, storage_policy,
+		extract(engine_full, 'index_granularity = ([0-9]+)') FROM system.tables WHERE database = ? AND name = ?`
+	if err := server.Conn.QueryRow(ctx, query, database, like).Scan(&partitioning, &sortingKey, &policy, &granularity); err != nil {
 		return server.WrapError(err)
 	}
 	return server.WrapError(server.Conn.Exec(ctx, fmt.Sprintf(`CREATE TABLE %[1]s.%s AS %[1]s.%[3]s ENGINE = MergeTree %s ORDER BY (%s)
-		SETTINGS storage_policy = ?, fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1`,
-		database, name, like, partitioning, sortingKey), policy))
+		SETTINGS storage_policy = ?, index_granularity = %s, fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1`,
+		database, name, like, partitioning, sortingKey, granularity), policy))
+}
+
+// DropTable is the statement that drops a table of any size.
+func DropTable(database, name string) string {
+	return fmt.Sprintf("DROP TABLE IF EXISTS %s.%s SYNC SETTINGS max_table_size_to_drop = 0", database, name)
+}
+
+// DropStaging drops a server's tables whose names start with a prefix, except one. That also
+// fences the process that made them: once it returns, nothing that one staged can be attached.
+func DropStaging(ctx context.Context, database string, server *cluster.Server, prefix, except string) error {
+	tables, err := server.Strings(ctx, "SELECT name FROM system.tables WHERE database = ? AND startsWith(name, ?) AND name != ?", database, prefix, except)
+	if err != nil {
+		return err
+	}
+	for _, table := range tables {
+		stop := fmt.Sprintf("KILL QUERY WHERE startsWith(query, 'INSERT INTO %s.%s') ASYNC", database, table)
+		if err := server.Exec(ctx, stop, DropTable(database, table)); err != nil {
+			return err
+		}
+	}
+	return nil
 }

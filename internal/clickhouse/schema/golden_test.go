@@ -21,7 +21,7 @@ const (
 	// fixtureRows follow a fixture's tables and views. Shard 7 owns every slot.
 	fixtureRows = `INSERT INTO db.schema_versions (version) SELECT %d;
 INSERT INTO db.shard_maps SELECT 1, arrayWithConstant(1024, 7), arrayWithConstant(1024, 0);
-INSERT INTO db.readings_local (device, metric, ts, value, tags, slot, batch) SELECT 'pump-7', 'rpm', '2026-03-01 10:30:00.5', 1450, '{"site":"north"}', 5, 4097;
+INSERT INTO db.readings_wide_local (device, metrics, ts, numbers, tags, slot, batch) SELECT 'pump-7', 'rpm', '2026-03-01 10:30:00.5', [1450], '{"site":"north"}', 5, 4097;
 `
 )
 

@@ -13,13 +13,15 @@ import (
 	"slices"
 	"strings"
 	"text/template"
+	"time"
 
 	"github.com/saltline/saltline/internal/clickhouse/cluster"
 	"github.com/saltline/saltline/internal/clickhouse/shardmap"
+	"github.com/saltline/saltline/internal/support/pause"
 )
 
 // Migrate brings every server to the current version, stores the first shard
-// map if there is none, and gives new servers their views. It returns the
+// map if there is none, and creates or refreshes the views. It returns the
 // partitioning in force, which is wanted only for a new database. Any number of
 // processes may call it at once, and during a move.
 func Migrate(ctx context.Context, c *cluster.Cluster, wanted Partitioning) (Partitioning, error) {
@@ -51,7 +53,7 @@ func Migrate(ctx context.Context, c *cluster.Cluster, wanted Partitioning) (Part
 	if err != nil {
 		return "", err
 	}
-	return partitioning, welcome(ctx, c, layout, servers)
+	return partitioning, ensureViews(ctx, c, layout, servers)
 }
 
 func publishFirstMap(ctx context.Context, c *cluster.Cluster, members []cluster.Member) (cluster.Layout, error) {
@@ -85,6 +87,8 @@ type table struct {
 	Name         string `ch:"name"`
 	Engine       string `ch:"engine"`
 	PartitionKey string `ch:"partition_key"`
+	// Definition is the engine with its arguments, or a view's query.
+	Definition string `ch:"definition"`
 }
 
 func (s *server) has(name string) bool { return s.tables[name].Name != "" }
@@ -97,7 +101,7 @@ func inspectShard(ctx context.Context, database string, shard *cluster.Shard) ([
 	)
 	for _, replica := range shard.Replicas {
 		var tables []table
-		err := replica.Conn.Select(ctx, &tables, "SELECT name, engine, partition_key FROM system.tables WHERE database = ?", database)
+		err := replica.Conn.Select(ctx, &tables, "SELECT name, engine, partition_key, engine_full || as_select AS definition FROM system.tables WHERE database = ?", database)
 		if _, away := errors.AsType[net.Error](err); away {
 			down = replica.WrapError(err)
 			continue
@@ -112,7 +116,7 @@ func inspectShard(ctx context.Context, database string, shard *cluster.Shard) ([
 		for _, t := range tables {
 			s.tables[t.Name] = t
 		}
-		if len(shard.Replicas) > 1 && s.tables[ReadingsTable].Engine == "MergeTree" {
+		if len(shard.Replicas) > 1 && s.tables[ValuesTable].Engine == "MergeTree" {
 			return nil, replica.WrapError(errors.New("its tables were made for a shard with no other replica: " +
 				"list the replicas as a new shard, and move the data with 'saltline shards add' and 'saltline shards drain'"))
 		}
@@ -126,16 +130,16 @@ func inspectShard(ctx context.Context, database string, shard *cluster.Shard) ([
 
 func partitioningOf(servers []*server, otherwise Partitioning) (Partitioning, error) {
 	for _, s := range servers {
-		if !s.has(ReadingsTable) {
+		if !s.has(ValuesTable) {
 			continue
 		}
-		key := s.tables[ReadingsTable].PartitionKey
+		key := s.tables[ValuesTable].PartitionKey
 		for _, p := range []Partitioning{ByDay, ByMonth} {
 			if key == p.key() {
 				return p, nil
 			}
 		}
-		return "", s.WrapError(fmt.Errorf("%s.%s is partitioned by %q, so saltline did not create it", s.database, ReadingsTable, key))
+		return "", s.WrapError(fmt.Errorf("%s.%s is partitioned by %q, so saltline did not create it", s.database, ValuesTable, key))
 	}
 	return otherwise, nil
 }
@@ -191,11 +195,31 @@ func (s *server) migrate(ctx context.Context, all []*server, partitioning Partit
 			return err
 		}
 		done := fmt.Sprintf("INSERT INTO %s.schema_versions (version) SETTINGS async_insert = 0 VALUES (%d)", s.database, version+1)
-		if err := s.Exec(ctx, append(statements, done)...); err != nil {
+		err = s.Exec(ctx, statements...)
+		if err == nil && s.has(string(Readings)) {
+			err = s.awaitInserts(ctx)
+		}
+		if err == nil {
+			err = s.Exec(ctx, done)
+		}
+		if err != nil {
 			return fmt.Errorf("migrate to schema version %d: %w", version+1, err)
 		}
 	}
 	return nil
+}
+
+// awaitInserts waits for the inserts that members of an earlier release began before a migration fenced them.
+func (s *server) awaitInserts(ctx context.Context) error {
+	for {
+		running, err := s.Strings(ctx, "SELECT query_id FROM system.processes WHERE startsWith(query, ?)", fmt.Sprintf("INSERT INTO %s.%s ", s.database, ValuesTable))
+		if err != nil || len(running) == 0 {
+			return err
+		}
+		if err := pause.For(ctx, 100*time.Millisecond); err != nil {
+			return err
+		}
+	}
 }
 
 func (s *server) storedVersion(ctx context.Context) (int, error) {
@@ -227,7 +251,7 @@ func (s *server) takeIdentity(ctx context.Context, all []*server) (shardmap.Shar
 }
 
 func render(file string, p parameters) ([]string, error) {
-	parsed, err := template.ParseFS(sources, file, "migrations/shared.tmpl")
+	parsed, err := template.ParseFS(sources, file, "migrations/*.tmpl")
 	if err != nil {
 		return nil, err
 	}

@@ -18,7 +18,7 @@ func TestAPartitionExpiresOnceAllOfItIsOld(t *testing.T) {
 		{"202602", 10 * day, true}, {"202602", 11 * day, false}, {"202603", day, false},
 		{"19900101", 0, false}, {"all", day, false},
 	} {
-		if got := c.id.HasExpired(c.keep, now); got != c.want {
+		if got := c.id.hasExpired(c.keep, now); got != c.want {
 			t.Errorf("partition %s, keeping %s: expired is %v", c.id, c.keep, got)
 		}
 	}

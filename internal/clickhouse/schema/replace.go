@@ -32,18 +32,18 @@ func Replace(ctx context.Context, c *cluster.Cluster, lost shardmap.ShardID, add
 	case survey.Map == nil || !slices.Contains(survey.Map.Shards(), lost):
 		return fmt.Errorf("shard %s holds no slots, so there is nothing to replace: 'ingest migrate' names the one that is missing", lost)
 	}
-	heir := survey.Members[place].Shard
+	replacement := survey.Members[place].Shard
 	for _, shard := range survey.Reached {
 		switch {
-		case shard == heir && shard.ID() == lost:
+		case shard == replacement && shard.ID() == lost:
 			return nil
-		case shard == heir && slices.Contains(survey.Map.Shards(), shard.ID()):
+		case shard == replacement && slices.Contains(survey.Map.Shards(), shard.ID()):
 			return fmt.Errorf("%s is not blank: it is shard %s, which holds slots", addr, shard.ID())
 		case shard.ID() == lost:
 			return fmt.Errorf("shard %s is not lost: it answers at %s", lost, shard.Addr)
 		}
 	}
-	replicas, err := inspectShard(ctx, c.Database, heir)
+	replicas, err := inspectShard(ctx, c.Database, replacement)
 	if err != nil {
 		return err
 	}
@@ -62,18 +62,18 @@ func Replace(ctx context.Context, c *cluster.Cluster, lost shardmap.ShardID, add
 
 // checkBlank allows the empty tables that any start of ingest gives a listed server.
 func (s *server) checkBlank(ctx context.Context) error {
-	for _, table := range []string{ReadingsTable, DeadLettersTable} {
+	for _, table := range []string{ReadingsTable, ValuesTable, ArchiveTable, DeadLettersTable} {
 		if !s.has(table) {
 			continue
 		}
-		rows, err := s.Strings(ctx, fmt.Sprintf("SELECT batch FROM %s.%s LIMIT 1", s.database, table))
+		rows, err := s.Strings(ctx, fmt.Sprintf("SELECT slot FROM %s.%s LIMIT 1", s.database, table))
 		switch {
 		case err != nil:
 			return err
 		case len(rows) > 0:
 			return fmt.Errorf("%s is not blank: %s.%s has rows", s.Addr, s.database, table)
 		case s.shard.IsReplicated():
-			return s.WrapError(errors.New("its empty tables are in Keeper under another shard id: drop their database on each of the new replicas first"))
+			return s.WrapError(errors.New("its empty tables are in Keeper under another shard id: drop treplacement database on each of the new replicas first"))
 		}
 	}
 	return nil

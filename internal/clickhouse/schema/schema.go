@@ -14,9 +14,16 @@ var sources embed.FS
 // The tables that each shard has its own rows in. They may also hold copies of
 // slots that are moving, which only the views leave out.
 const (
-	ReadingsTable    = "readings_local"
+	ReadingsTable    = "readings_wide_local"
 	DeadLettersTable = "dead_letters_local"
+	// ArchiveTable holds the hourly figures of readings that have expired.
+	ArchiveTable = "hourly_archive_local"
+	// ValuesTable is where schema version 1 stored a row for each value. It takes no more, and [Convert] empties it.
+	ValuesTable = "readings_local"
 )
+
+// MetricSeparator joins the names in the column metrics. Valid UTF-8 never holds it.
+const MetricSeparator = 0xFF
 
 const identityView = "shard_identity"
 

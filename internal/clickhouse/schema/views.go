@@ -3,7 +3,6 @@ package schema
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 	"text/template"
 
@@ -23,6 +22,7 @@ type View string
 // The views.
 const (
 	Readings    View = "readings"
+	Wide        View = "readings_wide"
 	Hourly      View = "readings_hourly"
 	Latest      View = "readings_latest"
 	Distinct    View = "readings_distinct"
@@ -32,7 +32,7 @@ const (
 )
 
 // allViews ends with Readings, so a server that has that one has them all.
-func allViews() []View { return []View{Stored, DeadLetters, Distinct, Latest, Hourly, Readings} }
+func allViews() []View { return []View{Stored, DeadLetters, Distinct, Latest, Hourly, Wide, Readings} }
 
 const ownPrefix = "shard_own_"
 
@@ -41,8 +41,9 @@ func (v View) own(m *shardmap.Map) string { return ownPrefix + m.Fingerprint() +
 
 // viewWriter writes the statements that create views.
 type viewWriter struct {
-	// These three are for the templates.
+	// These four are for the templates.
 	Database, Owned, Gathered string
+	Converting                bool
 
 	templates *template.Template
 	// create is a format that gives the start of a statement from "VIEW" or "TABLE".
@@ -57,20 +58,28 @@ const (
 )
 
 func newViewWriter(database, create string) *viewWriter {
-	templates, err := template.ParseFS(sources, "views/views.sql")
-	return &viewWriter{Database: database, templates: templates, create: create, err: err}
+	templates, err := template.ParseFS(sources, "views/*.sql", "migrations/recency.tmpl")
+	return &viewWriter{Database: database, Owned: "true", templates: templates, create: create, err: err}
 }
 
-func (w *viewWriter) part(view View, part string) string {
+// execute returns "" for a template that does not exist.
+func (w *viewWriter) execute(name string) string {
 	var text strings.Builder
-	if w.err == nil {
-		w.err = w.templates.ExecuteTemplate(&text, string(view)+"."+part, w)
+	if w.err == nil && w.templates.Lookup(name) != nil {
+		w.err = w.templates.ExecuteTemplate(&text, name, w)
 	}
 	return text.String()
 }
 
+func (w *viewWriter) part(view View, part string) string { return w.execute(string(view) + "." + part) }
+
+// add gives the hidden columns to all but the view that analysts read.
 func (w *viewWriter) add(kind, name string, view View, definition string) {
-	w.statements = append(w.statements, fmt.Sprintf(w.create+" %s.%s (%s\n) %s", kind, w.Database, name, w.part(view, "columns"), definition))
+	columns := w.part(view, "columns")
+	if name != string(view) {
+		columns += w.part(view, "hidden")
+	}
+	w.statements = append(w.statements, fmt.Sprintf(w.create+" %s.%s (%s\n) %s", kind, w.Database, name, columns, definition))
 }
 
 func (w *viewWriter) run(ctx context.Context, server *cluster.Server) error {
@@ -80,94 +89,79 @@ func (w *viewWriter) run(ctx context.Context, server *cluster.Server) error {
 	return server.Exec(ctx, w.statements...)
 }
 
-// createPlainViews is for a server that is in no cluster, where all rows are its own.
-func createPlainViews(ctx context.Context, database string, server *cluster.Server) error {
-	w := newViewWriter(database, keeping)
+// addPlain is for a server that is in no cluster, where all rows are its own.
+func (w *viewWriter) addPlain() {
 	w.Owned = "true"
 	for _, view := range allViews() {
 		w.add("VIEW", string(view), view, "AS"+w.part(view, "own"))
 	}
-	return w.run(ctx, server)
 }
 
-func createOwnViews(ctx context.Context, database string, server *cluster.Server, shard shardmap.ShardID, m *shardmap.Map) error {
-	w := newViewWriter(database, keeping)
+func (w *viewWriter) addOwn(shard shardmap.ShardID, m *shardmap.Map) {
 	// shardCount is 0 when the view is read directly.
 	w.Owned = fmt.Sprintf("%s AND NOT throwIf(shardCount() BETWEEN 1 AND %d, 'remote_servers on the queried server lacks a shard that holds readings')",
 		SlotIn(m.SlotsOf(shard)), len(m.Abandoned().Shards())-1)
 	for _, view := range allViews() {
 		w.add("VIEW", view.own(m), view, "AS"+w.part(view, "own"))
 	}
-	return w.run(ctx, server)
 }
 
-func createGatheringViews(ctx context.Context, c *cluster.Cluster, server *cluster.Server, m *shardmap.Map, create string) error {
-	w := newViewWriter(c.Database, create)
+// addGathering takes the engine of the table over the shards' own views of [Readings].
+func (w *viewWriter) addGathering(readingsEngine string) {
 	for _, view := range allViews() {
-		engine := fmt.Sprintf("ENGINE = Distributed('%s', '%s', '%s')", c.Name, c.Database, view.own(m))
-		if w.err != nil || w.templates.Lookup(string(view)+".merge") == nil {
+		engine := "ENGINE = " + strings.Replace(readingsEngine, string(Readings)+"')", string(view)+"')", 1)
+		if w.part(view, "merge") == "" {
 			w.add("TABLE", string(view), view, engine)
 			continue
 		}
 		gathering := "shard_all_" + string(view)
 		w.add("TABLE", gathering, view, engine)
 		// ClickHouse sends a query's filter on to the shards only through a subquery that does not aggregate.
-		w.Gathered = fmt.Sprintf("(SELECT * FROM %s.%s)", c.Database, gathering)
+		w.Gathered = fmt.Sprintf("(SELECT * FROM %s.%s)", w.Database, gathering)
 		w.add("VIEW", string(view), view, "AS"+w.part(view, "merge"))
 	}
-	return w.run(ctx, server)
 }
 
-// welcome gives the servers that have no views yet their views, and what every
-// shard has a copy of. It replaces nothing: that is left to a move, or to a resume.
-func welcome(ctx context.Context, c *cluster.Cluster, layout cluster.Layout, servers []*server) error {
-	newcomers := slices.DeleteFunc(slices.Clone(servers), func(s *server) bool { return s.has(string(Readings)) })
-	if c.Name == "" {
-		if len(newcomers) == 0 {
-			return nil
-		}
-		return createPlainViews(ctx, c.Database, newcomers[0].Server)
+func distributed(c *cluster.Cluster, m *shardmap.Map) string {
+	return fmt.Sprintf("Distributed('%s', '%s', '%s')", c.Name, c.Database, Readings.own(m))
+}
+
+// ValuesOn is a table expression with a row for each value that a shard holds of any slot, and the columns of [Stored].
+func ValuesOn(database string) (string, error) {
+	w := newViewWriter(database, replacing)
+	w.Converting = true
+	return "(" + w.execute("values") + ")", w.err
+}
+
+// isConverting reports whether a server's views must read [ValuesTable] too. If it is empty they are quicker without.
+func isConverting(ctx context.Context, database string, shard *cluster.Shard, server *cluster.Server) (converting bool, err error) {
+	if err := shard.Sync(ctx, server, ValuesTable); err != nil {
+		return false, err
 	}
-	for _, s := range servers {
-		if s.has(Readings.own(layout.Map)) {
-			continue
-		}
-		if err := createOwnViews(ctx, c.Database, s.Server, s.shard.ID(), layout.Map); err != nil {
-			return err
-		}
-	}
-	for _, s := range newcomers {
-		// Whoever published the first map may have stopped before it reached this shard.
-		if err := c.Publish(ctx, s.shard, layout.Map); err != nil {
-			return err
-		}
-		if len(newcomers) < len(servers) {
-			if err := CopyShared(ctx, c, layout.Shards[0], s.shard, "shard_maps", "devices_local", "retentions"); err != nil {
-				return err
-			}
-		}
-		if err := createGatheringViews(ctx, c, s.Server, layout.Map, keeping); err != nil {
-			return err
-		}
-	}
-	return nil
+	err = server.Conn.QueryRow(ctx, fmt.Sprintf("SELECT toBool(count()) FROM %s.%s", database, ValuesTable)).Scan(&converting)
+	return converting, server.WrapError(err)
 }
 
 // SwitchViews makes the views of every server read by a map's owners. Until it
 // returns, the owners of both that map and the last must hold all their rows.
-func SwitchViews(ctx context.Context, c *cluster.Cluster, members []cluster.Member, m *shardmap.Map) error {
+func SwitchViews(ctx context.Context, c *cluster.Cluster, members []cluster.Member, m *shardmap.Map) (err error) {
 	for _, member := range members {
 		for _, replica := range member.Replicas {
-			if err := createOwnViews(ctx, c.Database, replica, member.ID(), m); err != nil {
+			w := newViewWriter(c.Database, keeping)
+			if w.Converting, err = isConverting(ctx, c.Database, member.Shard, replica); err != nil {
+				return err
+			}
+			w.addOwn(member.ID(), m)
+			if err := w.run(ctx, replica); err != nil {
 				return err
 			}
 		}
 	}
-	for _, member := range members {
-		for _, replica := range member.Replicas {
-			if err := createGatheringViews(ctx, c, replica, m, replacing); err != nil {
-				return err
-			}
+	w := newViewWriter(c.Database, replacing)
+	w.addGathering(distributed(c, m))
+	for _, server := range cluster.ServersOf(members) {
+		if err := w.run(ctx, server); err != nil {
+			return err
 		}
 	}
 	return nil

@@ -60,11 +60,11 @@ func storeFleet(t *testing.T, c *cluster.Cluster, layout cluster.Layout) {
 	for n := range 100 {
 		homes = append(homes, uint16(shardmap.HomeSlot(fmt.Sprint("d", n))))
 	}
-	insert := "INSERT INTO " + c.Database + ".readings_local "
 	for _, shard := range layout.Shards {
+		insert := "INSERT INTO " + testenv.ValueTable(t, shard.Conn, c.Database) + " "
 		testenv.Must(t, shard.Write(t.Context(), insert+`SELECT concat('d', number % 100), 'rpm', toDateTime64('2026-03-01 20:00:00', 9, 'UTC') + intDiv(number, 100),
 			number % 1000, '', '', ?[number % 100 + 1], 1 FROM numbers(?)`, homes, fleetRows))
-		testenv.Must(t, shard.Replicas[0].Exec(t.Context(), "OPTIMIZE TABLE "+c.Database+".readings_local FINAL", "SYSTEM STOP MERGES "+c.Database+".readings_local"))
+		testenv.Must(t, shard.Replicas[0].Exec(t.Context(), "OPTIMIZE TABLE "+c.Database+".readings_wide_local FINAL", "SYSTEM STOP MERGES "+c.Database+".readings_wide_local"))
 		testenv.Must(t, shard.Write(t.Context(), insert+`VALUES
 			('hot', 'x', '2026-03-01 23:10:00', 1, '', '', 0, 1), ('hot', 'x', '2026-03-01 23:10:00', 1, '', '', 1023, 1),
 			('hot', 'x', '2026-03-01 23:20:00', NULL, 'off', '', 500, 1), ('hot', 'x', '2026-03-01 23:05:00', 7, '', '', 1023, 2),
@@ -97,9 +97,11 @@ func checkViews(t *testing.T, conn driver.Conn, database string, shards uint64) 
 		{"SELECT count() FROM db.readings_distinct WHERE device = 'hot'", []string{"(4)"}, few},
 		{"SELECT count() FROM db.readings WHERE tags['phase'] = 'b'", []string{"(1)"}, 2 * fleetRows},
 		{"SELECT site, count() FROM db.readings AS r JOIN db.devices AS d USING (device) GROUP BY site", []string{"('north',5)"}, 2 * fleetRows},
+		{"SELECT values['x'], values['y'], texts FROM db.readings_wide WHERE device = 'hot' AND ts > '2026-03-01 23:04:00'", []string{
+			"(1,NULL,{})", "(1,NULL,{})", "(7,NULL,{})", "(NULL,NULL,{'x':'off'})"}, few},
 		{"SELECT reason FROM db.dead_letters", []string{"('bad')"}, few},
 		{"SELECT table, name FROM system.columns WHERE database || '.' = 'db.' AND comment = '' AND table IN " +
-			"('readings', 'readings_hourly', 'readings_latest', 'readings_distinct', 'dead_letters', 'devices')", nil, few},
+			"('readings', 'readings_hourly', 'readings_latest', 'readings_distinct', 'readings_wide', 'dead_letters', 'devices')", nil, few},
 	} {
 		got, read := ask(t, conn, database, c.query)
 		if !slices.Equal(got, c.want) || read == 0 || read > c.maxRead*shards {

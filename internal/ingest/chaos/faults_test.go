@@ -55,7 +55,7 @@ func commonFaults() []fault {
 
 // clickHouseCuts need a rig with one shard.
 func clickHouseCuts() (faults []fault) {
-	for _, table := range []string{"readings_local", "dead_letters_local", "batches"} {
+	for _, table := range []string{"readings_wide_local", "dead_letters_local", "batches"} {
 		faults = append(faults, fault{"cut the answer to an insert into " + table, func(r *rig) bool {
 			return happens(r.clickHouseCutter.arm("INSERT INTO "+r.cfg.ClickHouse.Database+"."+table, true))
 		}})

@@ -142,7 +142,7 @@ func TestLongTrickleMakesAPartASecond(t *testing.T) {
 	took := time.Since(began)
 	w.await(seconds * widePartitions)
 	// Each new part takes the table's next block number.
-	parts := w.number("SELECT toUInt64(max(max_block_number)) FROM system.parts WHERE database = 'saltline' AND table = 'readings_local'")
+	parts := w.number("SELECT toUInt64(max(max_block_number)) FROM system.parts WHERE database = 'saltline' AND table = 'readings_wide_local'")
 	t.Logf("%d parts of readings in %.1f s", parts, took.Seconds())
 	if float64(parts) > took.Seconds()+3 {
 		t.Error("that is more than one a second")

@@ -121,7 +121,7 @@ func (m *moves) next(ctx context.Context) error {
 func (m *moves) checkNoCopies() error {
 	var held, shown uint64
 	err := m.shards.Conn().QueryRow(m.t.Context(),
-		"SELECT (SELECT count() FROM cluster(saltline, saltline.readings_local)), (SELECT count() FROM saltline.readings)").Scan(&held, &shown)
+		"SELECT (SELECT count() FROM cluster(saltline, saltline.readings_wide_local)), (SELECT count() FROM saltline.readings_wide)").Scan(&held, &shown)
 	if err == nil && held != shown {
 		return fmt.Errorf("the shards hold %d rows, and the views show %d", held, shown)
 	}

@@ -45,7 +45,7 @@ func newFixture(t *testing.T) fixture {
 	t.Cleanup(func() { _ = c.Close() })
 	_, err = schema.Migrate(t.Context(), c, schema.ByDay)
 	testenv.Must(t, err)
-	testenv.Must(t, c.Conn().Exec(t.Context(), "INSERT INTO "+c.Database+".readings_local (device, metric, ts, value) SELECT 'd', 'm', now64(9), number FROM numbers(?)", storedRows))
+	testenv.Must(t, c.Conn().Exec(t.Context(), "INSERT INTO "+testenv.ValueTable(t, c.Conn(), c.Database)+" (device, metric, ts, value) SELECT 'd', 'm', now64(9), number FROM numbers(?)", storedRows))
 	tokens, err := access.Follow(t.Context(), cfg, log)
 	testenv.Must(t, err)
 	t.Cleanup(tokens.Close)

@@ -1,13 +1,22 @@
 {{/*
-Each view has up to three parts:
+Each view has up to four parts:
   NAME.columns  its columns, with the comments that analysts see
   NAME.own      its rows on one shard, among those that .Owned lets through
   NAME.merge    if a series that spans shards needs it: how their rows, in .Gathered, combine
+  NAME.hidden   the columns that only NAME.merge needs
+The rows that they select from are defined in sources.sql.
 */}}
 
-{{define "series"}}
-    device LowCardinality(String) COMMENT 'The device''s id',
-    metric LowCardinality(String) COMMENT 'The name of the value, such as temperature',
+{{define "device"}}
+    device String COMMENT 'The device''s id',
+{{- end}}
+
+{{define "series"}}{{template "device"}}
+    metric String COMMENT 'The name of the value, such as temperature',
+{{- end}}
+
+{{define "ts"}}
+    ts DateTime64(9, 'UTC') COMMENT 'When the device took the reading, or else when it arrived',
 {{- end}}
 
 {{define "tags"}}
@@ -16,28 +25,38 @@ Each view has up to three parts:
 
 {{define "cells"}}
     value Nullable(Float64) COMMENT 'A number, 0 or 1 for a boolean, and NULL for text',
-    text LowCardinality(String) COMMENT 'A text value, or the exact digits of an integer that a float cannot hold',
+    text String COMMENT 'A text value, or the spelling of a number that was quoted or that a float cannot hold',
 {{- end}}
 
 {{define "tag map"}}JSONExtract(stored.tags, 'Map(String, String)') AS tags{{end}}
-{{define "own rows"}}FROM {{.Database}}.readings_local AS stored WHERE {{.Owned}}{{end}}
 
 
-{{define "readings.columns"}}
-    {{- template "series"}}
-    ts DateTime64(9, 'UTC') COMMENT 'When the device took the reading, or else when it arrived',
-    {{- template "cells"}}{{template "tags"}}
-{{- end}}
+{{define "readings.columns"}}{{template "series"}}{{template "ts"}}{{template "cells"}}{{template "tags"}}{{end}}
 
 {{define "readings.own"}}
-SELECT device, metric, ts, value, text, {{template "tag map"}} {{template "own rows" .}}
+SELECT device, metric, ts, value, text, {{template "tag map"}} FROM ({{template "values" .}}) AS stored
+{{- end}}
+
+
+{{define "readings_wide.columns"}}{{template "device"}}{{template "ts"}}
+    values Map(String, Nullable(Float64)) COMMENT 'The numbers and booleans, as in values[''rpm''], which is NULL if the reading has none',
+    texts Map(String, String) COMMENT 'What the view readings has in its column text, as in texts[''mode'']',
+    {{- template "tags"}}
+{{- end}}
+
+{{define "readings_wide.own"}}
+SELECT device, ts, mapFromArrays(arrayResize({{template "names"}}, length(numbers)), CAST(numbers, 'Array(Nullable(Float64))')) AS `values`,
+    mapFromArrays(arrayResize({{template "names"}}, -length(stored.texts)), stored.texts) AS texts, {{template "tag map"}}
+FROM (
+    SELECT {{template "reading columns"}} {{template "own readings" .}}
+    {{- if .Converting}} UNION ALL {{template "widened" .}}{{end}}
+) AS stored
 {{- end}}
 
 
 {{define "readings_distinct.columns"}}{{template "readings.columns"}}{{end}}
 
-{{define "readings_distinct.own"}}
-SELECT device, metric, ts, value, text, {{template "tag map"}} {{template "own rows" .}}
+{{define "readings_distinct.own"}}{{template "readings.own" .}}
 GROUP BY device, metric, ts, value, text, stored.tags
 {{- end}}
 
@@ -59,11 +78,10 @@ SELECT device, metric, ts, value, text, tags FROM {{.Gathered}} GROUP BY ALL
     {{- template "tags"}}
 {{- end}}
 
-{{/* These are the aggregates of the projection "hourly". Any other would disable it. */}}
 {{define "readings_hourly.own"}}
-SELECT device, metric, toStartOfHour(ts) AS hour, count() AS count, min(value) AS min, max(value) AS max,
-    sum(value) / count(value) AS avg, sum(value) AS sum, count(value) AS numbers, max(ts) AS last_ts, {{template "tag map"}}
-{{template "own rows" .}}
+SELECT device, metric, hour, sum(readings) AS count, min(low) AS min, max(high) AS max, sum(total) / sum(readings * is_number) AS avg,
+    sum(total) AS sum, sum(readings * is_number) AS numbers, max(last) AS last_ts, {{template "tag map"}}
+FROM ({{template "hours of values" .}}) AS stored
 GROUP BY device, metric, stored.tags, hour
 {{- end}}
 
@@ -81,14 +99,18 @@ GROUP BY device, metric, tags, hour
     {{- template "cells"}}{{template "tags"}}
 {{- end}}
 
+{{define "readings_latest.hidden"}}, recency Int64{{end}}
+
 {{/* argMax would pass over a NULL, and find an older number behind a text value. NaN stands in, as it is never stored. */}}
 {{define "latest"}}
-max(stored.ts) AS ts, if(isNaN(argMax(ifNull(stored.value, nan), stored.ts)), NULL, argMax(ifNull(stored.value, nan), stored.ts)) AS value,
-    argMax(stored.text, stored.ts) AS text
+argMax(stored.ts, stored.recency) AS ts,
+    if(isNaN(argMax(ifNull(stored.value, nan), stored.recency)), NULL, argMax(ifNull(stored.value, nan), stored.recency)) AS value,
+    argMax(stored.text, stored.recency) AS text
 {{- end}}
 
 {{define "readings_latest.own"}}
-SELECT device, metric, {{template "latest"}}, {{template "tag map"}} {{template "own rows" .}}
+SELECT device, metric, {{template "latest"}}, {{template "tag map"}}, max(stored.recency) AS recency
+FROM ({{template "recent values" .}}) AS stored
 GROUP BY device, metric, stored.tags
 {{- end}}
 
@@ -108,7 +130,7 @@ GROUP BY device, metric, tags
 {{- end}}
 
 {{define "readings_stored.own"}}
-SELECT device, metric, ts, value, text, tags, slot, batch {{template "own rows" .}}
+{{template "values" .}}
 {{- end}}
 
 

@@ -1,4 +1,4 @@
-package reshard
+package main
 
 import (
 	"cmp"
@@ -13,6 +13,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/saltline/saltline/internal/app/cli"
+	"github.com/saltline/saltline/internal/clickhouse/reshard"
 	"github.com/saltline/saltline/internal/clickhouse/shardmap"
 )
 
@@ -22,8 +23,8 @@ func percent(part, whole uint64) string {
 	return fmt.Sprintf("%.1f%%", 100*float64(part)/float64(max(whole, 1)))
 }
 
-// Print writes the status as a table, followed by what needs attention.
-func (s Status) Print(w io.Writer) error {
+// printShards writes the status as a table, followed by what needs attention.
+func printShards(w io.Writer, s reshard.Status) error {
 	table := cli.NewTable("#", "SHARD", "ID", "REPLICAS", "WEIGHT", "SLOTS", "ROWS", "SIZE", "FREE", "ROWS/S", "STATE")
 	var notes []string
 	for i, shard := range s.Shards {
@@ -34,17 +35,17 @@ func (s Status) Print(w io.Writer) error {
 			continue
 		}
 		table.Row(append(row, strconv.Itoa(shard.Slots), count(shard.Rows), humanize.Bytes(shard.Bytes), humanize.Bytes(shard.FreeBytes),
-			count(uint64(shard.RowsPerSecond)), shard.state())...)
+			count(uint64(shard.RowsPerSecond)), shardState(shard))...)
 	}
 	if err := table.Print(w); err != nil {
 		return err
 	}
-	if s.Move != nil && s.Move.Step != Done {
-		notes = append(notes, fmt.Sprintf("Move %q: %s", s.Move.Request, s.Move.describe()))
+	if s.Move != nil && s.Move.Step != reshard.Done {
+		notes = append(notes, fmt.Sprintf("Move %q: %s", s.Move.Request, describeMove(*s.Move)))
 		if !s.MoveRunning {
-			notes = append(notes, "Nothing is working on it. "+s.Move.advice())
+			notes = append(notes, "Nothing is working on it. "+s.Move.Advice())
 		}
-	} else if slices.ContainsFunc(s.Shards, func(shard ShardStatus) bool { return shard.Slots == 0 && shard.Weight > 0 && shard.Error == "" }) {
+	} else if slices.ContainsFunc(s.Shards, func(shard reshard.ShardStatus) bool { return shard.Slots == 0 && shard.Weight > 0 && shard.Error == "" }) {
 		notes = append(notes, "A shard with no slots stores nothing. 'saltline shards add' gives it its share.")
 	}
 	for _, note := range notes {
@@ -53,7 +54,7 @@ func (s Status) Print(w io.Writer) error {
 	return nil
 }
 
-func (s ShardStatus) state() string {
+func shardState(s reshard.ShardStatus) string {
 	switch {
 	case s.Incoming > 0:
 		return "taking " + english.Plural(s.Incoming, "slot", "")
@@ -68,32 +69,22 @@ func (s ShardStatus) state() string {
 	}
 }
 
-func (m *Move) describe() string {
-	if m.Step == Copy && m.RowsCopied > 0 {
+func describeMove(m reshard.Move) string {
+	if m.Step == reshard.Copy && m.RowsCopied > 0 {
 		return fmt.Sprintf("%-8s  %s of %s rows: %s", m.Step, percent(m.RowsCopied, m.RowsToCopy), count(m.RowsToCopy), m.Note)
 	}
 	return fmt.Sprintf("%-8s  %s", m.Step, m.Note)
 }
 
-func (m *Move) advice() string {
-	if m.CanCancel() {
-		return "Finish it with 'saltline shards resume', or undo it with 'saltline shards cancel'."
-	}
-	return "Finish it with 'saltline shards resume'."
-}
-
-// Progress tells an operator how a move goes.
-type Progress struct {
+// moveProgress tells an operator how a move goes.
+type moveProgress struct {
 	out     io.Writer
-	last    Move
+	last    reshard.Move
 	printed time.Time
 }
 
-// NewProgress returns a Progress that writes lines to out.
-func NewProgress(out io.Writer) *Progress { return &Progress{out: out} }
-
 // Planned prints a plan.
-func (p *Progress) Planned(plan Plan) {
+func (p *moveProgress) Planned(plan reshard.Plan) {
 	if plan.Slots == 0 {
 		fmt.Fprintln(p.out, "Nothing to move: the slots are already divided by weight. A new server must be listed in remote_servers first.")
 		return
@@ -109,19 +100,19 @@ func (p *Progress) Planned(plan Plan) {
 }
 
 // Report prints a line for a move's new state, unless it is routine and the last line is fresh.
-func (p *Progress) Report(move Move) {
-	routine := strings.HasPrefix(move.Note, "copied ") || strings.HasPrefix(move.Note, "cleared ")
+func (p *moveProgress) Report(move reshard.Move) {
+	routine := strings.HasPrefix(move.Note, "copied ")
 	repeats := move.Step == p.last.Step && move.Note == p.last.Note
-	if p.last = move; repeats || routine && time.Since(p.printed) < noteInterval {
+	if p.last = move; repeats || routine && time.Since(p.printed) < time.Second {
 		return
 	}
 	p.printed = time.Now()
 	switch {
-	case move.Step != Done || move.Note != "":
-		fmt.Fprintf(p.out, "%s  %s\n", p.printed.Format(time.TimeOnly), cli.Safe(move.describe()))
+	case move.Step != reshard.Done || move.Note != "":
+		fmt.Fprintf(p.out, "%s  %s\n", p.printed.Format(time.TimeOnly), cli.Safe(describeMove(move)))
 	case move.Cancelled:
 		fmt.Fprintln(p.out, "Cancelled. Every slot is where it was, and the copies are deleted.")
-	case move.Request.Kind == Drain:
+	case move.Request.Kind == reshard.Drain:
 		fmt.Fprintf(p.out, "Moved %d slots. Before you stop a drained server, take it out of remote_servers everywhere, and out of clickhouse.dsn.\n", move.Slots)
 	default:
 		fmt.Fprintf(p.out, "Moved %d slots.\n", move.Slots)
@@ -129,8 +120,8 @@ func (p *Progress) Report(move Move) {
 }
 
 // Stopped says what to do about a move that has begun and has not ended.
-func (p *Progress) Stopped() {
-	if p.last.Step != "" && p.last.Step != Done {
-		fmt.Fprintln(p.out, "The move is not finished. Ingest and queries are not affected.", p.last.advice())
+func (p *moveProgress) Stopped() {
+	if p.last.Step != "" && p.last.Step != reshard.Done {
+		fmt.Fprintln(p.out, "The move is not finished. Ingest and queries are not affected.", p.last.Advice())
 	}
 }

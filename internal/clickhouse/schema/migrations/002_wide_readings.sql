@@ -1,0 +1,52 @@
+-- Version 2: a row for each reading, and hourly figures that outlive the readings.
+-- The rows of readings_local, which has one for each value, are converted in the background.
+
+CREATE TABLE IF NOT EXISTS {{.Database}}.readings_wide_local (
+    device  String CODEC(ZSTD(1)),
+    ts      DateTime64(9, 'UTC') CODEC(Delta(8), ZSTD(1)),
+    tags    LowCardinality(String) COMMENT 'A JSON object with sorted names, or empty',
+    metrics LowCardinality(String) COMMENT 'The names of the values, joined by the byte 255, which no name holds',
+    numbers Array(Float64) COMMENT 'Those of the first metrics' CODEC(ZSTD(1)),
+    texts   Array(String) COMMENT 'Those of the last metrics. A number that keeps its spelling is in both arrays' CODEC(ZSTD(1)),
+    slot    UInt16 COMMENT 'The unit that is placed on a shard' CODEC(ZSTD(1)),
+    batch   UInt64 COMMENT 'The batch that stored the row' CODEC(Delta(8), ZSTD(1)),
+    {{template "deadline"}},
+    -- Lets a check of recent batches pass over old parts.
+    INDEX by_batch batch TYPE minmax GRANULARITY 256,
+    -- Serves readings_hourly and readings_latest. It is grouped by slot too, or the filter on a shard's own slots would disable it.
+    PROJECTION hourly (
+        SELECT device, toStartOfHour(ts), tags, metrics, length(numbers), slot,
+            count(), minForEach(numbers), maxForEach(numbers), sumForEach(numbers), max(ts),
+            max({{template "recency"}}), argMax(ts, {{template "recency"}}), argMax(numbers, {{template "recency"}}), argMax(texts, {{template "recency"}})
+        GROUP BY device, toStartOfHour(ts), tags, metrics, length(numbers), slot
+    )
+) ENGINE = {{.Engine "readings_wide_local" "MergeTree"}}
+PARTITION BY {{.PartitionKey}}
+ORDER BY (device, ts)
+SETTINGS {{template "durable"}}, {{template "tokens" .}}, index_granularity = 2048
+    {{- /* Merging a row costs more than inserting it, so merges wait for more parts than the usual 5. */}}
+    {{- if .Has "merge_selector_base"}}, merge_selector_base = 24{{end}}
+    {{- if .Has "materialize_projections_on_merge"}}, materialize_projections_on_insert = 0, materialize_projections_on_merge = 1{{end}}
+    {{- if .Has "auto_statistics_types"}}, auto_statistics_types = ''{{end}};
+
+-- The hourly figures of readings that have expired. A row that is written twice does no harm: see readings_hourly.
+CREATE TABLE IF NOT EXISTS {{.Database}}.hourly_archive_local (
+    device   String CODEC(ZSTD(1)),
+    hour     DateTime('UTC') CODEC(Delta(4), ZSTD(1)),
+    tags     LowCardinality(String),
+    metrics  LowCardinality(String),
+    slot     UInt16 CODEC(ZSTD(1)),
+    readings UInt64 CODEC(ZSTD(1)),
+    lows     Array(Float64) CODEC(ZSTD(1)),
+    highs    Array(Float64) CODEC(ZSTD(1)),
+    totals   Array(Float64) CODEC(ZSTD(1)),
+    last     DateTime64(9, 'UTC') CODEC(Delta(8), ZSTD(1))
+) ENGINE = {{.Engine "hourly_archive_local" "MergeTree"}}
+PARTITION BY toYYYYMM(hour)
+ORDER BY (device, hour)
+SETTINGS {{template "durable"}}, index_granularity = 1024;
+
+ALTER TABLE {{.Database}}.retentions ADD COLUMN IF NOT EXISTS rollup_seconds UInt64 COMMENT 'For hourly_archive_local. 0 keeps everything';
+
+-- Fences members of the release before, whose rows could otherwise arrive after their day was converted.
+ALTER TABLE {{.Database}}.readings_local ADD CONSTRAINT IF NOT EXISTS upgrade_this_member CHECK 0;

@@ -1,0 +1,111 @@
+package sinks
+
+import (
+	"context"
+	"encoding/hex"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/saltline/saltline/consumers"
+	"github.com/saltline/saltline/internal/clickhouse/cluster"
+	"github.com/saltline/saltline/internal/clickhouse/schema"
+)
+
+const (
+	// maxAttempts is far more crashes at the one bad moment than a piece can meet.
+	maxAttempts = 16
+	// lookupBytes of device ids keep a lookup well within the server's max_query_size.
+	lookupBytes = 32 << 10
+)
+
+// repair inserts those of the pieces that are absent. It looks for all of them at once, so that
+// a batch with too many for one deadline gets further each time that it is recovered.
+//
+// A server that crashed after logging a token, and before committing the part, drops every later insert
+// with that token and reports success. So success is checked, and what is still absent gets the next token.
+func (w *shardWriter) repair(ctx context.Context, pieces []piece) error {
+	for attempt := range maxAttempts {
+		absent, err := w.absent(ctx, pieces, attempt == 0)
+		if err != nil {
+			return err
+		}
+		if pieces = absent; len(absent) == 0 {
+			// An insert that left rows may have reached no other replica.
+			if err := w.to.AwaitQuorum(ctx, schema.ReadingsTable); err != nil {
+				return err
+			}
+			return w.to.AwaitQuorum(ctx, schema.DeadLettersTable)
+		}
+		if w.to.IsReplicated() {
+			// Keeper commits a token and its part together, so absent rows are at worst late. Another token could double them.
+			attempt = 0
+		}
+		if err := w.insertAll(ctx, absent, attempt, func() {}); err != nil {
+			return err
+		}
+	}
+	return &consumers.StopError{Err: w.to.WrapError(fmt.Errorf(
+		"%s reported success for %d inserts whose rows are not there: does a row policy or a TTL hide them?", pieces[0].table, maxAttempts))}
+}
+
+// absent returns the pieces of which the shard holds no row.
+//
+// A quick lookup reads only each piece's first device. It can miss the piece of a member that got fewer
+// records, as retention had moved on, and so must not be the reason to take another token.
+func (w *shardWriter) absent(ctx context.Context, pieces []piece, quick bool) ([]piece, error) {
+	server, err := w.to.Synced(ctx, schema.ReadingsTable, schema.ValuesTable, schema.DeadLettersTable)
+	if err != nil {
+		return nil, err
+	}
+	var absent []piece
+	for len(pieces) > 0 {
+		count := 1
+		for size := 0; count < len(pieces) && size < lookupBytes && pieces[count].table == pieces[0].table; count++ {
+			size += len(pieces[count].firstDevice) + len(", 20260301")
+		}
+		held, err := w.heldSlots(ctx, server, pieces[:count], quick)
+		if err != nil {
+			return nil, err
+		}
+		for _, p := range pieces[:count] {
+			if !slices.ContainsFunc(p.slots, func(slot uint16) bool { return held[slotOfPartition{p.partition, slot}] }) {
+				absent = append(absent, p)
+			}
+		}
+		pieces = pieces[count:]
+	}
+	return absent, nil
+}
+
+type slotOfPartition struct {
+	partition int32
+	slot      uint16
+}
+
+// heldSlots says where the batch has rows, among those of some pieces of one table.
+func (w *shardWriter) heldSlots(ctx context.Context, server *cluster.Server, pieces []piece, quick bool) (map[slotOfPartition]bool, error) {
+	var (
+		partitions []int32
+		devices    []string
+	)
+	for _, p := range pieces {
+		// Hex keeps a name's bytes clear of any quoting.
+		partitions, devices = append(partitions, p.partition), append(devices, "unhex('"+hex.EncodeToString(p.firstDevice)+"')")
+	}
+	source, partition := w.sink.rowsOf(pieces[0].table)
+	query := fmt.Sprintf("SELECT DISTINCT %s AS table_partition, slot FROM %s WHERE batch = ? AND table_partition IN ?", partition, source)
+	if quick && pieces[0].table == schema.ReadingsTable {
+		query += " AND device IN (" + strings.Join(slices.Compact(devices), ", ") + ")"
+	}
+	var rows []struct {
+		Partition int32  `ch:"table_partition"`
+		Slot      uint16 `ch:"slot"`
+	}
+	err := server.Conn.Select(ctx, &rows, query, uint64(w.intent.Batch), partitions)
+	held := map[slotOfPartition]bool{}
+	for _, row := range rows {
+		held[slotOfPartition{row.Partition, row.Slot}] = true
+	}
+	return held, server.WrapError(err)
+}
