@@ -88,6 +88,13 @@ func printStatus(w io.Writer, r *status.Report) error {
 	}
 	if s := r.Storage; s != nil {
 		line("dead letters", "%s", humanize.Comma(int64(s.DeadLetters)))
+		var unconverted uint64
+		for _, p := range s.Shards {
+			unconverted += p.Unconverted
+		}
+		if unconverted > 0 {
+			line("converting", "%s values of the release before are left; queries include them", humanize.Comma(int64(unconverted)))
+		}
 		shards := cli.NewTable("SHARD", "ROWS", "SIZE", "PARTS", "MOST IN A PARTITION", "DISK FREE")
 		for _, p := range s.Shards {
 			shards.Row(p.Shard, humanize.Comma(int64(p.Rows)), humanize.Bytes(p.Bytes),
