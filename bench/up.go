@@ -62,7 +62,7 @@ func (r *rig) checkStored(cfg config.Config, w workload, want totals) error {
 	}
 	defer conn.Close()
 	s := &store{rig: r, config: cfg, shards: []driver.Conn{conn}}
-	if _, err := s.fill(w, want, time.Now()); err != nil {
+	if _, err := s.fill(readingsTable, w.readings, time.Now()); err != nil {
 		return err
 	}
 	return s.check(want)
