@@ -1,6 +1,6 @@
 // Command balance measures how level salting keeps a topic's partitions.
 //
-// Each case starts four gateways that know of each other only through Kafka,
+// Each case starts four gateway processes that know of each other only through Kafka,
 // posts a simulated fleet's readings to them over HTTP, and reads the balance
 // from the broker's end offsets. It exits with 1 if a target is missed.
 //
@@ -52,13 +52,22 @@ func run(ctx context.Context, names []string, brokers string, parallel int) erro
 		}
 		chosen = append(chosen, cases[i])
 	}
+	dir, err := os.MkdirTemp("", "balance")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	producer, err := buildProducer(ctx, dir)
+	if err != nil {
+		return err
+	}
 	results := make([]result, len(chosen))
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(parallel)
 	for i, c := range chosen {
 		group.Go(func() (err error) {
 			fmt.Fprintln(os.Stderr, "running", c.name)
-			if results[i], err = runCase(ctx, c, brokers); err != nil {
+			if results[i], err = runCase(ctx, c, producer, brokers); err != nil {
 				return fmt.Errorf("%s: %w", c.name, err)
 			}
 			return nil
@@ -80,7 +89,7 @@ func run(ctx context.Context, names []string, brokers string, parallel int) erro
 	return errors.Join(table.Print(os.Stdout), missed)
 }
 
-func runCase(ctx context.Context, c benchCase, brokers string) (result, error) {
+func runCase(ctx context.Context, c benchCase, producer, brokers string) (result, error) {
 	if brokers == "" {
 		broker, err := embedded.StartBroker(ctx, embedded.BrokerOptions{})
 		if err != nil {
@@ -89,5 +98,5 @@ func runCase(ctx context.Context, c benchCase, brokers string) (result, error) {
 		defer broker.Close()
 		brokers = broker.Addr()
 	}
-	return withRig(ctx, c, strings.Split(brokers, ","))
+	return withRig(ctx, c, producer, strings.Split(brokers, ","))
 }

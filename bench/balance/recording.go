@@ -50,12 +50,12 @@ func (r *rig) record(ctx context.Context, duration time.Duration) (run recording
 }
 
 func (r *rig) endOffsets(ctx context.Context) ([]float64, error) {
-	listed, err := r.admin.ListEndOffsets(ctx, r.topic)
+	listed, err := r.admin.ListEndOffsets(ctx, r.kafka.Topic)
 	if err = errors.Join(err, listed.Error()); err != nil {
 		return nil, err
 	}
-	ends := make([]float64, len(listed[r.topic]))
-	for partition, end := range listed[r.topic] {
+	ends := make([]float64, len(listed[r.kafka.Topic]))
+	for partition, end := range listed[r.kafka.Topic] {
 		ends[partition] = float64(end.Offset)
 	}
 	return ends, nil

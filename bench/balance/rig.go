@@ -7,13 +7,11 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io"
-	"log/slog"
 	"net/http"
 	"os"
 	"sync/atomic"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"golang.org/x/sync/errgroup"
 
@@ -21,8 +19,8 @@ import (
 	"github.com/saltline/saltline/internal/app/config"
 	"github.com/saltline/saltline/internal/app/connect"
 	"github.com/saltline/saltline/internal/input/fleet"
-	"github.com/saltline/saltline/internal/input/gateway"
 	"github.com/saltline/saltline/reading"
+	"github.com/saltline/saltline/salting"
 )
 
 const (
@@ -30,30 +28,38 @@ const (
 	postEvery = 25 * time.Millisecond
 )
 
+// sender keeps a connection for each request that may be under way.
+var sender = &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 256}}
+
 // rig is a fleet that posts to four gateways with default settings.
 type rig struct {
-	topic   string
 	fleet   *fleet.Fleet
 	urls    []string
 	admin   *kadm.Client
 	cluster *balance.Cluster
 	posted  atomic.Int64
+	// rate is how many readings the fleet sends a second.
+	rate  atomic.Int64
+	kafka config.Kafka
 }
 
 // withRig runs a case on a topic of its own, and deletes that afterwards.
-func withRig(ctx context.Context, c benchCase, brokers []string) (outcome result, err error) {
+func withRig(ctx context.Context, c benchCase, producer string, brokers []string) (outcome result, err error) {
 	cfg := config.Default()
 	cfg.Kafka.Brokers, cfg.Kafka.Topic, cfg.Kafka.Partitions = brokers, "balance-"+rand.Text()[:8], c.partitions
-	cfg.Gateway.Listen, cfg.MQTT.Listen = "127.0.0.1:0", "off"
+	if c.unsalted {
+		cfg.Salting.Mode = string(salting.ModeRecommend)
+	}
 	client, err := connect.Kafka(ctx, cfg.Kafka)
 	if err != nil {
 		return outcome, err
 	}
 	defer client.Close()
 	r := &rig{
-		topic: cfg.Kafka.Topic, admin: kadm.NewClient(client),
-		fleet: fleet.New(fleet.Options{Devices: devices, Skew: c.skew, Values: 4, Random: true, Seed: uint64(time.Now().UnixNano())}),
+		kafka: cfg.Kafka, admin: kadm.NewClient(client),
+		fleet: fleet.New(fleet.Options{Devices: max(1, c.devices), Skew: c.skew, Values: 4, Random: true, Seed: uint64(time.Now().UnixNano())}),
 	}
+	r.rate.Store(int64(c.rate))
 	defer r.deleteTopics(context.WithoutCancel(ctx))
 	if r.cluster, err = balance.Connect(ctx, cfg); err != nil {
 		return outcome, err
@@ -65,14 +71,12 @@ func withRig(ctx context.Context, c benchCase, brokers []string) (outcome result
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {
 		defer stop()
-		log := slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
 		for range gateways {
-			g, err := gateway.Open(ctx, cfg, prometheus.NewRegistry(), log)
+			url, err := startGateway(ctx, group, producer, cfg)
 			if err != nil {
 				return err
 			}
-			r.urls = append(r.urls, g.URL()+"/v1/readings")
-			group.Go(func() error { return g.Run(ctx) })
+			r.urls = append(r.urls, url+"/v1/readings")
 		}
 		start := time.Now()
 		group.Go(func() error { return r.send(ctx, c) })
@@ -85,9 +89,9 @@ func withRig(ctx context.Context, c benchCase, brokers []string) (outcome result
 }
 
 func (r *rig) deleteTopics(ctx context.Context) {
-	topics := connect.ControlTopics(config.Kafka{Topic: r.topic})
-	if _, err := r.admin.DeleteTopics(ctx, r.topic, topics.Rules().Name, topics.Reports().Name); err != nil {
-		fmt.Fprintf(os.Stderr, "topic %s is left behind: %v\n", r.topic, err)
+	topics := connect.ControlTopics(r.kafka)
+	if _, err := r.admin.DeleteTopics(ctx, r.kafka.Topic, topics.Rules().Name, topics.Reports().Name); err != nil {
+		fmt.Fprintf(os.Stderr, "topic %s is left behind: %v\n", r.kafka.Topic, err)
 	}
 }
 
@@ -97,7 +101,7 @@ func (r *rig) send(ctx context.Context, c benchCase) error {
 	var next reading.Reading
 	last := time.Now()
 	for now := range time.Tick(postEvery) {
-		count := int(float64(c.rate) * min(now.Sub(last), time.Second).Seconds())
+		count := int(float64(r.rate.Load()) * min(now.Sub(last), time.Second).Seconds())
 		last = now
 		for i := range count {
 			r.fleet.Next(&next, now)
@@ -129,7 +133,7 @@ func post(ctx context.Context, url string, body []byte) error {
 	if err != nil {
 		return err
 	}
-	response, err := http.DefaultClient.Do(request)
+	response, err := sender.Do(request)
 	if err != nil {
 		return err
 	}
