@@ -40,6 +40,7 @@ func (c Census) Devices() float64 {
 		}
 	}
 	registers := float64(len(c))
+	// The constants, and the switch to linear counting, are those of Flajolet et al. (2007).
 	estimate := 0.7213 / (1 + 1.079/registers) * registers * registers / sum
 	if estimate <= 2.5*registers && empty > 0 {
 		return registers * math.Log(registers/empty)

@@ -29,12 +29,12 @@ type Window struct {
 }
 
 // Heaviest returns the devices that a gateway should refuse first when it must
-// refuse some: those in the same league as its heaviest of the last few ticks.
+// refuse some: those with at least a quarter of the weight of its heaviest, lately.
 // If that is most of a large fleet, none stands out and none is returned.
 func (w Window) Heaviest() (devices []string) {
-	const league, few = 4, 8
+	const quarter, few = 4, 8 // Up to few devices stand out in a fleet of any size.
 	for _, count := range w.Devices {
-		if count.Recent*league >= w.Devices[0].Recent {
+		if count.Recent*quarter >= w.Devices[0].Recent {
 			devices = append(devices, count.Device)
 		}
 	}

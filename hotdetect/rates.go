@@ -1,5 +1,14 @@
 package hotdetect
 
+const (
+	// StandOut is how many times the fleet's average a device must send to be
+	// hot. An even fleet has no hot device, however its homes happen to fall.
+	StandOut = 3
+	// DominantShare of all traffic is enough in a fleet too small to stand out
+	// from. It is half as much again as each of 20 equal devices has.
+	DominantShare = 0.075
+)
+
 // Rates is the traffic of a topic, in weight per second.
 type Rates struct {
 	Total float64
@@ -10,7 +19,7 @@ type Rates struct {
 	Actual []float64
 	// Noise is the standard error of a partition's unsalted rate.
 	Noise float64
-	// Typical is the mean rate of the devices that send within one tick.
+	// Typical is the mean rate of the devices that have sent lately.
 	Typical float64
 	// Devices holds the heaviest devices, heaviest first.
 	Devices []Device
@@ -22,11 +31,9 @@ type Device struct {
 	Rate float64
 	// Noise is the standard error of Rate.
 	Noise float64
-	// Burst is true while the rate rests on just one or two ticks.
+	// Burst is true until the device is known to send more than the rest of the
+	// fleet, rather than to be taking its turn at a burst or an upload.
 	Burst bool
-	// Uneven is true if the rate swings from tick to tick by far more than
-	// chance would make it, as when the device sends in batches.
-	Uneven bool
 }
 
 // Hottest returns up to limit of the heaviest devices, leaving out those with

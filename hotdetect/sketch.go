@@ -3,6 +3,7 @@ package hotdetect
 import "math/bits"
 
 const (
+	// 8,192 slots are eight times the most devices that a window reports, and take 128 KiB.
 	sketchBuckets = 2048
 	bucketSlots   = 4
 	// nameRoom is set aside for each slot, so that common ids need no allocation.

@@ -2,201 +2,227 @@ package hotdetect
 
 import (
 	"cmp"
-	"math"
+	"maps"
 	"slices"
 	"strings"
 	"time"
 )
 
 const (
-	// horizon is the time constant of the long averages, in seconds. Leveling
-	// 64 partitions within a few percent takes about that much of a modest load,
-	// or of senders that batch.
-	horizon = 20.0
+	// historyTicks is 40 s of reports. Leveling 64 partitions within a few
+	// percent takes about that much of a modest load, or of senders that batch.
+	historyTicks = 80
 	// recentTicks is how many ticks the total and the actual rates span.
 	recentTicks = 6
-	// A device's share in one tick is out of line when it is off by more than
-	// stepSigmas standard errors and by more than stepSize of a partition's.
-	stepSigmas = 5
-	stepSize   = 0.1
-	// unevenSwing is the standard deviation, relative to its share, of an uneven device.
-	unevenSwing = 0.2
-	// negligibleRate is where a rate that only decays is taken to have ended.
+	// stepSize is the part of a partition's mean load by which a device must change to be followed on its own.
+	stepSize = 0.1
+	// negligibleRate is where a device is taken to have fallen silent.
 	negligibleRate = 0.1
+	// A device is sudden if fewer than likeDevices others have had bursts like
+	// its own, in a fleet of at least knownFleet. In a smaller one, its like may be yet to come.
+	likeDevices, knownFleet = 4, 15
 )
 
 // Tracker turns the windows of all gateways into [Rates] that are both steady
 // and quick.
 //
 // It follows shares of the total, which a stall or a late report leaves as they
-// are. The mix of the traffic (each partition's and each device's share) is a
-// long average, since one tick is too noisy to plan by. A device whose share
-// takes a clear step leaves the mix and is followed on its own, so a new hot
-// device is known within two ticks while all else keeps its precision.
+// are. The mix of the traffic (each partition's and each device's share) is an
+// average over the whole history, since one tick is too noisy to plan by. A device
+// that sends in batches, or whose share takes a clear step, leaves the mix and is
+// averaged since it began to. So a new hot device is known within two ticks
+// while all else keeps its precision.
 type Tracker struct {
 	home       func(device string) int
-	interval   float64
-	meanWeight float64     // of a reading
-	recent     [][]float64 // the actual rates of the last few ticks
-
-	// These are decaying sums of one sample from each tick.
-	unsalted []float64
-	senders  float64 // from the census
-	ticks    float64 // 1 for each with traffic
-	devices  map[string]*track
-}
-
-// NewTracker returns a tracker for a topic, whose devices have the given homes.
-func NewTracker(partitions int, home func(device string) int) *Tracker {
-	return &Tracker{home: home, unsalted: make([]float64, partitions), devices: make(map[string]*track)}
+	partitions int
+	history    []sample // oldest first
+	devices    map[string]*track
 }
 
 // sample is the sum of the gateways' rates in one tick.
 type sample struct {
 	total, readings  float64
-	unsalted, actual []float64
-	devices          map[string]float64
+	unsalted, actual series // by partition
 	census           Census
 }
 
-func sumWindows(windows []Window, partitions int) sample {
-	s := sample{unsalted: make([]float64, partitions), actual: make([]float64, partitions), devices: make(map[string]float64)}
-	for _, window := range windows {
-		seconds := window.Duration.Seconds()
-		if len(window.Unsalted) != partitions || len(window.Actual) != partitions || seconds <= 0 {
-			continue
-		}
-		for partition := range partitions {
-			s.unsalted[partition] += float64(window.Unsalted[partition]) / seconds
-			s.actual[partition] += float64(window.Actual[partition]) / seconds
-			s.total += float64(window.Unsalted[partition]) / seconds
-		}
-		for _, count := range window.Devices {
-			if count.Weight > 0 {
-				s.devices[count.Device] += float64(count.Weight) / seconds
-			}
-		}
-		s.readings += float64(window.Readings) / seconds
-		s.census = s.census.merge(window.Census)
-	}
-	return s
+// track is what a [Tracker] knows of one device.
+type track struct {
+	id    string
+	home  int
+	rates series
+
+	// These are worked out afresh at each tick.
+	share, noise float64 // of the total
+	apart        bool    // from the mix
+	burst        bool
+}
+
+// NewTracker returns a tracker for a topic, whose devices have the given homes.
+func NewTracker(partitions int, home func(device string) int) *Tracker {
+	return &Tracker{home: home, partitions: partitions, devices: make(map[string]*track)}
 }
 
 // Observe advances by one tick of the given length, with the latest window of
 // each gateway. A window for another number of partitions is ignored.
 func (t *Tracker) Observe(interval time.Duration, windows ...Window) Rates {
-	s := sumWindows(windows, len(t.unsalted))
-	t.interval = interval.Seconds()
-	t.accumulate(s)
-	if s.total > 0 {
-		for id, device := range t.devices {
-			share := s.devices[id] / s.total
-			tolerance := max(stepSigmas*t.noise(max(share, device.share), s.total), stepSize/float64(len(t.unsalted)))
-			device.follow(share, s.total, tolerance)
+	t.advance(windows)
+	rates := Rates{Actual: make([]float64, t.partitions)}
+	recent := t.history[max(0, len(t.history)-recentTicks):]
+	for _, s := range recent {
+		for partition, rate := range s.actual {
+			rates.Actual[partition] += rate / float64(len(recent))
 		}
 	}
-	return t.rates()
-}
+	rates.Total = series(rates.Actual).sum()
 
-func (t *Tracker) accumulate(s sample) {
-	decay := math.Exp(-t.interval / horizon)
-	for partition, rate := range s.unsalted {
-		t.unsalted[partition] = t.unsalted[partition]*decay + rate
-	}
-	for id := range s.devices {
-		if t.devices[id] == nil {
-			t.devices[id] = &track{home: t.home(id)}
+	var totals series
+	var census Census
+	var readings, fleetBefore float64
+	for i, s := range t.history {
+		if i == len(t.history)-1 {
+			fleetBefore = census.Devices()
 		}
+		totals, readings, census = append(totals, s.total), readings+s.readings, census.merge(s.census)
 	}
-	for id, device := range t.devices {
-		device.accumulate(s.devices[id], decay)
-	}
-	t.senders = t.senders*decay + s.census.Devices()
-	t.ticks *= decay
-	if s.total > 0 {
-		t.ticks++
-		t.meanWeight = ratio(s.total, s.readings)
-	}
-	t.recent = append(t.recent[max(0, len(t.recent)+1-recentTicks):], s.actual)
-}
+	fleet := max(1, census.Devices())
+	rates.Typical = rates.Total / fleet
 
-// noise returns the standard error that chance gives to a share of a sum of rates.
-func (t *Tracker) noise(share, sum float64) float64 {
-	return math.Sqrt(ratio(share*t.meanWeight, sum*t.interval))
-}
+	// A fixed order makes the sums, and so the plans of all gateways, the same.
+	devices := slices.SortedFunc(maps.Values(t.devices), func(a, b *track) int { return strings.Compare(a.id, b.id) })
+	c := chance{quantum: ratio(totals.sum(), readings*interval.Seconds()), smallest: stepSize / float64(t.partitions)}
+	shares, noise := t.estimate(devices, totals, c)
+	// Devices that came only in this tick may have shown just the start of a burst.
+	markBursts(devices, totals.sum()*min(StandOut/fleet, DominantShare), fleetBefore >= knownFleet)
 
-func (t *Tracker) rates() Rates {
-	rates := Rates{Actual: make([]float64, len(t.unsalted))}
-	for _, actual := range t.recent {
-		for partition, rate := range actual {
-			rates.Actual[partition] += rate / float64(len(t.recent))
+	whole := ratio(rates.Total, shares.sum()) // the rate of a share of 1
+	rates.Noise = whole * noise
+	for _, share := range shares {
+		rates.Unsalted = append(rates.Unsalted, whole*share)
+	}
+	slices.SortStableFunc(devices, func(a, b *track) int { return cmp.Compare(b.share, a.share) })
+	for _, d := range devices {
+		if whole*d.share >= negligibleRate {
+			rates.Devices = append(rates.Devices, Device{ID: d.id, Rate: whole * d.share, Noise: whole * d.noise, Burst: d.burst})
 		}
 	}
-	rates.Total = total(rates.Actual)
-	rates.Typical = ratio(rates.Total*t.ticks, t.senders)
-
-	// The mix has whatever share the devices that left it do not.
-	mix, apart := slices.Clone(t.unsalted), 0.0
-	for _, device := range t.devices {
-		if device.own > 0 {
-			mix[device.home] = max(0, mix[device.home]-device.sum)
-			apart += device.share
-		}
-	}
-	allSum := total(t.unsalted)
-	mixSum, mixShare := total(mix), max(0, 1-apart)
-	whole := ratio(rates.Total, apart+mixShare*min(1, mixSum)) // the rate of a share of 1
-	rates.Noise = whole * mixShare * t.noise(1/float64(len(mix)), mixSum)
-	for _, sum := range mix {
-		rates.Unsalted = append(rates.Unsalted, whole*mixShare*ratio(sum, mixSum))
-	}
-	for id, device := range t.devices {
-		// sum²/squares is the number of equal ticks that the sum amounts to.
-		d := Device{ID: id, Burst: device.sum*device.sum <= 2.05*device.squares}
-		if device.own > 0 {
-			d.Noise = whole * t.noise(device.share, device.own)
-			rates.Unsalted[device.home] += whole * device.share
-		} else {
-			device.share = mixShare * ratio(device.sum, mixSum)
-			d.Noise = whole * mixShare * t.noise(ratio(device.sum, mixSum), mixSum)
-		}
-		d.Rate = whole * device.share
-		d.Uneven = device.swing() > max(unevenSwing*device.share, habitSigmas*t.noise(device.share, ratio(allSum, t.ticks)))
-		rates.Devices = append(rates.Devices, d)
-	}
-	slices.SortFunc(rates.Devices, func(a, b Device) int {
-		return cmp.Or(cmp.Compare(t.devices[b.ID].share, t.devices[a.ID].share), strings.Compare(a.ID, b.ID))
-	})
-	t.forget(rates.Devices)
-	rates.Devices = slices.DeleteFunc(rates.Devices, func(d Device) bool { return d.Rate < negligibleRate || t.devices[d.ID] == nil })
+	t.forget(devices)
 	return rates
 }
 
-// forget bounds the tracker's memory by dropping the lightest devices.
-func (t *Tracker) forget(heaviestFirst []Device) {
-	limit := 2 * reportedDevices(len(t.unsalted))
-	for rank, d := range heaviestFirst {
-		device := t.devices[d.ID]
-		if rank < limit && device.sum >= negligibleRate {
+// advance adds the sum of the windows to the history, and drops the oldest tick of a full one.
+func (t *Tracker) advance(windows []Window) {
+	drop := max(0, len(t.history)+1-historyTicks)
+	for _, d := range t.devices {
+		d.rates = append(slices.Delete(d.rates, 0, drop), 0)
+	}
+	t.history = append(slices.Delete(t.history, 0, drop), sample{unsalted: make(series, t.partitions), actual: make(series, t.partitions)})
+	now := len(t.history) - 1
+	s := &t.history[now]
+	for _, window := range windows {
+		seconds := window.Duration.Seconds()
+		if len(window.Unsalted) != t.partitions || len(window.Actual) != t.partitions || seconds <= 0 {
 			continue
 		}
-		if device.own > 0 { // What it once sent must not fall back into the mix.
-			t.unsalted[device.home] = max(0, t.unsalted[device.home]-device.sum)
+		for partition := range t.partitions {
+			s.unsalted[partition] += float64(window.Unsalted[partition]) / seconds
+			s.actual[partition] += float64(window.Actual[partition]) / seconds
 		}
-		delete(t.devices, d.ID)
+		for _, count := range window.Devices {
+			if count.Weight == 0 {
+				continue
+			}
+			if t.devices[count.Device] == nil {
+				t.devices[count.Device] = &track{id: count.Device, home: t.home(count.Device), rates: make(series, now+1, historyTicks)}
+			}
+			t.devices[count.Device].rates[now] += float64(count.Weight) / seconds
+		}
+		s.readings += float64(window.Readings) / seconds
+		s.census = s.census.merge(window.Census)
+	}
+	s.total = s.unsalted.sum()
+}
+
+// estimate sets each device's share. It returns each partition's, and their standard error.
+func (t *Tracker) estimate(devices []*track, totals series, c chance) (shares series, noise float64) {
+	shares, mix := make(series, t.partitions), make(series, t.partitions)
+	for _, s := range t.history {
+		for partition, rate := range s.unsalted {
+			mix[partition] += rate
+		}
+	}
+	// setApart gives a device its share of a part of the traffic, since a tick.
+	setApart := func(d *track, since int, whole series, part float64) {
+		share := ratio(d.rates[since:].sum(), whole[since:].sum())
+		d.share, d.noise = part*share, part*c.noise(share, whole[since:].sum())
+		shares[d.home] += d.share
+		mix[d.home] = max(0, mix[d.home]-d.rates.sum())
+	}
+	// Batches are taken out first, or each would look like a step of every other device.
+	steady := slices.Clone(totals)
+	for _, d := range devices {
+		if d.apart = c.batched(d.rates, totals); d.apart {
+			setApart(d, d.rates.sinceBatches(), totals, 1)
+			for i, rate := range d.rates {
+				steady[i] = max(0, steady[i]-rate)
+			}
+		}
+	}
+	steadyPart := max(0, 1-shares.sum())
+	for _, d := range devices {
+		if d.apart {
+			continue
+		}
+		if since := c.sinceStep(d.rates, steady); since > 0 {
+			d.apart = true
+			setApart(d, since, steady, steadyPart)
+		}
+	}
+	mixPart, mixSum := max(0, 1-shares.sum()), mix.sum()
+	if mixSum < negligibleRate { // It is only what rounding left.
+		mixPart = 0
+	}
+	for _, d := range devices {
+		if share := ratio(d.rates.sum(), mixSum); !d.apart {
+			d.share, d.noise = mixPart*share, mixPart*c.noise(share, mixSum)
+		}
+	}
+	for partition, sum := range mix {
+		shares[partition] += mixPart * ratio(sum, mixSum)
+	}
+	return shares, mixPart * c.noise(1/float64(t.partitions), mixSum)
+}
+
+// markBursts marks the devices whose rate may be only a burst such as the fleet's
+// others have. Two kinds are cleared: a lasting one has sent more than least beside
+// its largest burst, and a sudden one has outdone the others' bursts for three ticks.
+func markBursts(devices []*track, least float64, fleetKnown bool) {
+	peaks := make(series, likeDevices+1) // Zeros stand in for devices too light to be tracked.
+	for _, d := range devices {
+		if d.burst = d.rates.beyondBurst() <= least || d.rates.brief(); d.burst {
+			peaks = append(peaks, slices.Max(d.rates))
+		}
+	}
+	slices.Sort(peaks)
+	usual := peaks[len(peaks)-1-likeDevices]
+	for _, d := range devices {
+		if d.burst && fleetKnown && d.rates.third() > StandOut*usual && !d.rates.brief() {
+			d.burst = false
+		}
 	}
 }
 
-func total(values []float64) (sum float64) {
-	for _, value := range values {
-		sum += value
+// forget bounds the tracker's memory by dropping the devices that have sent least.
+func (t *Tracker) forget(devices []*track) {
+	sums := make(map[*track]float64, len(devices))
+	for _, d := range devices {
+		sums[d] = d.rates.sum()
 	}
-	return sum
-}
-
-func ratio(a, b float64) float64 {
-	if b == 0 {
-		return 0
+	slices.SortStableFunc(devices, func(a, b *track) int { return cmp.Compare(sums[b], sums[a]) })
+	for rank, d := range devices {
+		// Twice a report's length, as gateways may each see other devices.
+		if rank >= 2*reportedDevices(t.partitions) || sums[d] == 0 {
+			delete(t.devices, d.id)
+		}
 	}
-	return a / b
 }

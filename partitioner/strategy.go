@@ -31,8 +31,8 @@ const (
 	Ring Kind = "ring"
 )
 
-// DefaultVirtualNodes keeps a partition's share of a ring within about 6% of even.
-const DefaultVirtualNodes = 256
+// defaultVirtualNodes keeps a partition's share of a ring within about 6% of even.
+const defaultVirtualNodes = 256
 
 // These bound the memory of a ring.
 const (
@@ -44,7 +44,7 @@ const (
 type Strategy struct {
 	Kind Kind `json:"kind"`
 	// VirtualNodes is the number of points that a partition of weight 1 has
-	// on a ring. Zero means [DefaultVirtualNodes].
+	// on a ring. Zero means 256.
 	VirtualNodes int `json:"virtual_nodes,omitempty"`
 	// Weights holds the relative capacity of each partition on a ring.
 	// Partitions past its end weigh 1.
@@ -86,7 +86,7 @@ func (s Strategy) String() string {
 	return string(cmp.Or(s.Kind, Jump))
 }
 
-func (s Strategy) virtualNodes() int { return cmp.Or(s.VirtualNodes, DefaultVirtualNodes) }
+func (s Strategy) virtualNodes() int { return cmp.Or(s.VirtualNodes, defaultVirtualNodes) }
 
 func (s Strategy) weight(partition int) float64 {
 	if partition < len(s.Weights) {

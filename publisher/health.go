@@ -34,7 +34,7 @@ type health struct {
 	suspension       atomic.Pointer[error]
 	closed           atomic.Bool
 	acknowledgements atomic.Uint64
-	suspicion        chan struct{}
+	disconnected     chan struct{}
 
 	// Only one check runs at a time.
 	prepared bool
@@ -42,7 +42,7 @@ type health struct {
 }
 
 func newHealth(options Options, topicChanged func([16]byte, int, bool)) *health {
-	return &health{options: options, topicChanged: topicChanged, suspicion: make(chan struct{}, 1), prepared: options.Prepare == nil}
+	return &health{options: options, topicChanged: topicChanged, disconnected: make(chan struct{}, 1), prepared: options.Prepare == nil}
 }
 
 func (h *health) err() error {
@@ -64,7 +64,7 @@ func (h *health) close() bool { return !h.closed.Swap(true) }
 // OnBrokerDisconnect implements [kgo.HookBrokerDisconnect].
 func (h *health) OnBrokerDisconnect(kgo.BrokerMetadata, net.Conn) {
 	select {
-	case h.suspicion <- struct{}{}:
+	case h.disconnected <- struct{}{}:
 	default:
 	}
 }
@@ -74,7 +74,7 @@ func (h *health) run(ctx context.Context, client *kgo.Client) {
 		select {
 		case <-ctx.Done():
 			return
-		case <-h.suspicion:
+		case <-h.disconnected:
 		case <-time.After(probeInterval):
 		}
 		_ = h.check(ctx, client) // It is kept for Ready.

@@ -80,7 +80,7 @@ func (m *metrics) families() []snapshot.Family {
 		{Name: "salting_gateways", Values: snapshot.One(float64(status.gateways)),
 			Help: "Gateways whose reports go into the plan, this one included."},
 		{Name: "salting_control_up", Label: "topic", Values: map[string]float64{
-			"rules": flag(p.balancer.peers.hearsRules.Load()), "reports": flag(p.balancer.peers.hearsReports.Load()),
+			"rules": flag(p.balancer.peers.rulesUp.Load()), "reports": flag(p.balancer.peers.reportsUp.Load()),
 		}, Help: "1 if this gateway follows a control topic, and 0 while it cannot and goes by its own view."},
 	}
 }

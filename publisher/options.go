@@ -19,10 +19,10 @@ import (
 
 // Defaults of the [Options].
 const (
-	DefaultMaxBufferedBytes = 32 << 20
-	DefaultTimeout          = 10 * time.Second
-	// DefaultMaxRecordBytes fits a broker's default limit of 1 MiB.
-	DefaultMaxRecordBytes = 1_000_000
+	defaultMaxBufferedBytes = 32 << 20
+	defaultTimeout          = 10 * time.Second
+	// defaultMaxRecordBytes fits a broker's default limit of 1 MiB.
+	defaultMaxRecordBytes = 1_000_000
 )
 
 // Options configure a [Publisher]. Only Brokers and Topic are required.
@@ -36,11 +36,11 @@ type Options struct {
 
 	// Rules say which readings are accepted. Nil means [reading.DefaultRules].
 	Rules *reading.Rules
-	// MaxRecordBytes bounds the key and value of one reading.
+	// MaxRecordBytes bounds the key and value of one reading. Zero means 1 MB.
 	MaxRecordBytes int
-	// MaxBufferedBytes bounds the memory of the readings that wait for Kafka.
+	// MaxBufferedBytes bounds the memory of the readings that wait for Kafka. Zero means 32 MiB.
 	MaxBufferedBytes int64
-	// Timeout is how long a batch waits for Kafka before its outcome is called unknown.
+	// Timeout is how long a batch waits for Kafka before its outcome is called unknown. Zero means 10 s.
 	Timeout time.Duration
 	// Compression is the codec of the record batches. Nil means snappy, which
 	// costs about as much CPU as it saves in copying.
@@ -64,15 +64,15 @@ type Options struct {
 	StartOffline bool
 
 	// Log and Metrics may be nil.
-	Metrics prometheus.Registerer
 	Log     *slog.Logger
+	Metrics prometheus.Registerer
 }
 
 func (o Options) withDefaults() Options {
 	o.Rules = new(*cmp.Or(o.Rules, new(reading.DefaultRules())))
-	o.MaxRecordBytes = cmp.Or(o.MaxRecordBytes, DefaultMaxRecordBytes)
-	o.MaxBufferedBytes = cmp.Or(o.MaxBufferedBytes, DefaultMaxBufferedBytes)
-	o.Timeout = cmp.Or(o.Timeout, DefaultTimeout)
+	o.MaxRecordBytes = cmp.Or(o.MaxRecordBytes, defaultMaxRecordBytes)
+	o.MaxBufferedBytes = cmp.Or(o.MaxBufferedBytes, defaultMaxBufferedBytes)
+	o.Timeout = cmp.Or(o.Timeout, defaultTimeout)
 	o.Compression = cmp.Or(o.Compression, new(kgo.SnappyCompression()))
 	o.Salting = cmp.Or(o.Salting, salting.DefaultSettings())
 	o.Mode = cmp.Or(o.Mode, salting.ModeDefault)

@@ -13,7 +13,7 @@ import (
 	"github.com/saltline/saltline/internal/kafka/topic"
 )
 
-// peers is what a publisher hears on the control topics.
+// peers is what a publisher reads from the control topics.
 type peers struct {
 	self    string
 	topics  control.Topics
@@ -22,8 +22,8 @@ type peers struct {
 
 	rules atomic.Pointer[control.State]
 	// rulesTried is closed once the rules have been read, or have failed to be.
-	rulesTried               chan struct{}
-	hearsRules, hearsReports atomic.Bool
+	rulesTried         chan struct{}
+	rulesUp, reportsUp atomic.Bool
 
 	mu     sync.Mutex
 	roster control.Roster
@@ -44,7 +44,7 @@ func newPeers(self string, options Options) *peers {
 func (p *peers) followRules(ctx context.Context) {
 	tried := sync.OnceFunc(func() { close(p.rulesTried) })
 	follower := topic.Follower{Client: p.options, Topic: p.topics.Rules()}
-	follow(ctx, follower, p.log, &p.hearsRules, tried, func(changes []control.Change, backlog bool) {
+	follow(ctx, follower, p.log, &p.rulesUp, tried, func(changes []control.Change, backlog bool) {
 		state := *p.rules.Load()
 		if backlog {
 			state = control.State{}
@@ -55,7 +55,7 @@ func (p *peers) followRules(ctx context.Context) {
 
 func (p *peers) followReports(ctx context.Context, sender *kgo.Client) {
 	follower := topic.Follower{Client: p.options, Topic: p.topics.Reports(), Lookback: time.Millisecond} // Old reports are of no use.
-	follow(ctx, follower, p.log, &p.hearsReports, func() {}, func(reports []control.Report, backlog bool) {
+	follow(ctx, follower, p.log, &p.reportsUp, func() {}, func(reports []control.Report, backlog bool) {
 		if backlog {
 			sender.PurgeTopicsFromProducing(follower.Topic.Name) // The topic may have been made anew.
 		}
@@ -82,7 +82,7 @@ func (p *peers) live(now time.Time) []control.Report {
 
 // follow applies a control topic's messages until ctx ends, and logs each kind
 // of trouble once. It calls tried after each update and each failure.
-func follow[M control.Message](ctx context.Context, follower topic.Follower, log *slog.Logger, hearing *atomic.Bool, tried func(), apply func(messages []M, backlog bool)) {
+func follow[M control.Message](ctx context.Context, follower topic.Follower, log *slog.Logger, up *atomic.Bool, tried func(), apply func(messages []M, backlog bool)) {
 	var failing, skipping bool
 	follower.Follow(ctx, func(update topic.Update) {
 		messages, skipped := control.Decode[M](update.Records)
@@ -91,14 +91,14 @@ func follow[M control.Message](ctx context.Context, follower topic.Follower, log
 			skipping = true
 		}
 		apply(messages, update.Backlog)
-		hearing.Store(true)
+		up.Store(true)
 		failing = false
 		tried()
 	}, func(err error) {
 		if !failing {
 			log.Warn("a control topic is unreachable; salting goes by this gateway's own view and the last rules read", "error", err)
 		}
-		hearing.Store(false)
+		up.Store(false)
 		failing = true
 		tried()
 	})

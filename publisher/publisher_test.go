@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"go.uber.org/goleak"
 
 	"github.com/saltline/saltline/internal/app/config"
 	"github.com/saltline/saltline/internal/app/connect"
@@ -85,6 +86,14 @@ func stall(t testing.TB, broker *embedded.Broker) (resume func()) {
 	resume = sync.OnceFunc(func() { close(resumed) })
 	t.Cleanup(resume)
 	return resume
+}
+
+func TestCloseLeavesNoGoroutine(t *testing.T) {
+	defer goleak.VerifyNone(t, goleak.IgnoreCurrent())
+	broker, cfg := testenv.PrivateKafka(t)
+	defer broker.Close()
+	p := open(t, cfg, publisher.Options{})
+	testenv.Must(t, errors.Join(p.Publish(t.Context(), sample("pump", 1)), p.Close(t.Context())))
 }
 
 func TestRecordFormat(t *testing.T) {

@@ -10,9 +10,6 @@ import (
 )
 
 const (
-	// standOut is how many times the typical rate a device must send for salting
-	// to begin. An even fleet keeps its order, however its homes happen to fall.
-	standOut = 3
 	// sigmas is how many standard errors a rate must clear a threshold by.
 	sigmas = 2
 	// fillMargin is the part of the room between the mean and the target that a
@@ -21,8 +18,6 @@ const (
 	// keepMargin scales the thresholds for keeping a device salted, relative to
 	// those for salting it. The gap between them is what prevents flapping.
 	keepMargin = 0.5
-	// scatterSize is the part of a partition's fair load from which an uneven device is scattered.
-	scatterSize = 0.25
 )
 
 // leveler works out one step of a [Planner].
@@ -31,12 +26,10 @@ type leveler struct {
 	placement *partitioner.Placement
 	noise     float64
 	fair      []float64    // each partition's part of the total
-	base      []float64    // loads with only the pins and the scattered applied
+	base      []float64    // loads with only the pins applied
 	current   []float64    // loads with the planner's choices applied too
 	salted    []*candidate // heaviest first
 	unsalted  []*candidate // that may be salted, heaviest first
-	scattered []*candidate // salted too, but part of the base
-	even      []Share      // of all the salts
 	vacancies int
 }
 
@@ -45,8 +38,6 @@ type candidate struct {
 	home   int
 	rate   float64
 	shares []Share
-	heavy  bool // whether it stands out from the fleet
-	uneven bool
 	needed bool
 }
 
@@ -56,29 +47,26 @@ func newLeveler(settings Settings, placement *partitioner.Placement, rates hotde
 		placement: placement,
 		noise:     sigmas * rates.Noise,
 		base:      slices.Clone(rates.Unsalted),
-		even:      Rule{Buckets: placement.Partitions()}.Shares(placement.Partitions()),
 		vacancies: settings.MaxDevices - len(salted),
 	}
 	for partition := range l.base {
 		l.fair = append(l.fair, rates.Total*placement.FairShare(partition))
 	}
 	for _, device := range rates.Devices {
-		c := &candidate{id: device.ID, home: placement.Home(device.ID), rate: device.Rate, uneven: device.Uneven, shares: salted[device.ID]}
-		// A device that overloads a partition by itself is heavy in any fleet.
-		heavy := min(standOut*rates.Typical, l.Trigger*l.fair[c.home])
-		// Once salting has begun, an ordinary device is moved too if it can
-		// take a partition past the target by itself, as in a small fleet.
-		movable := min(heavy, (l.Target-1)*l.fair[c.home])
-		assured := c.rate - sigmas*device.Noise
+		c := &candidate{id: device.ID, home: placement.Home(device.ID), rate: device.Rate, shares: salted[device.ID]}
+		// A hot device stands out from the fleet or, in a small one, overloads a partition by itself.
+		hot := func(rate, margin float64) bool {
+			return !device.Burst && (rate > margin*hotdetect.StandOut*rates.Typical ||
+				rate > max(margin*l.Trigger*l.fair[c.home], hotdetect.DominantShare*rates.Total))
+		}
 		switch rule, ruled := rules[device.ID]; {
 		case ruled && rule.Buckets > 0:
 			spread(l.base, placement, c.home, c.rate, rule.Shares(len(l.base)))
 		case ruled:
 		case c.shares != nil:
-			c.heavy, c.needed = c.rate > keepMargin*heavy, c.rate > keepMargin*movable
+			c.needed = hot(c.rate, keepMargin)
 			l.salted = append(l.salted, c)
-		case !device.Burst && assured > movable:
-			c.heavy = assured > heavy
+		case hot(c.rate-sigmas*device.Noise, 1):
 			l.unsalted = append(l.unsalted, c)
 		}
 	}
@@ -86,25 +74,8 @@ func newLeveler(settings Settings, placement *partitioner.Placement, rates hotde
 	for _, c := range l.salted {
 		spread(l.current, placement, c.home, c.rate, c.shares)
 	}
-	l.scatter()
 	l.markNeeded()
 	return l
-}
-
-// scatter sets aside the large salted devices whose rates are uneven. No fit to
-// the free room would hold for them, so they get an equal share of every
-// partition, which is level at any rate. They keep that for as long as they are large.
-func (l *leveler) scatter() {
-	l.salted = slices.DeleteFunc(l.salted, func(c *candidate) bool {
-		size, already := scatterSize*l.fair[c.home], slices.Equal(c.shares, l.even)
-		large := already && c.rate > keepMargin*size || c.uneven && c.rate > size
-		if !large || !c.heavy || l.base[c.home] <= l.keepLimit(c.home, l.Trigger) {
-			return false
-		}
-		spread(l.base, l.placement, c.home, c.rate, l.even)
-		l.scattered = append(l.scattered, c)
-		return true
-	})
 }
 
 // limit returns the load above which a partition is clearly more than factor
@@ -121,8 +92,8 @@ func (l *leveler) keepLimit(partition int, factor float64) float64 {
 // markNeeded leaves the mark on the heaviest salted devices of each partition,
 // as many as it takes to relieve it.
 func (l *leveler) markNeeded() {
-	skewed := len(l.scattered) > 0 || slices.ContainsFunc(l.salted, func(c *candidate) bool {
-		return c.heavy && l.base[c.home] > l.keepLimit(c.home, l.Trigger)
+	skewed := slices.ContainsFunc(l.salted, func(c *candidate) bool {
+		return c.needed && l.base[c.home] > l.keepLimit(c.home, l.Trigger)
 	})
 	left := slices.Clone(l.base)
 	for _, c := range l.salted {
@@ -134,7 +105,7 @@ func (l *leveler) markNeeded() {
 }
 
 func (l *leveler) needed() (devices []string) {
-	for _, c := range slices.Concat(l.salted, l.scattered) {
+	for _, c := range l.salted {
 		if c.needed {
 			devices = append(devices, c.id)
 		}
@@ -147,14 +118,6 @@ func (l *leveler) needed() (devices []string) {
 func (l *leveler) improve() map[string][]Share {
 	loads, movers := l.chooseMovers()
 	shares := l.pour(loads, movers)
-	for _, c := range l.scattered {
-		if !slices.Equal(c.shares, l.even) {
-			shares[c.id] = l.even
-		}
-	}
-	if len(shares) > len(movers) {
-		return shares
-	}
 	for partition, load := range l.current {
 		worthwhile := keepMargin * (l.Target - 1) * l.fair[partition]
 		if load > l.limit(partition, l.Target) && loads[partition] < load-worthwhile {
@@ -178,8 +141,8 @@ func (l *leveler) chooseMovers() (loads []float64, movers []*candidate) {
 			spread(left, l.placement, c.home, c.rate, c.shares)
 		}
 	}
-	begun := len(movers)+len(l.scattered) > 0 || slices.ContainsFunc(l.unsalted, func(c *candidate) bool {
-		return c.heavy && l.current[c.home] > l.limit(c.home, l.Trigger)
+	begun := len(movers) > 0 || slices.ContainsFunc(l.unsalted, func(c *candidate) bool {
+		return l.current[c.home] > l.limit(c.home, l.Trigger)
 	})
 	vacancies := l.vacancies
 	for _, c := range l.unsalted {

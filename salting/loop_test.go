@@ -3,6 +3,7 @@ package salting_test
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -26,6 +27,8 @@ type loop struct {
 	// With lumpiness, each device sticks to one gateway, whose senders have
 	// that chance of holding a tick's readings back for the next.
 	lumpiness  float64
+	uploaders  []*uploader
+	everSalted map[string]bool
 	placement  *partitioner.Placement
 	gateways   [gateways]*hotdetect.Detector
 	waiting    [gateways][]string
@@ -42,6 +45,7 @@ type loop struct {
 func newLoop(partitions, rate int, options fleet.Options) *loop {
 	options.Values, options.Random = 4, true
 	l := &loop{Fleet: fleet.New(options), rate: rate, placement: partitioner.Strategy{}.Place(partitions)}
+	l.everSalted = map[string]bool{}
 	l.random = rand.New(rand.NewPCG(options.Seed, 1))
 	l.tracker = hotdetect.NewTracker(partitions, l.placement.Home)
 	l.planner = salting.NewPlanner(salting.DefaultSettings(), l.placement)
@@ -63,6 +67,12 @@ func (l *loop) run(duration time.Duration) float64 {
 			}
 			l.waiting[i%gateways] = append(l.waiting[i%gateways], device)
 		}
+		for _, u := range l.uploaders {
+			for range u.requestsBefore(l.now.Add(tick)) {
+				gateway := l.random.IntN(gateways)
+				l.waiting[gateway] = append(l.waiting[gateway], slices.Repeat([]string{u.device}, u.readings)...)
+			}
+		}
 		var windows []hotdetect.Window
 		for i, gateway := range l.gateways {
 			if l.random.Float64() >= l.lumpiness {
@@ -83,7 +93,7 @@ func (l *loop) run(duration time.Duration) float64 {
 		l.plan = l.planner.Step(l.now, l.tracker.Observe(tick, windows...), nil)
 		l.mostSalted = max(l.mostSalted, len(l.plan.Devices))
 		for device := range l.plan.Buckets() {
-			if before[device] == 0 {
+			if l.everSalted[device] = true; before[device] == 0 {
 				l.flips++
 			}
 			delete(before, device)

@@ -57,7 +57,7 @@ type target struct{ salt, partition int32 }
 // NewRouter returns a router for a valid plan that was made for the placement.
 // It marks the routes of the heavy devices.
 func NewRouter(placement *partitioner.Placement, plan Plan, heavy []string) *Router {
-	const slotsPerDevice = 32
+	const slotsPerDevice = 32 // So only 1 in 32 of the other devices meets a slot that is taken.
 	r := &Router{placement: placement, slots: make([]int32, 1<<bits.Len(uint(slotsPerDevice*(len(plan.Devices)+len(heavy)))))}
 	for _, assignment := range plan.Devices {
 		device := r.insert(assignment.Device)
@@ -83,9 +83,9 @@ func (r *Router) Route(id string, hash uint64, dice *Dice) Route {
 	device := &r.devices[index-1]
 	draw := uint64(dice.roll()) * uint64(len(device.columns))
 	c := &device.columns[draw>>32]
-	// The borrow picks the side without a branch, which would be a coin toss.
-	_, side := bits.Sub32(c.threshold, uint32(draw), 0)
-	to := c.targets[side&1]
+	// The borrow picks the target without a branch, which would be a coin toss.
+	_, second := bits.Sub32(c.threshold, uint32(draw), 0)
+	to := c.targets[second&1]
 	return Route{Salt: to.salt, Home: device.home, Partition: to.partition, Heavy: device.heavy}
 }
 

@@ -186,7 +186,8 @@ func (s *Sample) plan(placement *partitioner.Placement, settings salting.Setting
 	}
 	tracker, planner := hotdetect.NewTracker(placement.Partitions(), placement.Home), salting.NewPlanner(settings, placement)
 	var rates hotdetect.Rates
-	for range 20 {
+	const ticks = 80 // All that a tracker remembers.
+	for range ticks {
 		rates = tracker.Observe(control.ReportInterval, window)
 	}
 	return planner.Step(time.Time{}, rates, nil)
