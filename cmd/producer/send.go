@@ -30,7 +30,7 @@ func newSendCommand(app *cli.App) *cobra.Command {
 	var flags sendFlags
 	command := &cobra.Command{
 		Use:   "send FILE...",
-		Short: "Send the readings in CSV, JSON or line protocol files",
+		Short: "Send the readings in CSV, JSON, Parquet or line protocol files",
 		Long: `send reads files of any size, gzipped or not, and publishes their readings to Kafka.
 With - as the file, or none, it reads standard input.
 

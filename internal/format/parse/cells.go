@@ -56,7 +56,7 @@ func newCellReader(p *plan, options *Options, delimiter byte, ahead lookAhead) *
 		if c.declared == table.Number {
 			col.marks = notation.Point
 		} else if first := slices.IndexFunc(c.sample, isQuantity); !col.onlyText && c.mostly(isQuantity) {
-			_, col.unit = splitUnit(c.sample[first])
+			col.unit = unitOf(c.sample[first])
 		}
 		var bare, padded bool
 		for _, cell := range c.sample {

@@ -52,8 +52,8 @@ func (c *column) isWords() bool {
 }
 
 var (
-	qualityName = regexp.MustCompile(`(?i)quali|status|flag|valid|approv|comment|remark|\bq[ac]\b|^notes?$`)
-	qualityWord = regexp.MustCompile(`(?i)^(?:good|bad|ok|uncertain|questionable|(?:in)?valid|estimated|actual)\b`)
+	qualityName = regexp.MustCompile(`(?i)quali|status|condition|flag|valid|approv|comment|remark|\bq[ac]\b|^notes?$`)
+	qualityWord = regexp.MustCompile(`(?i)^(?:good|bad|ok|stale|suspect|uncertain|questionable|(?:in)?valid|estimated|actual)\b`)
 )
 
 // isQuality reports whether the column judges each value, as opposed to saying whose it is.

@@ -104,6 +104,9 @@ func (c *csvReader) bind(header table.Row) error {
 	var ahead lookAhead
 	if c.plan == nil {
 		if ahead = c.lookAhead; len(sample) == 0 {
+			if row, err := c.scanner.Next(); errors.Is(err, table.ErrQuote) {
+				return stopf("line %d: %w", row.Line, err)
+			}
 			return ErrNoRows
 		}
 	}
@@ -148,7 +151,7 @@ func (c *csvReader) isUnits(row table.Row) bool {
 // error nor part of a device's name.
 func (c *csvReader) isComment(row table.Row) bool {
 	first := row.Cells[0]
-	return strings.HasPrefix(first, "#") && !notation.Missing(first) && !strings.HasPrefix(first, "###") &&
+	return first == "```" || strings.HasPrefix(first, "#") && !notation.Missing(first) && !strings.HasPrefix(first, "###") &&
 		(row.Filled() == 1 || !slices.Contains(c.plan.device, 0))
 }
 

@@ -90,7 +90,7 @@ func newJSONReader(text *textstream.Stream, options Options) (*jsonReader, error
 func (j *jsonReader) isNative() bool {
 	p, o := j.plan, &j.options
 	if len(p.device) != 1 || len(p.time) != 1 || p.metric != nil || p.offset != nil || j.fields.hasPairs || o.TimeFormat != (TimeFormat{}) || o.Zone != nil ||
-		len(o.DeviceFields)+len(o.TimeFields)+len(o.TagFields)+len(o.TextFields)+len(o.IgnoreFields) > 0 {
+		o.DeviceFields != nil || o.hasFieldFlags() {
 		return false
 	}
 	when := &p.columns[p.time[0]]
@@ -103,11 +103,7 @@ func (j *jsonReader) isNative() bool {
 }
 
 func (j *jsonReader) useBuiltInMapping() error {
-	set, err := mapping.NewSet(nil)
-	if err != nil {
-		return err
-	}
-	route, err := set.Named("native")
+	route, err := formatRoute("json", &j.options)
 	j.route = &route
 	if j.times != nil { // It reads no more than this, to know whether the times state a zone.
 		_, _ = j.times.read(table.Row{Cells: slices.Repeat(j.plan.columns[j.plan.time[0]].sample[:1], len(j.plan.columns))})
@@ -133,7 +129,7 @@ func (j *jsonReader) Read(yield func(Fragment) bool) error {
 			if _, stop := errors.AsType[StopError](err); stop {
 				return fmt.Errorf("line %d: %w", line, err)
 			}
-			fragment.row = j.finish(fragment.row, r, err)
+			fragment.row = finish(fragment.row, r, err, &j.options)
 		case errors.Is(err, io.EOF):
 			return nil
 		case errors.As(err, &splitError{}):
@@ -151,20 +147,14 @@ func (j *jsonReader) newParser() fragmentParser {
 	if j.route == nil {
 		return nil
 	}
-	route, mapper := *j.route, mapping.Reader{Rules: j.options.Rules}
+	route := *j.route
 	route.Device = j.options.Device
-	return func(fragment *Fragment, yield func(Row) bool) bool {
-		for r, err := range mapper.Read(route, fragment.text) {
-			row := fragment.row
-			if row.Line += mapper.Line() - 1; !yield(j.finish(row, r, err)) {
-				return false
-			}
-		}
-		return true
-	}
+	return newMappedParser(route, &j.options)
 }
 
-func isComment(record []byte) bool { return record[0] == '#' || bytes.HasPrefix(record, []byte("//")) }
+func isComment(record []byte) bool {
+	return record[0] == '#' || bytes.HasPrefix(record, []byte("//")) || bytes.HasPrefix(record, []byte("```"))
+}
 
 func (j *jsonReader) readFlat(record []byte, line int) (*reading.Reading, error) {
 	row, err := j.fields.flatten(record)
@@ -200,14 +190,14 @@ func (j *jsonReader) readFlat(record []byte, line int) (*reading.Reading, error)
 }
 
 // finish fills in a row that has only its place in the file. Parsers call it concurrently.
-func (j *jsonReader) finish(row Row, r *reading.Reading, err error) Row {
-	if err == nil && r.Time.IsZero() && !j.options.ArrivalTime {
+func finish(row Row, r *reading.Reading, err error, options *Options) Row {
+	if err == nil && r.Time.IsZero() && !options.ArrivalTime {
 		err = errNoTime
 	}
 	if row.Reading, row.Err = r, err; err != nil {
 		return row
 	}
-	dropMissing(r, j.options.Missing)
+	dropMissing(r, options.Missing)
 	return row
 }
 

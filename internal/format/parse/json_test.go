@@ -73,3 +73,18 @@ func lineCases() []fileCase {
 
 func TestJSON(t *testing.T)         { check(t, jsonCases()) }
 func TestLineProtocol(t *testing.T) { check(t, lineCases()) }
+
+func TestFormatsOfTheGateway(t *testing.T) {
+	const pack = `[{"bn":"a/","bt":1710410400,"n":"t","v":1},` + "\n" + `{"n":"t","t":60,"v":2}]` + "\n"
+	check(t, expand([]fileCase{
+		{name: "SenML", text: pack + pack, want: "a @1 t=1\na @2 t=2\na @1 t=1\na @2 t=2"},
+		{name: "SenML in CBOR", text: "\x81\xa4\x21\x62a/\x22\x1a\x65\xf2\xca\xa0\x00\x61t\x02\x01", want: "a @1 t=1"},
+		{name: "SenML and a field flag", text: pack, options: Options{TimeFields: []string{"t"}}, want: "stop this is senml…--format"},
+		{
+			name: "ThingsBoard", want: "a @1 t=1\nb @1 t=2",
+			text: `{"a":[{"ts":1710410400000,"values":{"t":1}}],"b":[{"ts":1710410400000,"values":{"t":2}}]}`,
+		},
+		{name: "forms", text: "PASSKEY=k&dateutc=2024-03-14+10:00:00&t=1\nPASSKEY=k&t=2", options: Options{Device: "x"}, want: "x @1 t=1\n!2 the row has no time"},
+		{name: "Shift JIS is not CBOR", text: "\x93\xfa\x8e\x9e,t\n@1,1\n", want: "stop …--encoding…"},
+	}))
+}

@@ -149,6 +149,8 @@ func keepText(values []reading.Value, such func(name string) bool) {
 	}
 }
 
+const pairNames = metricNames + " n id"
+
 // elementField is a field of an object in a list, as in "sensors.0.value".
 var elementField = regexp.MustCompile(`^.+\.\d+\.([^.]+)$`)
 
@@ -162,10 +164,10 @@ func (f *jsonFields) namePairs() {
 			prefix = strings.TrimSuffix(values[0].Name, match[1])
 			for size = 0; size < len(values) && strings.HasPrefix(values[size].Name, prefix); size++ {
 				switch key := values[size].Name[len(prefix):]; {
-				case isOneOf("value val", key):
+				case isOneOf("value val v", key):
 					value = size
-				case values[size].Kind == reading.KindText && isOneOf(metricNames, key) &&
-					(name < 0 || rank(metricNames, key) < rank(metricNames, values[name].Name[len(prefix):])):
+				case values[size].Kind == reading.KindText && isOneOf(pairNames, key) &&
+					(name < 0 || rank(pairNames, key) < rank(pairNames, values[name].Name[len(prefix):])):
 					name = size
 				}
 			}

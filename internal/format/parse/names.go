@@ -23,6 +23,7 @@ const (
 	clockNames   = "time timeofday hour zeit uhrzeit heure hora ora tijd"
 	tagNames     = "location site room building zone unit units uom unitofmeasurement sensortype devicetype model channel"
 	metricNames  = "field metric metricname valuetype series variable parameter measurement quantity measure key tag tagname signal sensor sensortype type name channel"
+	seriesNames  = "series phase probe port line circuit register tariff depth height"
 	valueNames   = "value val reading state"
 	counterNames = "entryid record recno row rownumber index indexlevel0"
 	zoneNames    = "utcoffset timeoffset gmtoffset tzoffset timezoneoffset timezone tz"

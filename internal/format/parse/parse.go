@@ -76,6 +76,10 @@ type Options struct {
 	Mapping *mapping.Route
 }
 
+func (o *Options) hasFieldFlags() bool {
+	return len(o.TimeFields)+len(o.TagFields)+len(o.TextFields)+len(o.IgnoreFields) > 0 || o.MetricField != ""
+}
+
 // Row is one row of a file: a reading that has yet to pass [reading.Rules.Check], or the reason
 // why it is none. The reading is valid until the next row.
 type Row struct {
@@ -141,7 +145,7 @@ var foreignFormats = []foreignFormat{
 	{regexp.MustCompile(`^%PDF-`), "this is a PDF: export the data as CSV"},
 	{regexp.MustCompile(`(?i)^\s*<(?:\?xml|!doctype|html|table)`), "this is XML or HTML: export the data as CSV or JSON"},
 	{
-		regexp.MustCompile(`^[^\s{\["#/][^\n{\["]{0,200}[,; ]\{"[^"\n]*" ?:`),
+		regexp.MustCompile(`^(?:[^\n{\[]+\n)?[^\s{\["#/][^\n{\["]{0,200}[,; ]\{"[^"\n]*" ?:`),
 		`the lines mix two formats, as each is some text and then JSON: if the JSON is the whole reading, pipe the file through sed 's/^[^{]*//'`,
 	},
 }
@@ -159,6 +163,9 @@ func New(text *textstream.Stream, options Options) (Reader, error) {
 		return nil, stopf("%s", foreignFormats[foreign].advice)
 	case len(head) > 3 && (head[0] == 0) != (head[1] == 0) && (head[2] == 0) != (head[3] == 0):
 		return nil, stopf("the text is not UTF-8: name its encoding, such as --encoding utf-16le")
+	}
+	if format := recognize(head, &options); format != "" && !isLineProtocol(head) {
+		return newPayloadReader(text, head, format, options)
 	}
 	switch format := options.Format; {
 	case format == JSON, format == "" && (options.Mapping != nil || jsonStart.Match(head[:min(len(head), 4096)])):

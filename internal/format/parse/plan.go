@@ -314,6 +314,11 @@ func (p *plan) names(columns []int) string {
 	return strings.Join(quoted, ", ")
 }
 
+// flagValue lists columns as one argument of a command.
+func (p *plan) flagValue(columns []int) string {
+	return strings.ReplaceAll(p.names(columns), `", "`, ",")
+}
+
 func (p *plan) list() string { return p.names(p.with(func(c *column) bool { return c.name != "" })) }
 
 func (p *plan) facts(times *timeReader) []Fact {

@@ -37,9 +37,9 @@ func (p *plan) separateSeries(options *Options, ahead lookAhead) (changed bool, 
 	for _, size := range groups {
 		repeated, largest = repeated+min(size-1, 1), max(largest, size)
 	}
-	// Measurements differ between rows too. Numbers pass for labels only if the same few come at time after time.
+	// Measurements differ between rows too. Numbers pass for labels by their name, or if the same few come at time after time.
 	candidates = slices.DeleteFunc(candidates, func(i int) bool {
-		return !p.columns[i].isWords() && (kinds([]int{i}) > largest || repeated < max(2, min(few, len(groups)/2)))
+		return !p.columns[i].isWords() && !isOneOf(seriesNames, p.columns[i].name) && (kinds([]int{i}) > largest || repeated < max(2, min(few, len(groups)/2)))
 	})
 	var labels []int
 	told := len(groups)
@@ -66,8 +66,7 @@ func (p *plan) separateSeries(options *Options, ahead lookAhead) (changed bool, 
 	if options.TagFields != nil {
 		return false, nil
 	}
-	return false, stopf(`rows repeat a time and differ in %s. If they are several series, give --tag-fields %[1]s, and otherwise --tag-fields ""`,
-		strings.ReplaceAll(p.names(labels), `", "`, ","))
+	return false, stopf(`rows repeat a time and differ in %s. If they are several series, give --tag-fields %[1]s, and otherwise --tag-fields ""`, p.flagValue(labels))
 }
 
 func (p *plan) useLabels(labels []int) {

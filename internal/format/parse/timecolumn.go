@@ -21,7 +21,10 @@ func timeOfDay(cell string) string {
 	for _, day := range [...]string{"1899-12-30 ", "1899-12-31 ", "1900-01-01 "} {
 		cell = strings.TrimPrefix(cell, day)
 	}
-	return clockRange.ReplaceAllString(cell, "$1")
+	if match := clockRange.FindStringSubmatch(cell); match != nil {
+		return match[1]
+	}
+	return cell
 }
 
 // parseStamp is notation.ParseStamp, but takes a period such as "1 May 2024 to 2 May 2024" for its start.
@@ -80,7 +83,7 @@ func (c *column) statesZone() bool {
 }
 
 var (
-	timeWords = regexp.MustCompile(`date|time|stamp|epoch|unix|datum|uhrzeit|zeit|heure|fecha|hora|tijd|^ts$`)
+	timeWords = regexp.MustCompile(`date|time|stamp|epoch|unix|datum|uhrzeit|zeit|heure|fecha|hora|tijd|day|hour|^ts$`)
 	zoneWords = regexp.MustCompile(`utc|gmt|local|lokal`)
 )
 
@@ -90,10 +93,7 @@ func (c *column) stem() string { return timeWords.ReplaceAllString(table.Fold(c.
 // findTime picks the column that holds the time, or those that hold its parts.
 func (p *plan) findTime(options *Options) error {
 	if p.time != nil {
-		if date := p.time[0]; len(p.time) == 1 && options.TimeFormat.layout == "" && p.columns[date].mostly(isDate) && !p.columns[date].tellsHour() {
-			p.time = append(p.time, p.label(p.clockNamedLike(date))...)
-		}
-		return nil
+		return p.completeChosenTime(options)
 	}
 	dated := p.with(func(c *column) bool {
 		named := timeRank(c.name) < noRank
@@ -126,7 +126,7 @@ func (p *plan) findTime(options *Options) error {
 		first := &p.columns[chosen]
 		for _, i := range dated[1:] {
 			switch other := &p.columns[i]; {
-			case other.tellsHour() != first.tellsHour() || timeRank(other.name) == noRank && timeRank(first.name) < noRank:
+			case other.tellsHour() != first.tellsHour():
 			case other.statesZone() != first.statesZone() && zoneWords.ReplaceAllString(other.stem(), "") == zoneWords.ReplaceAllString(first.stem(), ""):
 				// These are one time in two zones.
 				if other.statesZone() {
@@ -145,6 +145,21 @@ func (p *plan) findTime(options *Options) error {
 		}
 	}
 	return nil
+}
+
+// completeChosenTime keeps a --time-field that names only a date from putting every row at midnight.
+func (p *plan) completeChosenTime(options *Options) error {
+	date := &p.columns[p.time[0]]
+	if len(p.time) > 1 || options.TimeFormat.layout != "" || !date.mostly(isDate) || date.tellsHour() {
+		return nil
+	}
+	p.time = append(p.time, p.label(p.clockNamedLike(p.time[0]))...)
+	clocks := p.with(func(c *column) bool { return c.role == asValue && timeRank(c.name) < noRank && c.mostly(isClock) })
+	if len(p.time) > 1 || clocks == nil {
+		return nil
+	}
+	return stopf("column %q has no time of day: give --time-field %q, or if the date alone is meant, --text-fields %s",
+		date.name, date.name+","+p.columns[clocks[0]].name, p.flagValue(clocks))
 }
 
 // differByZone reports whether two columns of times lie as far apart, in every row, as two zones could.

@@ -17,7 +17,7 @@ const (
 	// headerUnitsAndRow is the fewest lines for which a slow pipe is waited.
 	headerUnitsAndRow = 3
 	// delimiters are tried in this order; the first wins a tie. Spaces, of which a run counts
-	// as one, are tried only if nothing else splits the header.
+	// as one, are tried only if nothing else splits the header, or there is none.
 	delimiters = ",;\t| "
 	// recognised is added to the score of a delimiter that gives a known header, and outweighs any width.
 	recognised = 1 << 30
@@ -65,7 +65,7 @@ func Open(text *textstream.Stream, hints Hints) (*Scanner, Layout, error) {
 	var best Layout
 	bestScore := -1
 	for _, delimiter := range []byte(candidates) {
-		if delimiter == ' ' && bestScore >= 0 && len(best.Header.Cells) > 1 && (hints.Names == nil || bestScore%recognised > 1) {
+		if delimiter == ' ' && bestScore >= 0 && len(best.Header.Cells) > 1 && hints.Names == nil {
 			break
 		}
 		layout, score := try(head, whole, delimiter, hints)

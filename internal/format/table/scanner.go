@@ -161,7 +161,10 @@ func (s *Scanner) split(row *Row, atEOF bool) error {
 			}
 			end, next = next+lineLength, next+lineNext
 		}
-		if at = skipSpace(window[:end], at); length == 0 || at < end && window[at] != s.delimiter {
+		if s.delimiter != ' ' {
+			at = skipSpace(window[:end], at)
+		}
+		if length == 0 || at < end && window[at] != s.delimiter {
 			s.text.Consume(firstNext, 1)
 			return ErrQuote
 		}
