@@ -347,7 +347,7 @@ func TestQoS1RedeliveryIsStoredOnce(t *testing.T) {
 			for i, payload := range strings.Fields(input) {
 				d.send(d.publish(flags, uint16(i+1), topicA, payload))
 			}
-			for i := range len(want) {
+			for i := range want {
 				d.expect(0x40, byte((i+1)>>8), byte(i+1))
 			}
 			_ = d.Close()

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/coder/websocket"
+	"go.uber.org/goleak"
 
 	"github.com/saltline/saltline/internal/app/access"
 	"github.com/saltline/saltline/internal/app/config"
@@ -75,4 +76,18 @@ func TestAPageOnAnotherSiteNeedsATokenForAWebSocket(t *testing.T) {
 	d.expect(0x40, 0, 1)
 	g.stop()
 	d.expectClosed("shutting down")
+}
+
+// It is not parallel, so no other test's goroutines come and go meanwhile.
+func TestWebSocketsSparkplugAndASharedBridgeLeaveNoGoroutine(t *testing.T) {
+	cfg := settings(testenv.Kafka(t))
+	cfg.MQTT.Bridge.Broker, cfg.MQTT.Bridge.Share = startWith(t, settings(testenv.Kafka(t))).MQTTAddr(), "gateways"
+	before := goleak.IgnoreCurrent()
+	g := startBridge(t, cfg)
+	d, _ := dialWebSocket(t, g, nil, "", "n", "")
+	d.sparkplug(nodeData, double("", 1, 1))
+	g.stop()
+	_ = d.Close()
+	// The embedded broker keeps a goroutine for each consumer group.
+	goleak.VerifyNone(t, before, goleak.IgnoreAnyFunction("github.com/twmb/franz-go/pkg/kfake.(*group).manage"))
 }
