@@ -21,22 +21,27 @@ const bridged = `saltline_gateway_readings_total{input="bridge",outcome="accepte
 // eachBridge runs a test for both versions, with settings for a bridge to a
 // Mosquitto of its own. Publishers reach that at plain; the bridge uses TLS.
 func eachBridge(t *testing.T, test func(t *testing.T, cfg config.Config, plain string)) {
-	program := testenv.Program(t, "mosquitto")
 	eachVersion(t, func(t *testing.T, version byte) {
 		t.Parallel()
-		cfg, plain := settings(testenv.Kafka(t)), testenv.FreeAddr(t)
-		files, trust := certificate(t)
-		bridge := &cfg.MQTT.Bridge
-		bridge.Broker, bridge.TLS, bridge.Version = testenv.FreeAddr(t), trust, map[byte]string{4: "3.1.1", 5: "5"}[version]
-		_, plainPort, _ := net.SplitHostPort(plain)
-		_, securePort, _ := net.SplitHostPort(bridge.Broker)
-		// Started as root, Mosquitto would become a user that cannot read the key.
-		file := filepath.Join(t.TempDir(), "mosquitto.conf")
-		testenv.Must(t, os.WriteFile(file, fmt.Appendf(nil, "user root\nallow_anonymous true\nlistener %s 127.0.0.1\nlistener %s 127.0.0.1\ncertfile %s\nkeyfile %s\n",
-			plainPort, securePort, files.CertFile, files.KeyFile), 0o600))
-		testenv.StartCommand(t, exec.CommandContext(t.Context(), program, "-c", file)).WaitFor("running")
+		cfg, plain := startMosquitto(t, version)
 		test(t, cfg, plain)
 	})
+}
+
+func startMosquitto(t *testing.T, version byte) (cfg config.Config, plain string) {
+	program := testenv.Program(t, "mosquitto")
+	cfg, plain = settings(testenv.Kafka(t)), testenv.FreeAddr(t)
+	files, trust := certificate(t)
+	bridge := &cfg.MQTT.Bridge
+	bridge.Broker, bridge.TLS, bridge.Version = testenv.FreeAddr(t), trust, map[byte]string{4: "3.1.1", 5: "5"}[version]
+	_, plainPort, _ := net.SplitHostPort(plain)
+	_, securePort, _ := net.SplitHostPort(bridge.Broker)
+	// Started as root, Mosquitto would become a user that cannot read the key.
+	file := filepath.Join(t.TempDir(), "mosquitto.conf")
+	testenv.Must(t, os.WriteFile(file, fmt.Appendf(nil, "user root\nallow_anonymous true\nlistener %s 127.0.0.1\nlistener %s 127.0.0.1\ncertfile %s\nkeyfile %s\n",
+		plainPort, securePort, files.CertFile, files.KeyFile), 0o600))
+	testenv.StartCommand(t, exec.CommandContext(t.Context(), program, "-c", file)).WaitFor("running")
+	return cfg, plain
 }
 
 func startBridge(t *testing.T, cfg config.Config) *running {

@@ -80,8 +80,8 @@ func TestAPageOnAnotherSiteNeedsATokenForAWebSocket(t *testing.T) {
 
 // It is not parallel, so no other test's goroutines come and go meanwhile.
 func TestWebSocketsSparkplugAndASharedBridgeLeaveNoGoroutine(t *testing.T) {
-	cfg := settings(testenv.Kafka(t))
-	cfg.MQTT.Bridge.Broker, cfg.MQTT.Bridge.Share = startWith(t, settings(testenv.Kafka(t))).MQTTAddr(), "gateways"
+	cfg, _ := startMosquitto(t, 5)
+	cfg.MQTT.Bridge.Share = "gateways"
 	before := goleak.IgnoreCurrent()
 	g := startBridge(t, cfg)
 	d, _ := dialWebSocket(t, g, nil, "", "n", "")
