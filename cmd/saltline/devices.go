@@ -71,7 +71,10 @@ repeated. If any row is bad, nothing is imported.`,
 }
 
 func newDevicesListCommand(app *cli.App) *cobra.Command {
-	var printer queryPrinter
+	var (
+		printer queryPrinter
+		site    string
+	)
 	command := &cobra.Command{
 		Use:   "list [WORD...]",
 		Short: "List the devices, or those whose id, name or site contain each WORD",
@@ -79,9 +82,10 @@ func newDevicesListCommand(app *cli.App) *cobra.Command {
   saltline devices list north --format csv`,
 		Args: cobra.ArbitraryArgs,
 		RunE: func(command *cobra.Command, args []string) error {
-			return printer.print(app, command, query.Request{Kind: query.Devices, Search: strings.Join(args, " ")})
+			return printer.print(app, command, query.Request{Kind: query.Devices, Site: site, Search: strings.Join(args, " ")})
 		},
 	}
+	command.Flags().StringVar(&site, "site", "", "only the devices of this site")
 	printer.register(command)
 	return command
 }

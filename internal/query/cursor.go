@@ -1,8 +1,9 @@
 package query
 
 import (
+	"cmp"
 	"encoding/base64"
-	"encoding/binary"
+	"encoding/json"
 	"fmt"
 	"hash/crc32"
 )
@@ -10,59 +11,85 @@ import (
 // position is a row's place in a result. Two rows have the same one only if they
 // are alike in every column, so their order does not matter.
 type position struct {
-	// Name is the metric, or the device in a list of devices.
-	Name string
-	ordinals
+	Device, Metric string
+	// Time is in Unix nanoseconds, or else the number of a step.
+	Time int64
+	// Series is a hash of the tags, and Content of the values and texts.
+	Series, Content uint64
 }
 
-type ordinals struct {
-	Time int64
-	// Series is a hash of the tags, and Content of the value and the text.
-	Series, Content uint64
+func (a position) compare(b position) int {
+	return cmp.Or(cmp.Compare(a.Device, b.Device), cmp.Compare(a.Metric, b.Metric),
+		cmp.Compare(a.Time, b.Time), cmp.Compare(a.Series, b.Series), cmp.Compare(a.Content, b.Content))
 }
 
 // cursor says where a page starts. It names a row rather than counting rows, so
 // readings that arrive between two pages cannot push others out or repeat them.
 type cursor struct {
-	// Start and End are the first page's bounds, which a relative time would move.
-	Start, End int64
-	after      position
-	// seen is how many rows at that position were given already.
-	seen uint64
+	Subject uint32
+	// Start, End and Now are the first page's, as a relative time would move.
+	Start, End, Now int64
+	// WideMetrics are the first page's too, so that all pages have the same columns. WideTexts are those that hold text.
+	WideMetrics, WideTexts []string `json:",omitempty"`
+	After                  position
+	// Seen is how many rows at that position were given already.
+	Seen uint32
 }
 
-// cursorHead is the fixed part of an encoded cursor. The name follows it.
-type cursorHead struct {
-	Subject    uint32
-	Start, End int64
-	After      ordinals
-	Seen       uint64
-}
-
-// subject ties a cursor to its question, and to this layout of a cursor.
+// subject ties a cursor to its question.
 func (r Request) subject() uint32 {
-	return crc32.ChecksumIEEE(fmt.Appendf(nil, "1 %q %q %q %q %q", r.Kind, r.Device, r.Metric, r.Search, r.Step))
+	r.From, r.To, r.Limit, r.Cursor, r.Within = "", "", 0, "", Scope{}
+	return crc32.ChecksumIEEE(fmt.Appendf(nil, "%#v", r))
 }
 
-// pass moves the cursor past a row.
-func (c *cursor) pass(row position) {
-	if row != c.after {
-		c.after, c.seen = row, 0
-	}
-	c.seen++
+func (c cursor) encode() string {
+	text, _ := json.Marshal(c) // It holds only numbers and strings.
+	return base64.RawURLEncoding.EncodeToString(text)
 }
 
-func (c cursor) encode(subject uint32) string {
-	head, _ := binary.Append(nil, binary.BigEndian, cursorHead{subject, c.Start, c.End, c.after.ordinals, c.seen}) // It has a fixed size.
-	return base64.RawURLEncoding.EncodeToString(append(head, c.after.Name...))
-}
-
-func parseCursor(text string, subject uint32) (cursor, error) {
-	var head cursorHead
-	data, textErr := base64.RawURLEncoding.DecodeString(text)
-	n, headErr := binary.Decode(data, binary.BigEndian, &head)
-	if textErr != nil || headErr != nil || head.Subject != subject || head.Seen > 1<<62 {
+func parseCursor(text string, subject uint32) (c cursor, err error) {
+	data, err := base64.RawURLEncoding.DecodeString(text)
+	if err != nil || json.Unmarshal(data, &c) != nil || c.Subject != subject ||
+		c.Start < earliest.UnixNano() || c.End > farthest.UnixNano() || len(c.WideMetrics) > maxWideMetrics {
 		return cursor{}, badRequest("cursor: give the page's \"next\" unchanged, with the same other parameters")
 	}
-	return cursor{head.Start, head.End, position{string(data[n:]), head.After}, head.Seen}, nil
+	return c, nil
 }
+
+// pageBytes ends a page early if its rows hold long texts or many columns.
+const pageBytes = 2 << 20
+
+// pager fills a page with the rows that come after a cursor.
+type pager struct {
+	page       Page
+	limit      int
+	from, next cursor
+	size       int
+}
+
+func newPager(p plan) *pager {
+	return &pager{page: Page{Rows: []Row{}}, limit: p.Limit, from: p.cursor, next: p.cursor}
+}
+
+// add takes rows in order of position, and reports whether it wants more.
+func (g *pager) add(at position, row Row) bool {
+	switch order := at.compare(g.from.After); {
+	case order < 0:
+		return true
+	case order == 0 && g.from.Seen > 0:
+		g.from.Seen--
+		return true
+	case len(g.page.Rows) == g.limit || g.size > pageBytes:
+		g.page.Next = g.next.encode()
+		return false
+	}
+	g.page.Rows = append(g.page.Rows, row)
+	if at != g.next.After {
+		g.next.After, g.next.Seen = at, 0
+	}
+	g.next.Seen++
+	g.size += textBytes(row)
+	return true
+}
+
+func (g *pager) isFull() bool { return g.page.Next != "" }

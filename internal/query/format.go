@@ -8,52 +8,39 @@ import (
 	"io"
 	"iter"
 	"strings"
-
-	"github.com/saltline/saltline/internal/app/cli"
 )
 
-// Format is a way to print a result.
+// Format is a way to encode a result.
 type Format string
 
 // The formats.
 const (
-	Table Format = "table"
-	CSV   Format = "csv"
-	JSON  Format = "json"
+	CSV     Format = "csv"
+	JSON    Format = "json"
+	Parquet Format = "parquet"
 )
 
-// Print writes a result as its pages come, and returns the number of rows. JSON
-// is one array with a row on each line, which a failure leaves unclosed.
-func Print(w io.Writer, format Format, pages iter.Seq2[Page, error]) (rows int, err error) {
+// Export writes a result as its pages come. JSON is one array with a row on each
+// line. A failure leaves that unclosed, and Parquet without its footer.
+func Export(w io.Writer, format Format, pages iter.Seq2[Page, error]) error {
+	if format == Parquet {
+		return exportParquet(w, pages)
+	}
+	first := true
 	for page, err := range pages {
-		if err != nil {
-			return rows, err
-		}
-		switch format {
-		case Table:
-			err = page.writeTable(w)
-		case CSV:
-			_, err = w.Write(page.CSV(rows == 0))
-		case JSON:
-			err = page.writeElements(w, rows == 0)
+		switch {
+		case err != nil:
+		case format == CSV:
+			_, err = w.Write(page.CSV(first))
+		default:
+			err = page.writeElements(w, first)
 		}
 		if err != nil {
-			return rows, err
+			return err
 		}
-		rows += len(page.Rows)
+		first = false
 	}
-	return rows, nil
-}
-
-func (p Page) writeTable(w io.Writer) error {
-	if len(p.Rows) == 0 {
-		return nil
-	}
-	table := cli.NewTable(p.Columns...)
-	for _, row := range p.Rows {
-		table.Row(texts(row, func(text string) string { return text })...)
-	}
-	return table.Print(w)
+	return nil
 }
 
 func (p Page) writeElements(w io.Writer, first bool) error {
@@ -78,34 +65,42 @@ func (p Page) writeElements(w io.Writer, first bool) error {
 	return err
 }
 
+// Texts returns the headings and then each row, as text.
+func (p Page) Texts() [][]string { return p.texts(func(text string) string { return text }) }
+
+// texts passes what a device or an imported file supplied through escape. A heading may be a metric's name.
+func (p Page) texts(escape func(string) string) [][]string {
+	headings := make([]string, len(p.Columns))
+	for i, column := range p.Columns {
+		headings[i] = escape(column.Name)
+	}
+	lines := [][]string{headings}
+	for _, row := range p.Rows {
+		line := make([]string, len(p.Columns))
+		for i, c := range row.cells() {
+			if line[i] = c.format(p.Columns[i].kind); c.text != "" {
+				line[i] = escape(line[i])
+			}
+		}
+		lines = append(lines, line)
+	}
+	return lines
+}
+
 // CSV returns the page's rows, after a line of headings if wanted.
 func (p Page) CSV(headings bool) []byte {
-	var records [][]string
-	if headings {
-		records = append(records, p.Columns)
-	}
-	for _, row := range p.Rows {
-		records = append(records, texts(row, inert))
+	lines := p.texts(escapeFormula)
+	if !headings {
+		lines = lines[1:]
 	}
 	var out bytes.Buffer
-	_ = csv.NewWriter(&out).WriteAll(records) // A buffer takes everything.
+	_ = csv.NewWriter(&out).WriteAll(lines) // A buffer takes everything.
 	return out.Bytes()
 }
 
-func texts(row Row, escapeForeign func(string) string) []string {
-	cells := row.cells()
-	texts := make([]string, len(cells))
-	for i, cell := range cells {
-		if texts[i] = cell.text; cell.foreign {
-			texts[i] = escapeForeign(cell.text)
-		}
-	}
-	return texts
-}
-
-// inert puts an apostrophe before text that a spreadsheet would run as a formula.
+// escapeFormula puts an apostrophe before text that a spreadsheet would run as a formula.
 // Text that starts with an apostrophe gets one too, so that dropping the first always undoes this.
-func inert(text string) string {
+func escapeFormula(text string) string {
 	if strings.IndexAny(strings.TrimLeft(text, " "), "=+-@＝＋－＠\t\r\n'") == 0 {
 		return "'" + text
 	}

@@ -25,14 +25,14 @@ import (
 // store is a migrated database and a reader of it.
 type store struct {
 	*query.Reader
-	t       *testing.T
+	t       testing.TB
 	cluster *cluster.Cluster
 	layout  cluster.Layout
 }
 
 func limits() config.Query { return config.Query{Timeout: time.Minute, Memory: 1 << 30} }
 
-func newStore(t *testing.T, cfg config.ClickHouse) store {
+func newStore(t testing.TB, cfg config.ClickHouse) store {
 	t.Helper()
 	c, err := connect.Cluster(cfg)
 	testenv.Must(t, err)
@@ -61,8 +61,7 @@ func (s store) insertAt(slot shardmap.Slot, device, rows string) {
 func (s store) lines(request query.Request) []string {
 	s.t.Helper()
 	var out strings.Builder
-	_, err := query.Print(&out, query.CSV, s.Pages(s.t.Context(), request))
-	testenv.Must(s.t, err)
+	testenv.Must(s.t, query.Export(&out, query.CSV, s.Pages(s.t.Context(), request)))
 	return strings.Split(strings.TrimSuffix(out.String(), "\n"), "\n")[1:]
 }
 
@@ -114,7 +113,14 @@ func checkAnswers(s store) {
 		"words combine":       {query.Request{Kind: query.Devices, Search: " OSTRA  wéll"}, []string{pump}},
 		"every word counts":   {query.Request{Kind: query.Devices, Search: "pump depot"}, []string{}},
 		"one device":          {query.Request{Kind: query.Devices, Device: "pump"}, []string{pump}},
-		"no wildcards":        {query.Request{Kind: query.Devices, Search: "%"}, []string{}},
+		"a site's devices":    {query.Request{Kind: query.Devices, Site: "Östra"}, []string{pump}},
+		"an unknown site":     {query.Request{Kind: query.Latest, Site: "nowhere"}, []string{}},
+		"a site and a device": {query.Request{Kind: query.Series, Site: "Östra", Device: "Meter", From: "2026-03-01T10:25:00Z"},
+			[]string{"Meter,volts,2026-03-01T10:30:00Z,110,," + b, "pump,rpm,2026-03-01T11:30:00Z,,stalled,"}},
+		"a date in a zone": {query.Request{Kind: query.Series, Device: "pump", From: "2026-03-01 17:00", Timezone: "Asia/Kolkata"}, []string{"pump,rpm,2026-03-01T17:00:00+05:30,,stalled,"}},
+		"wide steps": {query.Request{Kind: query.Series, Device: "pump", MoreDevices: []string{"Meter"}, From: "2026-03-01", Step: "1d", Aggregates: "count,max", Wide: true},
+			[]string{"Meter,2026-03-01T00:00:00Z,0,,2,112," + b, "Meter,2026-03-01T00:00:00Z,0,,2,232," + a, "pump,2026-03-01T00:00:00Z,3,20,0,,"}},
+		"no wildcards": {query.Request{Kind: query.Devices, Search: "%"}, []string{}},
 	} {
 		whole := s.lines(c.request)
 		if diff := cmp.Diff(c.want, slices.AppendSeq([]string{}, slices.Values(slices.Sorted(slices.Values(whole))))); diff != "" {
@@ -183,7 +189,7 @@ func TestNamesAreOnlyEverText(t *testing.T) {
 	}
 	// Each name is a cursor in turn.
 	var out strings.Builder
-	_, err = query.Print(&out, query.JSON, s.Pages(t.Context(), query.Request{Kind: query.Devices, Limit: 1}))
+	err = query.Export(&out, query.JSON, s.Pages(t.Context(), query.Request{Kind: query.Devices, Limit: 1}))
 	testenv.Must(t, err)
 	var listed []query.Device
 	testenv.Must(t, json.Unmarshal([]byte(out.String()), &listed))
@@ -193,7 +199,7 @@ func TestNamesAreOnlyEverText(t *testing.T) {
 }
 
 func TestCSVKeepsTextFromBeingAFormula(t *testing.T) {
-	page := query.Page{Rows: []query.Row{
+	page := query.Page{Columns: query.ValueColumns, Rows: []query.Row{
 		&query.Value{Device: "=cmd()", Metric: "@sum", Time: time.Unix(0, 0), Value: new(-1.5), Text: " +1"},
 		&query.Value{Device: "-a", Metric: "'b", Time: time.Unix(0, 0), Value: new(1e21), Text: "\t=1", Tags: map[string]string{"=": "<"}},
 	}}
@@ -241,6 +247,11 @@ func TestBadRequests(t *testing.T) {
 		"to: \"-soon\"":      {Device: "d", To: "-soon"},
 		"must be before":     {Device: "d", From: "-1h", To: "now-2h"},
 		"step: \"0s\"":       {Device: "d", Step: "0s"},
+		"need a step":        {Device: "d", Aggregates: "twa"},
+		"agg: \"median\"":    {Device: "d", Step: "1h", Aggregates: "min,median"},
+		"fill: \"zero\"":     {Device: "d", Step: "1h", Fill: "zero"},
+		"fill would make":    {Device: "d", From: "2020-01-01", Step: "1s", Fill: query.FillNull},
+		"timezone: \"Mars\"": {Device: "d", Timezone: "Mars"},
 		"limit must be":      {Device: "d", Limit: query.MaxRows + 1},
 		"cursor: give":       {Device: "d", Cursor: first.Next[:20]},
 		"same other paramet": {Device: "another", Cursor: first.Next},
@@ -254,12 +265,11 @@ func TestBadRequests(t *testing.T) {
 
 func TestAReadingFromTheFutureDoesNotPinTheLatest(t *testing.T) {
 	s := newStore(t, testenv.ClickHouse(t))
-	row := func(metric string, ahead time.Duration, value int) string {
-		return fmt.Sprintf("('%s', '%s', %d, '', '')", metric, time.Now().Add(ahead).UTC().Format(time.DateTime), value)
+	record := func(metric string, ahead time.Duration, value int) string {
+		return fmt.Sprintf(`{"device":"d","ts":%d,%q:%d}`, time.Now().Add(ahead).Unix(), metric, value)
 	}
-	s.insert("d", strings.Join([]string{
-		row("a", -time.Second, 1), row("a", 5*time.Minute, 9), row("b", -48*time.Hour, 2), row("b", 20*time.Hour, 9), row("only", time.Hour, 3),
-	}, ","))
+	s.send(record("a", -time.Second, 1), record("a", 30*time.Minute, 9), record("b", 20*time.Hour, 9), record("only", time.Hour, 3))
+	s.send(record("b", 0, 2))
 	var values string
 	for _, line := range s.lines(query.Request{Kind: query.Latest, Device: "d"}) {
 		values += strings.Split(line, ",")[3]

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"slices"
 	"time"
 
 	"github.com/ClickHouse/ch-go/proto"
@@ -17,16 +18,17 @@ import (
 )
 
 const (
-	// pageBytes ends a page early if its rows hold long texts, and blockRows bounds how many such rows arrive at once.
-	pageBytes = 2 << 20
+	// blockRows bounds how many rows with long texts arrive at once.
 	blockRows = 8192
-	// patience is the wait for a server that does not even report that its time is up.
-	patience = 5 * time.Second
+	// statementBytes is room for maxDevices long ids, which are part of the statement that a server sends to the shards.
+	statementBytes = 16 << 20
+	// timeoutMargin is the wait for a server that does not even report that its time is up.
+	timeoutMargin = 5 * time.Second
 )
 
 // The error of a valid request wraps one of these.
 var (
-	// ErrTooCostly means that the query was stopped at a limit of [config.Query].
+	// ErrTooCostly means that the query was stopped at a limit, such as those of [config.Query].
 	ErrTooCostly = errors.New("the query is too costly")
 	// ErrUnavailable means that ClickHouse did not answer, or refused.
 	ErrUnavailable = errors.New("the query failed")
@@ -66,7 +68,7 @@ func (r *Reader) Page(ctx context.Context, request Request) (Page, error) {
 	// With a deadline, the driver would replace max_execution_time with a longer one.
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	wait := r.limits.Timeout + patience
+	wait := r.limits.Timeout + timeoutMargin
 	defer time.AfterFunc(wait, func() { cancel(fmt.Errorf("no answer within %s", wait)) }).Stop()
 
 	page, err := r.run(ctx, p)
@@ -77,85 +79,132 @@ func (r *Reader) Page(ctx context.Context, request Request) (Page, error) {
 }
 
 func (r *Reader) run(ctx context.Context, p plan) (page Page, err error) {
-	route := r.router.All()
-	if p.Device != "" {
-		if route, err = r.router.Device(ctx, p.Device); err != nil {
+	l := lookup{plan: p, route: r.router.All(), database: r.cluster.Database}
+	var ofSite []string
+	if p.Site != "" {
+		if ofSite, err = r.devicesOfSite(ctx, p); err != nil {
 			return Page{}, err
 		}
 	}
+	l.devices = p.selection(ofSite)
 	watch := r.cluster.Watch
-	if route.Shard != nil {
-		watch = route.Shard.Watch
+	if len(l.devices) == 1 {
+		if l.route, err = r.router.Device(ctx, l.devices[0]); err != nil {
+			return Page{}, err
+		}
 	}
+	if l.route.Shard != nil {
+		watch = l.route.Shard.Watch
+	}
+	ctx = clickhouse.Context(ctx, clickhouse.WithSettings(clickhouse.Settings{
+		"max_execution_time": r.limits.Timeout.Seconds(), "max_memory_usage": int64(r.limits.Memory), "max_block_size": blockRows, "max_query_size": statementBytes,
+		// A page needs the next few rows in order, and nothing read ahead of them.
+		"read_in_order_use_buffering": 0,
+		// Whatever the user's profile says, part of an answer must not pass for all of it.
+		"timeout_overflow_mode": "throw", "skip_unavailable_shards": 0,
+	}))
 	err = watch(ctx, func(ctx context.Context) (err error) {
-		page, err = r.ask(ctx, p, route)
+		page, err = l.read(ctx)
 		return err
 	})
 	return page, err
 }
 
-func (r *Reader) ask(ctx context.Context, p plan, route schema.Route) (Page, error) {
-	statement := p.statement(route, r.cluster.Database)
-	rows, err := route.Conn.Query(clickhouse.Context(ctx, clickhouse.WithSettings(clickhouse.Settings{
-		"max_execution_time": r.limits.Timeout.Seconds(), "max_memory_usage": int64(r.limits.Memory), "max_block_size": blockRows,
-		// A page needs the next few rows in order, and nothing read ahead of them.
-		"read_in_order_use_buffering": 0,
-		// Whatever the user's profile says, part of an answer must not pass for all of it.
-		"timeout_overflow_mode": "throw", "skip_unavailable_shards": 0,
-	})), statement.sql, p.parameters()...)
+func (r *Reader) devicesOfSite(ctx context.Context, p plan) (devices []string, err error) {
+	query := fmt.Sprintf("SELECT groupArray(%d)(device) FROM %s.devices WHERE site = {site:String} AND startsWith(device, {prefix:String})", maxDevices+1, r.cluster.Database)
+	err = r.cluster.WatchEntry(ctx, func(ctx context.Context) error {
+		return r.cluster.Conn().QueryRow(ctx, query, clickhouse.Named("site", p.Site), clickhouse.Named("prefix", p.Within.Prefix)).Scan(&devices)
+	})
+	if len(devices) > maxDevices {
+		return nil, fmt.Errorf("%w: site %.80q has over %d devices; ask about it in SQL", ErrTooCostly, p.Site, maxDevices)
+	}
+	return devices, err
+}
+
+// lookup is the making of one page.
+type lookup struct {
+	plan
+	route    schema.Route
+	database string
+	// devices are sorted. They are nil for the whole fleet, and empty if the request matches none.
+	devices []string
+}
+
+// selection returns the devices that are left to read, as lookup.devices holds them.
+func (p plan) selection(ofSite []string) []string {
+	devices := append(p.Named(), ofSite...)
+	if !p.namesDevices() {
+		if p.Within.Device == "" {
+			return nil
+		}
+		devices = []string{p.Within.Device}
+	}
+	slices.Sort(devices)
+	return append([]string{}, slices.DeleteFunc(slices.Compact(devices), func(id string) bool { return p.Within.hides(id) || id < p.After.Device })...)
+}
+
+func (l *lookup) read(ctx context.Context) (_ Page, err error) {
+	var notice string
+	if l.Kind == Series && l.Cursor == "" {
+		if notice, err = l.expiryNotice(ctx); err == nil && l.Wide {
+			err = l.findWideMetrics(ctx)
+		}
+		if err != nil {
+			return Page{}, err
+		}
+	}
+	out := newPager(l.plan)
+	out.page.Notice = notice
+	switch {
+	case l.Kind == Devices:
+		err = l.readDevices(ctx, out)
+	case l.Kind == Metrics:
+		err = l.readMetrics(ctx, out)
+	case l.Kind == Latest:
+		err = l.readLatest(ctx, out)
+	case l.Step != "":
+		err = l.readSteps(ctx, out)
+	case l.Wide:
+		err = l.readWide(ctx, out)
+	default:
+		err = l.readValues(ctx, out)
+	}
 	if err != nil {
 		return Page{}, err
 	}
+	return out.page, nil
+}
+
+// each calls row for each row of a statement, until that returns false or an error.
+func (l *lookup) each(ctx context.Context, statement string, parameters []any, row func(driver.Rows) (more bool, err error)) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	rows, err := l.route.Conn.Query(ctx, statement, append(l.parameters(), parameters...)...)
+	if err != nil {
+		return err
+	}
 	defer rows.Close()
-	return p.read(rows, statement)
-}
-
-func (p plan) read(rows driver.Rows, statement statement) (Page, error) {
-	page := Page{Columns: statement.columns, Rows: []Row{}}
-	next, repeats, size := p.cursor, p.seen, 0
 	for rows.Next() {
-		var at position
-		row := statement.newRow()
-		if err := rows.Scan(append([]any{&at.Name, &at.Time, &at.Series, &at.Content}, row.targets()...)...); err != nil {
-			return Page{}, err
+		if more, err := row(rows); !more || err != nil {
+			if l.usesNeighbours() {
+				cancel() // Such a statement has no limit, and Close would read the rest.
+			}
+			return err
 		}
-		if at == p.after && repeats > 0 {
-			repeats--
-			continue
-		}
-		if len(page.Rows) == p.Limit || size > pageBytes {
-			page.Next = next.encode(p.subject())
-			return page, nil
-		}
-		page.Rows = append(page.Rows, row)
-		next.pass(at)
-		size += textBytes(row)
 	}
-	if err := rows.Err(); err != nil {
-		return Page{}, err
-	}
-	return page, nil
+	return rows.Err()
 }
 
-func textBytes(row Row) (size int) {
-	for _, target := range row.targets() {
-		switch target := target.(type) {
-		case *string:
-			size += len(*target)
-		case *map[string]string:
-			for name, value := range *target {
-				size += len(name) + len(value)
-			}
-		}
-	}
-	return size
+// scan reads a statement's one row, if it has one.
+func (l *lookup) scan(ctx context.Context, statement string, parameters []any, targets ...any) error {
+	return l.each(ctx, statement, parameters, func(rows driver.Rows) (bool, error) { return true, rows.Scan(targets...) })
 }
 
 func (r *Reader) explain(err error) error {
-	if err == nil {
-		return nil
+	if err == nil || errors.Is(err, ErrTooCostly) {
+		return err
 	}
-	const advice = "ask for one metric, a shorter time or a longer step, or raise"
+	const advice = "ask for one metric, fewer devices, a shorter time or a longer step, or raise"
 	if refusal, ok := errors.AsType[*clickhouse.Exception](err); ok {
 		switch proto.Error(refusal.Code) {
 		case proto.ErrTimeoutExceeded, proto.ErrTooSlow:

@@ -1,7 +1,9 @@
 package query
 
 import (
+	"bytes"
 	"encoding/json"
+	"math"
 	"strconv"
 	"strings"
 	"time"
@@ -9,25 +11,125 @@ import (
 
 // Page is part of a result.
 type Page struct {
-	// Columns names the cells of each row.
-	Columns []string `json:"-"`
+	// Columns are the same on every page.
+	Columns []Column `json:"-"`
 	Rows    []Row    `json:"rows"`
+	// Notice is set on the first page if the answer lacks readings that have expired.
+	Notice string `json:"notice,omitempty"`
 	// Next is the Cursor of the next page, or "" if this is the last.
 	Next string `json:"next,omitempty"`
 }
 
-// Row is a [Value], a [Step], a [Metric] or a [Device].
-type Row interface {
-	// targets returns where to scan the columns that the row's query selects.
-	targets() []any
-	cells() []cell
+// Memory estimates the bytes that the page's rows take.
+func (p Page) Memory() (size int) {
+	for _, row := range p.Rows {
+		size += len(p.Columns)*cellBytes + textBytes(row)
+	}
+	return size
 }
 
-// cell is a column's value as text.
+// textBytes counts one byte for each cell besides its text, so that it grows with the columns too.
+func textBytes(row Row) (size int) {
+	for _, c := range row.cells() {
+		size += 1 + len(c.text)
+		for name, value := range c.labels {
+			size += len(name) + len(value)
+		}
+	}
+	return size
+}
+
+// Column describes one cell of each row.
+type Column struct {
+	Name string
+	kind cellType
+}
+
+type cellType int
+
+const (
+	textType cellType = iota
+	// optionalTextType and numberType are the types whose cells may be null.
+	optionalTextType
+	numberType
+	countType
+	timeType
+	labelsType
+)
+
+var (
+	deviceColumn = Column{"device", textType}
+	metricColumn = Column{"metric", textType}
+	timeColumn   = Column{"ts", timeType}
+	tagsColumn   = Column{"tags", labelsType}
+
+	valueColumns  = []Column{deviceColumn, metricColumn, timeColumn, {"value", numberType}, {"text", textType}, tagsColumn}
+	deviceColumns = []Column{deviceColumn, {"name", textType}, {"site", textType}, {"attributes", labelsType}}
+)
+
+// withUniqueNames adds underscores to a metric's column if it has the name of one of the first two columns or of the last.
+func withUniqueNames(columns []Column) []Column {
+	taken := map[string]int{}
+	for _, column := range columns {
+		taken[column.Name]++
+	}
+	for i := 2; i < len(columns)-1; i++ {
+		if name := &columns[i].Name; taken[*name] > 1 {
+			for taken[*name] > 0 {
+				*name += "_"
+			}
+			taken[*name]++
+		}
+	}
+	return columns
+}
+
+// Row is a [Value], a [Metric], a [Device], or a row whose columns depend on the request.
+type Row interface{ cells() []cell }
+
+// cell holds its value in the field that its column's type calls for. The zero cell is null, or empty if it cannot be null.
 type cell struct {
-	text string
-	// foreign marks what a device or an imported file supplied, as opposed to a number or a time.
-	foreign bool
+	present bool
+	text    string
+	number  float64
+	time    time.Time
+	labels  map[string]string
+}
+
+// cellBytes is the size of a cell.
+const cellBytes = 64
+
+func textCell(text string) cell { return cell{present: true, text: text} }
+
+// numberCell is null for a number that is not finite, which JSON could not hold.
+func numberCell(number *float64) cell {
+	if number == nil || math.IsNaN(*number) || math.IsInf(*number, 0) {
+		return cell{}
+	}
+	return cell{present: true, number: *number}
+}
+
+// format gives a number the fewest digits that read back as the same float.
+func (c cell) format(kind cellType) string {
+	switch {
+	case kind == countType:
+		return strconv.FormatUint(uint64(c.number), 10)
+	case kind == numberType && c.present:
+		return compactJSON(c.number)
+	case kind == timeType:
+		return formatTime(c.time)
+	case kind == labelsType && len(c.labels) > 0:
+		return compactJSON(c.labels)
+	}
+	return c.text
+}
+
+func compactJSON[T float64 | string | map[string]string](value T) string {
+	var text strings.Builder
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(value) // It fails only for a number that is not finite, which no cell holds.
+	return strings.TrimSuffix(text.String(), "\n")
 }
 
 // Value is one stored value.
@@ -40,36 +142,8 @@ type Value struct {
 	Tags   map[string]string `json:"tags"`
 }
 
-func (v *Value) targets() []any {
-	return []any{&v.Device, &v.Metric, &v.Time, &v.Value, &v.Text, &v.Tags}
-}
-
 func (v *Value) cells() []cell {
-	return []cell{foreign(v.Device), foreign(v.Metric), {text: formatTime(v.Time)}, number(v.Value), foreign(v.Text), object(v.Tags)}
-}
-
-// Step sums up one series over one interval, which starts at Time. The figures
-// are nil if it held only text.
-type Step struct {
-	Device string            `json:"device"`
-	Metric string            `json:"metric"`
-	Time   time.Time         `json:"ts"`
-	Count  uint64            `json:"count"`
-	Min    *float64          `json:"min"`
-	Max    *float64          `json:"max"`
-	Avg    *float64          `json:"avg"`
-	Tags   map[string]string `json:"tags"`
-}
-
-func (s *Step) targets() []any {
-	return []any{&s.Device, &s.Metric, &s.Time, &s.Count, &s.Min, &s.Max, &s.Avg, &s.Tags}
-}
-
-func (s *Step) cells() []cell {
-	return []cell{
-		foreign(s.Device), foreign(s.Metric), {text: formatTime(s.Time)}, {text: strconv.FormatUint(s.Count, 10)},
-		number(s.Min), number(s.Max), number(s.Avg), object(s.Tags),
-	}
+	return []cell{textCell(v.Device), textCell(v.Metric), {time: v.Time}, numberCell(v.Value), textCell(v.Text), {labels: v.Tags}}
 }
 
 // Metric is the name of a value.
@@ -77,8 +151,7 @@ type Metric struct {
 	Metric string `json:"metric"`
 }
 
-func (m *Metric) targets() []any { return []any{&m.Metric} }
-func (m *Metric) cells() []cell  { return []cell{foreign(m.Metric)} }
+func (m *Metric) cells() []cell { return []cell{textCell(m.Metric)} }
 
 // Device is a device's id, with whatever was imported about it.
 type Device struct {
@@ -88,33 +161,41 @@ type Device struct {
 	Attributes map[string]string `json:"attributes"`
 }
 
-func (d *Device) targets() []any { return []any{&d.Device, &d.Name, &d.Site, &d.Attributes} }
-
 func (d *Device) cells() []cell {
-	return []cell{foreign(d.Device), foreign(d.Name), foreign(d.Site), object(d.Attributes)}
+	return []cell{textCell(d.Device), textCell(d.Name), textCell(d.Site), {labels: d.Attributes}}
 }
 
-func foreign(text string) cell { return cell{text: text, foreign: true} }
+// record is a step, or a wide row. Its first column is the device, and its last the tags.
+type record struct {
+	columns []Column
+	values  []cell
+}
 
-// number is written as in JSON: with the fewest digits that give the same float.
-func number(value *float64) cell {
-	if value == nil {
-		return cell{}
+func newRecord(columns []Column, device string, tags map[string]string) *record {
+	values := make([]cell, len(columns))
+	values[0], values[len(values)-1] = textCell(device), cell{labels: tags}
+	return &record{columns, values}
+}
+
+func (r *record) cells() []cell { return r.values }
+
+// MarshalJSON gives an object with a member for each column, in their order.
+func (r *record) MarshalJSON() ([]byte, error) {
+	var out bytes.Buffer
+	for i, column := range r.columns {
+		c := r.values[i]
+		text := c.format(column.kind)
+		switch {
+		case !c.present && (column.kind == numberType || column.kind == optionalTextType):
+			text = "null"
+		case column.kind == labelsType && text == "":
+			text = "{}"
+		case column.kind == textType || column.kind == optionalTextType || column.kind == timeType:
+			text = compactJSON(text)
+		}
+		out.WriteString("," + compactJSON(column.Name) + ":" + text)
 	}
-	return cell{text: compactJSON(*value)}
-}
-
-func object(members map[string]string) cell {
-	if len(members) == 0 {
-		return cell{}
-	}
-	return foreign(compactJSON(members))
-}
-
-func compactJSON[T float64 | map[string]string](value T) string {
-	var text strings.Builder
-	encoder := json.NewEncoder(&text)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(value) // It fails only for a number that is not finite, and no query returns one.
-	return strings.TrimSuffix(text.String(), "\n")
+	out.WriteByte('}')
+	out.Bytes()[0] = '{' // In place of the first comma.
+	return out.Bytes(), nil
 }

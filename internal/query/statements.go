@@ -1,130 +1,211 @@
 package query
 
 import (
+	"context"
 	"fmt"
-	"math"
+	"slices"
 	"time"
 
 	"github.com/ClickHouse/clickhouse-go/v2"
+	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
 
 	"github.com/saltline/saltline/internal/clickhouse/schema"
 )
 
-// Each statement selects a row's position and then its columns, from the cursor's
-// position on and in that order. What users write is only ever a parameter. A
-// filter that is not wanted is a constant condition, which ClickHouse drops.
+// A statement selects rows in order of position, from the cursor's on. What users write is only
+// ever a parameter. A filter that is not wanted is a constant condition, which ClickHouse drops.
 
 const (
-	ofMetric = `device = {device:String} AND ({metric:String} = '' OR metric = {metric:String})`
-	// inRange also lets the sort key skip the pages before.
-	inRange = `ts >= fromUnixTimestamp64Nano({start:Int64}) AND ts < fromUnixTimestamp64Nano({end:Int64})
-		AND (metric > {name:String} OR metric = {name:String} AND ts >= fromUnixTimestamp64Nano({time:Int64}))`
-	cursorTuple = `({name:String}, {time:Int64}, {series:UInt64}, {content:UInt64})`
+	ofDevices = `({fleet:Bool} OR device IN {devices:Array(String)}) AND ({prefix:String} = '' OR startsWith(device, {prefix:String}))`
+	ofSeries  = ofDevices + ` AND ({all_metrics:Bool} OR metric IN {metrics:Array(String)})`
+	inRange   = `ts >= fromUnixTimestamp64Nano({start:Int64}) AND ts < fromUnixTimestamp64Nano({end:Int64})`
+	// inHours lets through the hours that the range touches.
+	inHours     = `hour > intDiv({start:Int64}, 1000000000) - 3600 AND hour <= intDiv({end:Int64} - 1, 1000000000)`
+	cursorTuple = `({after_device:String}, {after_metric:String}, {after_time:Int64}, {after_series:UInt64}, {after_content:UInt64})`
 	tagMap      = `JSONExtract(tags, 'Map(String, String)')`
 	limit       = ` LIMIT {rows:UInt64}`
 
+	selectFirstSeries = `SELECT device, metric FROM %s WHERE ` + ofSeries + ` AND ` + inHours + ` ORDER BY device, metric LIMIT 1`
+
+	// selectValues takes the table, which series are wanted, and their order.
 	selectValues = `
-		SELECT metric, toUnixTimestamp64Nano(ts) AS at, sipHash64(tags) AS series, sipHash64(isNull(value), ifNull(value, 0), text) AS content,
+		SELECT toUnixTimestamp64Nano(ts) AS at, sipHash64(tags) AS series, sipHash64(isNull(value), ifNull(value, 0), text) AS content,
 			device, metric, ts, value, text, ` + tagMap + `
-		FROM %s WHERE ` + ofMetric + ` AND ` + inRange + ` AND (metric, at, series, content) >= ` + cursorTuple + `
-		ORDER BY device, metric, ts, series, content` + limit
+		FROM %s WHERE ` + inRange + ` AND (device, metric, at, series, content) >= ` + cursorTuple + ` AND %s
+		ORDER BY %s ts, series, content` + limit
+	ofOneSeries   = `device = {one_device:String} AND metric = {one_metric:String} AND ts >= fromUnixTimestamp64Nano({one_start:Int64})`
+	ofLaterSeries = ofSeries + ` AND (device, metric) > ({one_device:String}, {one_metric:String})`
 
-	// stepsOf takes the time in nanoseconds, the count, min, max and mean, the tags as a map, the table, and its filter.
-	stepsOf = `
-		SELECT metric, %[1]s - positiveModulo(%[1]s, {step:Int64}) AS at, sipHash64(tags) AS series, toUInt64(0) AS content,
-			device, metric, fromUnixTimestamp64Nano(at, 'UTC'), %[2]s, if(isFinite(%[3]s AS mean), mean, NULL), %[4]s
-		FROM %[5]s WHERE ` + ofMetric + ` AND %[6]s
-		GROUP BY device, metric, at, tags HAVING (metric, at, series, content) >= ` + cursorTuple + `
-		ORDER BY metric, at, series` + limit
-
-	// The view readings_latest reads all of a device's rows, which a hot device has too many of. The rollup tells which few to read.
-	// A reading from the future counts only in a series that has no other. If one ends the present hour, that hour's rows are read.
 	selectLatest = `
-		WITH fromUnixTimestamp64Nano({present:Int64}, 'UTC') AS present
-		SELECT metric, toInt64(0) AS at, sipHash64(tags) AS series, toUInt64(0) AS content,
-			device, metric, (argMax((ts, value, text), (ts <= present, ts)) AS latest).1, latest.2, latest.3, ` + tagMap + `
-		FROM %[1]s WHERE device = {device:String} AND (metric, ts) GLOBAL IN (
-			SELECT metric, max(last_ts) FROM %[2]s WHERE ` + ofMetric + ` AND metric >= {name:String} GROUP BY metric, tags, last_ts <= present
-			UNION ALL
-			SELECT metric, max(ts) FROM %[1]s WHERE device = {device:String} AND ts BETWEEN toStartOfHour(present) AND present AND metric GLOBAL IN (
-				SELECT metric FROM %[2]s WHERE ` + ofMetric + ` AND hour = toStartOfHour(present) AND last_ts > present)
-			GROUP BY metric, tags)
-		GROUP BY device, metric, tags HAVING (metric, at, series, content) >= ` + cursorTuple + `
-		ORDER BY metric, series` + limit
+		SELECT toInt64(0) AS at, sipHash64(tags) AS series, toUInt64(0) AS content, device, metric, ts, value, text, tags
+		FROM %s WHERE ` + ofSeries + ` AND (device, metric, at, series, content) >= ` + cursorTuple + `
+		ORDER BY device, metric, series` + limit
 
-	byNameAlone = `toInt64(0) AS at, toUInt64(0) AS series, toUInt64(0) AS content`
+	selectWide = `
+		SELECT sipHash64(tags) AS series, sipHash64(toString(values), toString(texts)) AS content, device, ts, values, texts, tags
+		FROM %s WHERE ` + ofDevices + ` AND ` + inRange + ` AND hasAny(arrayConcat(mapKeys(values), mapKeys(texts)), {metrics:Array(String)})
+			AND (device > {after_device:String} OR ts >= fromUnixTimestamp64Nano({after_time:Int64}))
+			AND (device, '', toUnixTimestamp64Nano(ts), series, content) >= ` + cursorTuple + `
+		ORDER BY device, ts, series, content` + limit
+	// The metrics of a wide result, and whether each needs a column of text.
+	selectWideMetrics     = `SELECT metric, toBool(max(isNull(value) OR text != '')) FROM %s WHERE ` + ofSeries + ` AND ` + inRange + ` GROUP BY metric ORDER BY metric`
+	selectWideStepMetrics = `SELECT metric, false FROM %s WHERE ` + ofSeries + ` AND numbers > 0 AND ({any_time:Bool} OR ` + inHours + `) GROUP BY metric ORDER BY metric`
 
-	selectMetrics = `
-		SELECT metric, ` + byNameAlone + `, metric
-		FROM %s WHERE ({device:String} = '' OR device = {device:String}) AND metric >= {name:String}
-		GROUP BY metric ORDER BY metric` + limit
+	selectMetrics = `SELECT metric FROM %s WHERE ` + ofDevices + ` AND metric >= {after_metric:String} GROUP BY metric ORDER BY metric` + limit
 
-	// A device's name and site are searched too, so those that were imported are found in their own table.
+	// selectDevices takes the hourly view, the view of imported devices, and a search in each.
 	selectDevices = `
-		WITH ` + fold + ` AS fold, splitByWhitespace(fold({search:String})) AS words, ids AS (
+		WITH ids AS (
 			SELECT device FROM (
-				SELECT DISTINCT toString(device) AS device FROM (
-					SELECT DISTINCT device FROM %[1]s
-					WHERE ` + ofDevices + ` AND NOT has(multiSearchAllPositions(fold(device), words), 0) ORDER BY device` + limit + `)
+				SELECT toString(device) AS device FROM (
+					SELECT DISTINCT device FROM %[1]s WHERE ` + ofDevices + ` AND device >= {after_device:String} AND %[3]s ORDER BY device` + limit + `)
 				UNION DISTINCT
-				SELECT device FROM %[2]s
-				WHERE ` + ofDevices + ` AND NOT has(multiSearchAllPositions(fold(concat(device, ' ', name, ' ', site)), words), 0)
+				SELECT device FROM %[2]s WHERE ` + ofDevices + ` AND device >= {after_device:String} AND %[4]s
 			) ORDER BY device` + limit + `)
-		SELECT device, ` + byNameAlone + `, device, name, site, attributes
-		FROM %[2]s AS known RIGHT JOIN ids USING (device) ORDER BY device`
-	ofDevices = `device >= {name:String} AND ({device:String} = '' OR device = {device:String})`
-	// fold drops case and accents. Unicode does not split the stroke off ø, ł and đ. ASCII, as most ids are, takes the quick way.
-	fold = `(s -> if(length(s) = lengthUTF8(s), lower(s),
-		translateUTF8(replaceRegexpAll(normalizeUTF8NFD(lowerUTF8(toValidUTF8(s))), '\\pM', ''), 'øłđı', 'oldi')))`
+		SELECT device, name, site, attributes FROM %[2]s AS known RIGHT JOIN ids USING (device) ORDER BY device`
 )
 
-// statement is how to get and read the rows of a plan.
-type statement struct {
-	sql     string
-	columns []string
-	newRow  func() Row
+// hasEveryWord is the condition that a text holds each word of the search, whatever the case and accents.
+func hasEveryWord(text string) string {
+	// Unicode does not split the stroke off ø, ł and đ. ASCII, as most ids are, takes the quick way.
+	const fold = `if(length(%[1]s) = lengthUTF8(%[1]s), lower(%[1]s),
+		translateUTF8(replaceRegexpAll(normalizeUTF8NFD(lowerUTF8(toValidUTF8(%[1]s))), '\\pM', ''), 'øłđı', 'oldi'))`
+	return fmt.Sprintf("NOT has(multiSearchAllPositions(%s, splitByWhitespace(%s)), 0)", fmt.Sprintf(fold, text), fmt.Sprintf(fold, "{search:String}"))
 }
 
-func (p plan) statement(route schema.Route, database string) statement {
-	stored := route.Table(schema.Stored)
-	values := statement{columns: []string{"device", "metric", "ts", "value", "text", "tags"}, newRow: func() Row { return new(Value) }}
-	steps := statement{columns: []string{"device", "metric", "ts", "count", "min", "max", "avg", "tags"}, newRow: func() Row { return new(Step) }}
-	switch {
-	case p.Kind == Devices:
-		sql := fmt.Sprintf(selectDevices, stored, database+".devices")
-		return statement{sql, []string{"device", "name", "site", "attributes"}, func() Row { return new(Device) }}
-	case p.Kind == Metrics:
-		return statement{fmt.Sprintf(selectMetrics, stored), []string{"metric"}, func() Row { return new(Metric) }}
-	case p.Kind == Latest:
-		values.sql = fmt.Sprintf(selectLatest, stored, route.Table(schema.Hourly))
-		return values
-	case p.step == 0:
-		values.sql = fmt.Sprintf(selectValues, stored)
-		return values
-	case p.inWholeHours():
-		const hour = "toInt64(hour) * 1000000000"
-		steps.sql = fmt.Sprintf(stepsOf, hour, "sum(count), min(min), max(max)", "sum(sum) / sum(numbers)", "tags",
-			route.Table(schema.Hourly), hour+" >= {start:Int64} AND "+hour+" < {end:Int64} AND metric >= {name:String}")
-	default:
-		steps.sql = fmt.Sprintf(stepsOf, "toUnixTimestamp64Nano(ts)", "count(), min(value), max(value)", "avg(value)", tagMap, stored, inRange)
+// parameters returns those that any statement may use.
+func (l *lookup) parameters() []any {
+	metrics := l.WideMetrics
+	if metrics == nil && l.Metric != "" {
+		metrics = []string{l.Metric}
 	}
-	return steps
-}
-
-// inWholeHours reports whether the hourly rollup gives the same steps as the rows would.
-func (p plan) inWholeHours() bool {
-	const hour = int64(time.Hour)
-	return p.step%time.Hour == 0 && p.Start >= 0 && p.Start%hour == 0 && (p.End%hour == 0 || p.End == math.MaxInt64)
-}
-
-func (p plan) parameters() []any {
 	return []any{
-		clickhouse.Named("device", p.Device), clickhouse.Named("metric", p.Metric), clickhouse.Named("search", p.Search),
-		clickhouse.Named("start", p.Start), clickhouse.Named("end", p.End), clickhouse.Named("step", int64(p.step)),
-		clickhouse.Named("present", time.Now().Add(ClockSkew).UnixNano()),
-		clickhouse.Named("name", p.after.Name), clickhouse.Named("time", p.after.Time),
-		clickhouse.Named("series", p.after.Series), clickhouse.Named("content", p.after.Content),
+		clickhouse.Named("fleet", l.devices == nil), clickhouse.Named("devices", append([]string{}, l.devices...)), clickhouse.Named("prefix", l.Within.Prefix),
+		clickhouse.Named("all_metrics", metrics == nil), clickhouse.Named("metrics", append([]string{}, metrics...)), clickhouse.Named("search", l.Search),
+		clickhouse.Named("start", l.Start), clickhouse.Named("end", l.End), clickhouse.Named("zone", l.zone.String()),
+		clickhouse.Named("after_device", l.After.Device), clickhouse.Named("after_metric", l.After.Metric), clickhouse.Named("after_time", l.After.Time),
+		clickhouse.Named("after_series", l.After.Series), clickhouse.Named("after_content", l.After.Content),
 		// Those given already come again, and one row more tells whether there is a next page.
-		clickhouse.Named("rows", p.seen+uint64(p.Limit)+1),
+		clickhouse.Named("rows", uint64(l.Seen)+uint64(l.Limit)+1),
 	}
+}
+
+// readValues first reads the series that the page starts in, which comes in the table's own order and so is
+// read no further than needed. Later series have to be sorted out of the whole range, but only once for each.
+func (l *lookup) readValues(ctx context.Context, out *pager) error {
+	out.page.Columns = valueColumns
+	one, alone := l.After, len(l.devices) == 1 && l.Metric != ""
+	if l.Cursor == "" {
+		one = position{Time: l.Start}
+		if alone {
+			one.Device, one.Metric = l.devices[0], l.Metric
+		} else if err := l.scan(ctx, fmt.Sprintf(selectFirstSeries, l.route.Table(schema.Hourly)), nil, &one.Device, &one.Metric); err != nil {
+			return err
+		}
+	}
+	parameters := []any{clickhouse.Named("one_device", one.Device), clickhouse.Named("one_metric", one.Metric), clickhouse.Named("one_start", one.Time)}
+	// A cursor is the caller's to change, so its device is checked like any other.
+	if slices.Contains(l.devices, one.Device) {
+		if err := l.addValues(ctx, out, fmt.Sprintf(selectValues, l.route.Table(schema.Stored), ofOneSeries, "device,"), parameters); err != nil {
+			return err
+		}
+	}
+	if alone || out.isFull() {
+		return nil
+	}
+	return l.addValues(ctx, out, fmt.Sprintf(selectValues, l.route.Table(schema.Stored), ofLaterSeries, "device, metric,"), parameters)
+}
+
+func (l *lookup) readLatest(ctx context.Context, out *pager) error {
+	out.page.Columns = valueColumns
+	return l.addValues(ctx, out, fmt.Sprintf(selectLatest, l.route.Table(schema.Latest)), nil)
+}
+
+func (l *lookup) addValues(ctx context.Context, out *pager, statement string, parameters []any) error {
+	return l.each(ctx, statement, parameters, func(rows driver.Rows) (bool, error) {
+		var (
+			at position
+			v  Value
+		)
+		err := rows.Scan(&at.Time, &at.Series, &at.Content, &v.Device, &v.Metric, &v.Time, &v.Value, &v.Text, &v.Tags)
+		at.Device, at.Metric, v.Time = v.Device, v.Metric, v.Time.In(l.zone)
+		return out.add(at, &v), err
+	})
+}
+
+// findWideMetrics fixes the columns of a wide result, on its first page.
+func (l *lookup) findWideMetrics(ctx context.Context) error {
+	statement := fmt.Sprintf(selectWideMetrics, l.route.Table(schema.Stored))
+	if l.Step != "" {
+		statement = fmt.Sprintf(selectWideStepMetrics, l.route.Table(schema.Hourly))
+	}
+	var metrics []string
+	err := l.each(ctx, statement, []any{clickhouse.Named("any_time", l.usesNeighbours())}, func(rows driver.Rows) (bool, error) {
+		var (
+			metric string
+			isText bool
+		)
+		err := rows.Scan(&metric, &isText)
+		if metrics = append(metrics, metric); isText {
+			l.WideTexts = append(l.WideTexts, metric)
+		}
+		return len(metrics) <= maxWideMetrics, err
+	})
+	if l.WideMetrics = metrics; len(metrics) > maxWideMetrics {
+		return fmt.Errorf("%w: a wide result can have %d metrics, and these devices have more; ask for fewer devices, or leave out wide", ErrTooCostly, maxWideMetrics)
+	}
+	return err
+}
+
+func (l *lookup) readWide(ctx context.Context, out *pager) error {
+	columns := []Column{deviceColumn, timeColumn}
+	for _, metric := range l.WideMetrics {
+		column := Column{metric, numberType}
+		if slices.Contains(l.WideTexts, metric) {
+			column.kind = optionalTextType
+		}
+		columns = append(columns, column)
+	}
+	out.page.Columns = withUniqueNames(append(columns, tagsColumn))
+	return l.each(ctx, fmt.Sprintf(selectWide, l.route.Table(schema.Wide)), nil, func(rows driver.Rows) (bool, error) {
+		var (
+			at          position
+			ts          time.Time
+			values      map[string]*float64
+			texts, tags map[string]string
+		)
+		err := rows.Scan(&at.Series, &at.Content, &at.Device, &ts, &values, &texts, &tags)
+		row := newRecord(out.page.Columns, at.Device, tags)
+		at.Time, row.values[1] = ts.UnixNano(), cell{time: ts.In(l.zone)}
+		for i, metric := range l.WideMetrics {
+			c := numberCell(values[metric])
+			if text, has := texts[metric]; row.columns[2+i].kind == optionalTextType && (has || c.present) {
+				if !has {
+					text = c.format(numberType)
+				}
+				c = textCell(text)
+			}
+			row.values[2+i] = c
+		}
+		return out.add(at, row), err
+	})
+}
+
+func (l *lookup) readMetrics(ctx context.Context, out *pager) error {
+	out.page.Columns = []Column{metricColumn}
+	return l.each(ctx, fmt.Sprintf(selectMetrics, l.route.Table(schema.Hourly)), nil, func(rows driver.Rows) (bool, error) {
+		var m Metric
+		err := rows.Scan(&m.Metric)
+		return out.add(position{Metric: m.Metric}, &m), err
+	})
+}
+
+func (l *lookup) readDevices(ctx context.Context, out *pager) error {
+	out.page.Columns = deviceColumns
+	statement := fmt.Sprintf(selectDevices, l.route.Table(schema.Hourly), l.database+".devices", hasEveryWord("device"), hasEveryWord("concat(device, ' ', name, ' ', site)"))
+	return l.each(ctx, statement, nil, func(rows driver.Rows) (bool, error) {
+		var d Device
+		err := rows.Scan(&d.Device, &d.Name, &d.Site, &d.Attributes)
+		return out.add(position{Device: d.Device}, &d), err
+	})
 }

@@ -11,6 +11,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"iter"
 	"log/slog"
 	"net/http"
 	"net/url"
@@ -50,17 +51,17 @@ type API struct {
 	patience time.Duration
 }
 
-// answer is an encoded page.
+// answer is an encoded page. It keeps its rows only for Parquet, which cannot be encoded a page at a time.
 type answer struct {
+	query.Page
 	body []byte
-	next string
 }
 
 // New returns an API that answers those whom guard lets read.
 func New(reader *query.Reader, limits config.Query, guard *access.Guard, registerer prometheus.Registerer, log *slog.Logger) *API {
 	return &API{
 		reader: reader, guard: guard, log: log, metrics: newMetrics(registerer),
-		answers: memo.New(answerLifetime, int64(limits.CacheMemory), func(a answer) int { return cap(a.body) }),
+		answers: memo.New(answerLifetime, int64(limits.CacheMemory), func(a answer) int { return cap(a.body) + a.Memory() }),
 		running: make(chan struct{}, limits.Concurrency), patience: queueTime,
 	}
 }
@@ -80,40 +81,69 @@ func (a *API) Register(mux *http.ServeMux) {
 }
 
 func (a *API) serve(w http.ResponseWriter, r *http.Request, route route) (status int) {
-	if _, err := a.guard.AuthorizeRequest(r, access.Read); err != nil {
+	grant, err := a.guard.AuthorizeRequest(r, access.ReadDevices)
+	if err != nil {
 		return Refuse(w, access.Status(err), err)
 	}
 	q, err := route.parse(r.URL.RawQuery)
 	if err != nil {
 		return Refuse(w, http.StatusBadRequest, err)
 	}
-	page, err := a.answer(r.Context(), q)
+	for _, device := range q.Named() {
+		if err := grant.CheckDevice(device); err != nil {
+			return Refuse(w, access.Status(err), err)
+		}
+	}
+	// As part of the question, the token's limits are part of the cache's key too.
+	q.Within = query.Scope{Device: grant.Device, Prefix: grant.Prefix}
+	first, err := a.answer(r.Context(), q)
 	if err != nil {
 		return Refuse(w, statusOf(err), err)
 	}
-	w.Header().Set("Content-Type", "application/json")
-	if q.format == query.CSV {
-		w.Header().Set("Content-Type", "text/csv; charset=utf-8")
+	w.Header().Set("Content-Type", contentTypes[q.format])
+	if first.Notice != "" {
+		w.Header().Set("Saltline-Notice", first.Notice)
 	}
-	if page.next != "" && !q.whole {
+	if first.Next != "" && !q.whole {
 		parameters := r.URL.Query()
-		parameters.Set("cursor", page.next)
+		parameters.Set("cursor", first.Next)
 		w.Header().Set("Link", fmt.Sprintf(`<%s>; rel="next"`, &url.URL{RawQuery: parameters.Encode()}))
 	}
-	for send(w, page.body) == nil && q.whole && page.next != "" {
-		q.Cursor, q.continued = page.next, true
-		if page, err = a.answer(r.Context(), q); err != nil {
-			// The status has gone out. Only a broken connection can say that the file is not whole.
-			panic(http.ErrAbortHandler)
-		}
+	answers, out := a.following(r.Context(), q, first), deadlineWriter{w}
+	if q.format == query.Parquet {
+		// The export fails only if the reader has left.
+		_ = query.Export(out, q.format, func(yield func(query.Page, error) bool) {
+			answers(func(next answer) bool { return yield(next.Page, nil) })
+		})
+	} else {
+		answers(func(next answer) bool {
+			_, err := out.Write(next.body)
+			return err == nil
+		})
 	}
 	return http.StatusOK
 }
 
-func send(w http.ResponseWriter, body []byte) error {
-	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(sendTime)) // A server's own writers all support it.
-	_, err := w.Write(body)
-	return err
+// following yields an answer and, if the question is for the whole result, those after it.
+func (a *API) following(ctx context.Context, q question, next answer) iter.Seq[answer] {
+	return func(yield func(answer) bool) {
+		for yield(next) && q.whole && next.Next != "" {
+			q.Cursor, q.continued = next.Next, true
+			var err error
+			if next, err = a.answer(ctx, q); err != nil {
+				// The status has gone out. Only a broken connection can say that the file is not whole.
+				panic(http.ErrAbortHandler)
+			}
+		}
+	}
+}
+
+// deadlineWriter gives each write sendTime.
+type deadlineWriter struct{ http.ResponseWriter }
+
+func (w deadlineWriter) Write(body []byte) (int, error) {
+	_ = http.NewResponseController(w.ResponseWriter).SetWriteDeadline(time.Now().Add(sendTime)) // A server's own writers all support it.
+	return w.ResponseWriter.Write(body)
 }
 
 func (a *API) answer(ctx context.Context, q question) (answer, error) {
@@ -130,12 +160,25 @@ func (a *API) answer(ctx context.Context, q question) (answer, error) {
 			a.log.Warn("a query failed", "kind", q.Kind, "error", err)
 			return answer{}, err
 		}
-		if q.format == query.CSV {
-			return answer{page.CSV(!q.continued), page.Next}, nil
-		}
-		body, err := json.Marshal(page)
-		return answer{append(body, '\n'), page.Next}, err
+		return encode(q, page)
 	})
+}
+
+func encode(q question, page query.Page) (answer, error) {
+	encoded := answer{Page: query.Page{Notice: page.Notice, Next: page.Next}}
+	switch q.format {
+	case query.Parquet:
+		encoded.Page = page
+	case query.CSV:
+		encoded.body = page.CSV(!q.continued)
+	default:
+		body, err := json.Marshal(page)
+		if err != nil {
+			return answer{}, err
+		}
+		encoded.body = append(body, '\n')
+	}
+	return encoded, nil
 }
 
 func statusOf(err error) int {

@@ -1,6 +1,7 @@
 package queryapi
 
 import (
+	"encoding/base64"
 	"encoding/csv"
 	"encoding/json"
 	"fmt"
@@ -15,6 +16,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/parquet-go/parquet-go"
 	"github.com/prometheus/client_golang/prometheus"
 	dto "github.com/prometheus/client_model/go"
 	"go.yaml.in/yaml/v3"
@@ -34,6 +36,7 @@ type fixture struct {
 	*httptest.Server
 	t       *testing.T
 	cluster *cluster.Cluster
+	tokens  *access.Store
 }
 
 // newFixture serves a device "d" whose values, 0 and up, all have the same time.
@@ -53,7 +56,7 @@ func newFixture(t *testing.T) fixture {
 	t.Cleanup(server.Close)
 	api := New(query.NewReader(c, cfg.Query), cfg.Query, tokens.Guard(server.Listener.Addr()), prometheus.NewRegistry(), log)
 	api.Register(mux)
-	return fixture{api, server, t, c}
+	return fixture{api, server, t, c, tokens}
 }
 
 func (f fixture) get(target string) (*http.Response, string) {
@@ -157,7 +160,8 @@ func TestRefusals(t *testing.T) {
 		"/v1/series":                     "name a device",
 		"/v1/series?device=d&metrik=m":   `no parameter "metrik"`,
 		"/v1/latest?device=d&from=-1h":   `no parameter "from"`,
-		"/v1/series?device=d&device=e":   "only once",
+		"/v1/series?device=d&wide=maybe": "true or false",
+		"/v1/series?device=d&to=1&to=2":  "only once",
 		"/v1/series?device=100%":         "percent-encode",
 		"/v1/devices?limit=0":            "from 1 to 10000",
 		"/v1/devices?limit=-1":           "from 1 to 10000",
@@ -208,7 +212,11 @@ func TestSpecificationIsInStep(t *testing.T) {
 			t.Errorf("%s takes %q, and is described with %q", route.path(), route.parameters, described)
 		}
 	}
-	for name, row := range map[string]query.Row{"Value": &query.Value{}, "Step": &query.Step{}, "Metric": &query.Metric{}, "Device": &query.Device{}} {
+	figures := slices.Sorted(slices.Values(strings.Split("device,metric,ts,tags,"+query.Aggregates, ",")))
+	if described := slices.Sorted(maps.Keys(spec.Components.Schemas["Step"].Properties)); !slices.Equal(described, figures) {
+		t.Errorf("a Step can have %q, and is described with %q", figures, described)
+	}
+	for name, row := range map[string]query.Row{"Value": &query.Value{}, "Metric": &query.Metric{}, "Device": &query.Device{}} {
 		encoded, err := json.Marshal(row)
 		testenv.Must(t, err)
 		var members map[string]json.RawMessage
@@ -217,5 +225,64 @@ func TestSpecificationIsInStep(t *testing.T) {
 		if !slices.Equal(sent, slices.Sorted(maps.Keys(described.Properties))) || !slices.Equal(sent, slices.Sorted(slices.Values(described.Required))) {
 			t.Errorf("a %s has %q, and is described with %q", name, sent, described.Required)
 		}
+	}
+}
+
+func TestALimitedTokenSeesOnlyItsDevices(t *testing.T) {
+	f := newFixture(t)
+	conn, database := f.cluster.Conn(), f.cluster.Database
+	testenv.Must(t, conn.Exec(t.Context(), "INSERT INTO "+testenv.ValueTable(t, conn, database)+
+		" (device, metric, ts, value) VALUES ('a/1', 'own', now(), 1), ('a/1', 'own', now(), 2), ('z/1', 'secret', now(), 3), ('z/1', 'secret', now(), 4)"))
+	testenv.Must(t, conn.Exec(t.Context(), "INSERT INTO "+database+".devices_local (device, site) VALUES ('a/1', 'north'), ('z/1', 'north'), ('z/2', 'north')"))
+	issued, err := f.tokens.Create(t.Context(), access.Token{Scope: access.Read, Prefix: "a/"}, access.Token{Scope: access.Read, Device: "a/1"})
+	testenv.Must(t, err)
+	for _, token := range issued {
+		ask := func(target string) (status int, body string) {
+			request, response := httptest.NewRequest(http.MethodGet, f.URL+target, nil), httptest.NewRecorder()
+			request.Header.Set("Authorization", "Bearer "+token.Secret.Reveal())
+			f.Config.Handler.ServeHTTP(response, request)
+			return response.Code, response.Body.String()
+		}
+		testenv.Eventually(t, func() error {
+			if status, body := ask("/v1/latest?device=a/1"); status != http.StatusOK {
+				return fmt.Errorf("%d: %s", status, body)
+			}
+			return nil
+		})
+		for _, target := range []string{
+			"/v1/devices", "/v1/devices?search=north", "/v1/devices?site=north", "/v1/metrics", "/v1/latest?site=north",
+			"/v1/series?site=north", "/v1/series?site=north&wide", "/v1/series?site=north&step=1h&agg=twa&wide&format=csv",
+		} {
+			// The first answer, which is for a reader without limits, is still in the cache when the second is asked for.
+			_, all := f.get(target)
+			status, limited := ask(target)
+			leaks := func(body string) bool { return strings.Contains(body, "z/") || strings.Contains(body, "secret") }
+			if !leaks(all) || status != http.StatusOK || leaks(limited) || !strings.Contains(limited, "a/1") && !strings.Contains(limited, "own") {
+				t.Errorf("%s gives\n%s\nand with %+v, %d\n%s", target, all, token.Token, status, limited)
+			}
+		}
+		for _, target := range []string{"/v1/series?device=z/1", "/v1/latest?device=a/1&device=z/1", "/v1/metrics?device=z/1", "/v1/devices?device=z/1"} {
+			if status, body := ask(target); status != http.StatusForbidden {
+				t.Errorf("%s: %d %s", target, status, body)
+			}
+		}
+
+		var first struct{ Next string }
+		_, body := ask("/v1/series?site=north&limit=1")
+		testenv.Must(t, json.Unmarshal([]byte(body), &first))
+		cursor, err := base64.RawURLEncoding.DecodeString(first.Next)
+		testenv.Must(t, err)
+		edited := base64.RawURLEncoding.EncodeToString([]byte(strings.NewReplacer("a/1", "z/1", "own", "secret").Replace(string(cursor))))
+		if status, body := ask("/v1/series?site=north&limit=1&cursor=" + edited); status != http.StatusOK || !strings.Contains(body, `"rows":[]`) {
+			t.Errorf("a cursor that names another device: %d %s", status, body)
+		}
+	}
+}
+
+func TestParquetIsWhole(t *testing.T) {
+	_, body := newFixture(t).get("/v1/series?device=d&format=parquet")
+	file, err := parquet.OpenFile(strings.NewReader(body), int64(len(body)))
+	if testenv.Must(t, err); file.NumRows() != storedRows {
+		t.Errorf("%d rows, want %d", file.NumRows(), storedRows)
 	}
 }
