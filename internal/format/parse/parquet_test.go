@@ -28,6 +28,7 @@ func TestParquetFromPyarrow(t *testing.T) {
 		},
 		{name: "spark", want: `stop column "grid"…--ignore-fields "grid"`},
 		{name: "spark", options: Options{IgnoreFields: []string{"grid"}, Zone: berlin()}, want: "7 2024-03-14T09:00:00 v=1"},
+		{name: "export", want: `'a 2024-03-14T10:00:00 fw="1.10" #k=1` + "\n'a 2024-03-14T10:00:00 t=-2.50\n'a 2024-03-14T10:00:00 n=1.234"},
 		{name: "long", want: "a 2024-03-14T10:00:00 temp=21.5"},
 	} {
 		if got := readParquet(t, "testdata/"+c.name+".parquet", c.options); !matches(got, c.want) {

@@ -1,6 +1,8 @@
 package files_test
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -9,6 +11,7 @@ import (
 	"time"
 
 	"github.com/parquet-go/parquet-go"
+	"go.uber.org/goleak"
 
 	"github.com/saltline/saltline/internal/testenv"
 )
@@ -53,6 +56,23 @@ func TestParquetGivesTheRecordsThatJSONDoes(t *testing.T) {
 	}
 	if records[0] != records[1] {
 		t.Errorf("Parquet gave\n%.300s\nand JSON\n%.300s", records[0], records[1])
+	}
+}
+
+// It is not parallel, so that every new goroutine is one of its own.
+func TestSendLeavesNoGoroutine(t *testing.T) {
+	defer goleak.VerifyNone(t, goleak.IgnoreCurrent())
+	parquetPath, jsonPath := writePumps(t, 20_000)
+	for _, path := range []string{parquetPath, jsonPath} {
+		testenv.Must(t, drySender().Inspect(t.Context(), path))
+		_, err := drySender().Send(t.Context(), path, 0)
+		testenv.Must(t, err)
+
+		ended, cancel := context.WithCancel(t.Context())
+		cancel()
+		if _, err := drySender().Send(ended, path, 0); !errors.Is(err, context.Canceled) {
+			t.Errorf("%s: an interrupted send gave %v", path, err)
+		}
 	}
 }
 

@@ -30,3 +30,12 @@ pq.write_table(pa.table({"sensor_id": [7], "timestamp": [ten], "v": [1.0], "grid
 
 pq.write_table(pa.table({"device": ["a"], "date": [ten.date()], "time": [ten.time()], "metric": ["temp"], "value": [21.5]}),
                "long.parquet", compression="gzip", data_page_version="2.0", store_schema=False)
+
+pq.write_table(pa.table({
+    "device": ["'a"] * 3,
+    "metric": ["fw", "t", "n"],
+    "ts": pa.array([ten_ns] * 3, pa.timestamp("ns", "UTC")),
+    "value": [None, -2.5, 1.234],
+    "text": ["1.10", "-2.50", ""],
+    "tags": pa.array([[("k", "1")], [], []], pa.map_(pa.string(), pa.string())),
+}), "export.parquet", store_schema=False)
