@@ -10,7 +10,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-const markFormat = 1
+const (
+	markFormat = 1
+	// owingFormat is that of a mark with debts, which a release that would not pay them must refuse.
+	owingFormat = 2
+)
 
 // Mark is a partition's committed offset, with what its metadata says.
 type Mark struct {
@@ -21,7 +25,7 @@ type Mark struct {
 	TopicID uuid.UUID `json:"topic"`
 	// Epoch promises that no batch of an earlier one is still to be written for this partition.
 	Epoch Epoch `json:"epoch"`
-	// Stored is the partition's last batch that is known to be stored whole.
+	// Stored is the partition's last batch that is known to be stored, but for what is owed.
 	Stored BatchID `json:"stored,omitzero"`
 	// Floor is below the id of every later batch of the partition. It moves on
 	// daily, so that an idle partition does not make a new owner search the whole ledger.
@@ -33,6 +37,8 @@ type Mark struct {
 	Resume Resumption `json:"resume,omitzero"`
 	// Pending is the batch that starts at Offset, if one does.
 	Pending Pending `json:"pending,omitzero"`
+	// Owed is what shards may lack of the offsets before Offset.
+	Owed []Debt `json:"owed,omitempty"`
 }
 
 // Pending is one partition's share of an intent. Sharing it out keeps the
@@ -54,6 +60,12 @@ type Resumption struct {
 // IsPending reports whether the mark is part of an intent.
 func (m Mark) IsPending() bool { return m.Pending.Batch != 0 }
 
+func (m Mark) equal(other Mark) bool {
+	own, _ := m.metadata()
+	others, _ := other.metadata()
+	return m.Offset == other.Offset && m.isOurs() == other.isOurs() && own == others
+}
+
 func (m Mark) isOurs() bool { return m.Format != 0 }
 
 // reach is the offset after the last record that may be stored.
@@ -66,20 +78,23 @@ func (m Mark) confirmed() Mark {
 }
 
 func (m Mark) metadata() (string, error) {
-	m.Format = markFormat
+	if m.Format = markFormat; len(m.Owed) > 0 {
+		m.Format = owingFormat
+	}
 	text, err := json.Marshal(m)
 	return string(text), err
 }
 
-func parseMark(offset int64, metadata string) (Mark, error) {
+// ParseMark reads a commit. Of one that another program made, it keeps only the offset.
+func ParseMark(offset int64, metadata string) (Mark, error) {
 	var head struct {
 		Format int `json:"saltline"`
 	}
 	if json.Unmarshal([]byte(metadata), &head) != nil || head.Format == 0 {
 		return Mark{Offset: offset}, nil // Other programs commit what they like.
 	}
-	if head.Format > markFormat {
-		return Mark{}, fmt.Errorf("its commit has format %d, and this release reads up to %d: upgrade this program", head.Format, markFormat)
+	if head.Format > owingFormat {
+		return Mark{}, fmt.Errorf("its commit has format %d, and this release reads up to %d: upgrade this program", head.Format, owingFormat)
 	}
 	mark := Mark{Offset: offset}
 	err := json.Unmarshal([]byte(metadata), &mark)
@@ -98,7 +113,7 @@ func FetchMarks(ctx context.Context, client *kgo.Client, group string, topic Top
 	}
 	marks := map[int32]Mark{}
 	for partition, commit := range commits[topic.Name] {
-		mark, err := parseMark(commit.At, commit.Metadata)
+		mark, err := ParseMark(commit.At, commit.Metadata)
 		if err != nil {
 			return nil, &StopError{fmt.Errorf("partition %d: %w", partition, err)}
 		}

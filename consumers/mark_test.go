@@ -2,6 +2,7 @@ package consumers
 
 import (
 	"os"
+	"reflect"
 	"strings"
 	"testing"
 	"time"
@@ -20,17 +21,17 @@ func TestMarkFormat(t *testing.T) {
 		Stored: 1483000000000000003, Floor: 1482000000000000000, Leader: 8, Resume: Resumption{true, 70},
 		Pending: Pending{Batch: 1484000000000000003, End: 250, Partitions: 16, Terms: "d1"},
 	}
-	if got, err := parseMark(100, golden); got != want || err != nil {
+	if got, err := ParseMark(100, golden); !reflect.DeepEqual(got, want) || err != nil {
 		t.Errorf("read %+v and %v", got, err)
 	}
 	if got, err := want.metadata(); got != golden || err != nil {
 		t.Errorf("wrote %s and %v", got, err)
 	}
-	if _, err := parseMark(100, `{"saltline":2,"pending":[]}`); err == nil || !strings.Contains(err.Error(), "upgrade") {
+	if _, err := ParseMark(100, `{"saltline":3,"pending":[]}`); err == nil || !strings.Contains(err.Error(), "upgrade") {
 		t.Errorf("a newer format gave %v", err)
 	}
 	for _, foreign := range []string{"", "consumer-1", "{}", "[1]"} {
-		if got, err := parseMark(100, foreign); got != (Mark{Offset: 100}) || err != nil {
+		if got, err := ParseMark(100, foreign); !reflect.DeepEqual(got, Mark{Offset: 100}) || err != nil {
 			t.Errorf("%q gave %+v and %v", foreign, got, err)
 		}
 	}

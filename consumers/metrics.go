@@ -25,7 +25,7 @@ func newMetrics(registerer prometheus.Registerer, ready func() error) *metrics {
 	m := &metrics{
 		records:    counter("saltline_ingest_records_total", "Kafka records in the batches that this member stored at the first try."),
 		batches:    counter("saltline_ingest_batches_total", "Batches that this member stored at the first try."),
-		recoveries: counter("saltline_ingest_recoveries_total", "Pending batches that this member rebuilt and completed."),
+		recoveries: counter("saltline_ingest_recoveries_total", "Batches that this member rebuilt and completed, as they were pending or owed to a shard."),
 		retries:    counter("saltline_ingest_retries_total", "Failures of Kafka or ClickHouse after which the member paused and recovered."),
 		expired:    counter("saltline_ingest_expired_offsets_total", "Offsets that Kafka's retention removed before they were known to be stored."),
 		batchSeconds: factory.NewHistogram(prometheus.HistogramOpts{

@@ -142,25 +142,33 @@ func (s Source) plan(ctx context.Context, client *kgo.Client, sink Sink, topic T
 
 // consultLedger is the part of planning that needs nothing more from Kafka.
 func consultLedger(ctx context.Context, sink Sink, topic Topic, owned []int32, marks map[int32]Mark) (plan takeover, err error) {
-	stored, since := storedBatches(owned, marks)
-	lookupCtx, cancel := context.WithTimeout(ctx, stepTimeout)
-	defer cancel()
-	lost, err := sink.Lost(lookupCtx, topic, stored)
-	if err != nil {
+	shards := shardsOf(sink)
+	if err := admit(ctx, shards, topic, owned, marks); err != nil {
 		return plan, err
-	}
-	if len(lost) > 0 {
-		return plan, errNeedsResume(fmt.Errorf("the batch of %s was stored but is gone, as after a restore of the database", lost[0].Time().Format(time.RFC3339)))
 	}
 	// A partition with no commit makes this search the whole ledger, so it gets no deadline.
-	ledger, err := sink.Progress(ctx, topic, since)
+	ledger, err := shards.Progress(ctx, topic, ledgerSince(owned, marks))
 	if err != nil {
 		return plan, err
+	}
+	if online, offline := shards.Attendance(); len(offline) > 0 && !canTellTears(topic, owned, marks, online) {
+		return plan, fmt.Errorf("only the shards %s, which are down, can tell whether a batch was stored", offline)
 	}
 	if plan, err = planTakeover(topic, owned, marks, ledger); err != nil {
 		return plan, errNeedsResume(err)
 	}
 	return plan, nil
+}
+
+// admit brings online the shards that answer, and stops if one has lost a batch that it had.
+func admit(ctx context.Context, shards Shards, topic Topic, owned []int32, marks map[int32]Mark) error {
+	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
+	defer cancel()
+	lost, err := shards.Admit(ctx, topic, func(shard Shard) []BatchID { return heldBatches(owned, marks, shard) })
+	if len(lost) > 0 {
+		return errNeedsResume(fmt.Errorf("the batch of %s was stored but is gone, as after a restore of the database", slices.Min(lost).Time().Format(time.RFC3339)))
+	}
+	return err
 }
 
 // truncations returns the offset at which each partition's log was cut back, for

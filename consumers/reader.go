@@ -134,7 +134,7 @@ func (r *reader) run(ctx context.Context, steps chan<- step) error {
 func (r *reader) add(chunk kgo.FetchPartition) {
 	first, last := chunk.Records[0], chunk.Records[len(chunk.Records)-1]
 	if r.builder == nil {
-		r.builder, r.records, r.oldest = r.session.sink.Begin(), 0, first.Timestamp
+		r.builder, r.records, r.oldest = r.session.shards.Begin(), 0, first.Timestamp
 		if r.isFirst() {
 			r.lastSealed = time.Now()
 		}
@@ -214,13 +214,23 @@ func (r *reader) check(ctx context.Context) error {
 	if topic != s.topic {
 		return errors.New("the brokers now give the topic another kind of id") // The next session commits it.
 	}
-	epoch, err := s.sink.Epoch(ctx)
+	epoch, err := s.shards.Epoch(ctx)
 	if err != nil {
 		return err
 	}
-	r.needsCommit = r.needsCommit || epoch != r.epoch
+	if _, offline := s.shards.Attendance(); len(offline) > 0 && epoch < newestEpoch(s.currentMarks()) {
+		return fmt.Errorf("only the shards %s, which are down, have the newest layout", offline)
+	}
+	r.needsCommit = s.hasPaid.Swap(false) || r.needsCommit || epoch != r.epoch
 	r.epoch, r.lastChecked = epoch, time.Now()
 	return nil
+}
+
+func newestEpoch(marks map[int32]Mark) (newest Epoch) {
+	for _, mark := range marks {
+		newest = max(newest, mark.Epoch)
+	}
+	return newest
 }
 
 // isFirst holds until the session has sealed a batch, as none is empty.

@@ -225,11 +225,11 @@ func (r *resumer) mendLedger(ctx context.Context) error {
 	return r.archive.Delete(ctx, r.unlisted)
 }
 
-// restore completes the ledger's batches from the chosen point on, and the pending ones wherever they are.
+// restore completes the ledger's batches from the chosen point on, and those that are pending or owed wherever they are.
 func (r *resumer) restore(ctx context.Context) error {
 	batches := &comparer{source: r.Source, client: r.held.client, archive: r.archive, each: r.restoreBatch}
 	for entry, err := range r.archive.Ledger(ctx, r.topic, 0) {
-		if _, pending := r.pending[entry.Batch]; err == nil && (pending || entry.touches(r.spans)) {
+		if _, pending := r.pending[entry.Batch]; err == nil && (pending || entry.isOwed(r.marks) || entry.touches(r.spans)) {
 			err = batches.add(ctx, entry)
 		}
 		if err != nil {

@@ -8,6 +8,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 )
 
 // session reads a fixed set of partitions until anything at all goes wrong. It
@@ -17,10 +19,15 @@ type session struct {
 	*Member
 	generation *generation
 	owned      []int32
+	shards     Shards
 
 	topic Topic
 	// committed is what Kafka holds for the owned partitions, and marks where they really stand.
 	committed, marks map[int32]Mark
+	// marking guards marks, which the writer and the catch-up both replace. Neither changes the map itself.
+	marking sync.Mutex
+	// hasPaid is set while the catch-up has progress to commit.
+	hasPaid atomic.Bool
 	// unwritten counts the steps that the writer has been offered and has not finished.
 	unwritten atomic.Int32
 }
@@ -65,26 +72,25 @@ func (s *session) run(ctx context.Context) error {
 
 	readCtx, stopReading := context.WithCancel(ctx)
 	defer stopReading()
-	var (
-		steps   = make(chan step)
-		reading sync.WaitGroup
-		readErr error
-	)
-	reading.Go(func() {
+	steps := make(chan step)
+	reading, readCtx := errgroup.WithContext(readCtx)
+	reading.Go(func() error {
 		defer close(steps)
-		readErr = reader.run(readCtx, steps)
+		return reader.run(readCtx, steps)
 	})
+	reading.Go(func() error { return s.keepTrying(readCtx, "reach every shard", s.admit) })
+	reading.Go(func() error { return s.keepTrying(readCtx, "catch up", s.catchUp) })
 	for next := range steps {
 		if err := s.write(writeCtx, next); err != nil {
 			stopReading()
-			reading.Wait()
+			_ = reading.Wait()
 			return err
 		}
 		epoch = next.epoch
 		s.unwritten.Add(-1)
 		s.report(nil)
 	}
-	reading.Wait()
+	readErr := reading.Wait()
 	if ctx.Err() != nil && !isStop(readErr) {
 		readErr = nil
 	}
@@ -99,14 +105,17 @@ func (s *session) write(ctx context.Context, next step) error {
 	if next.batch != nil {
 		floor = min(floor, next.intent.Batch-1)
 	}
-	s.marks = intend(s.marks, next.intent, next.epoch, floor)
+	s.marking.Lock()
+	marks := intend(s.marks, next.intent, next.epoch, floor)
 	for _, r := range next.intent.Ranges {
-		mark := s.marks[r.Partition]
+		mark := marks[r.Partition]
 		mark.Leader = next.leaders[r.Partition]
-		s.marks[r.Partition] = mark
+		marks[r.Partition] = mark
 	}
-	changed := maps.Clone(s.marks)
-	maps.DeleteFunc(changed, func(partition int32, mark Mark) bool { return mark == s.committed[partition] })
+	s.marks = marks
+	s.marking.Unlock()
+	changed := maps.Clone(marks)
+	maps.DeleteFunc(changed, func(partition int32, mark Mark) bool { return mark.equal(s.committed[partition]) })
 
 	if next.batch != nil {
 		s.metrics.waitingSince(next.oldest)
@@ -118,12 +127,16 @@ func (s *session) write(ctx context.Context, next step) error {
 	if err := s.generation.commit(commitCtx, s.topic, changed); err != nil {
 		return err
 	}
-	s.committed = s.marks
+	s.committed = marks
 	if next.batch == nil {
 		return nil
 	}
 	s.log.Debug("intent committed", "batch", next.intent.Batch)
-	if err := next.batch.Store(ctx, next.intent, asOf); err != nil {
+	err := next.batch.Store(ctx, next.intent, asOf)
+	s.marking.Lock()
+	s.marks, err = s.owe(s.marks, marks, next.intent, err)
+	s.marking.Unlock()
+	if err != nil {
 		return fmt.Errorf("store batch %s: %w", next.intent.Batch, err)
 	}
 	s.log.Debug("batch stored", "batch", next.intent.Batch, "records", next.records)
@@ -131,22 +144,33 @@ func (s *session) write(ctx context.Context, next step) error {
 	return nil
 }
 
+func (s *session) currentMarks() map[int32]Mark {
+	s.marking.Lock()
+	defer s.marking.Unlock()
+	return s.marks
+}
+
 // takeOver finishes what earlier owners left, and sets the marks to go on from.
 func (s *session) takeOver(ctx context.Context) (bounds map[int32]Range, err error) {
 	plan, err := s.plan(ctx)
 	if err == nil {
-		err = s.repairAll(ctx, plan.repairs)
+		plan.marks, err = s.repairAll(ctx, plan)
 	}
 	if err == nil {
 		bounds, err = s.place(ctx, plan.marks)
 	}
 	if isStop(err) {
-		// To a member that was stalled and replaced, its successor's work looks like damage.
-		if stale := s.generation.check(ctx); stale != nil {
-			return nil, fmt.Errorf("the assignment is out of date: %w", stale)
-		}
+		return nil, s.unlessReplaced(ctx, err)
 	}
 	return bounds, err
+}
+
+// unlessReplaced fences a stop: to a member that was stalled and replaced, the new owner's work looks like damage.
+func (s *session) unlessReplaced(ctx context.Context, stop error) error {
+	if stale := s.generation.check(ctx); stale != nil {
+		return fmt.Errorf("the assignment is out of date: %w", stale)
+	}
+	return stop
 }
 
 func (s *session) plan(ctx context.Context) (plan takeover, err error) {
@@ -163,22 +187,23 @@ func (s *session) plan(ctx context.Context) (plan takeover, err error) {
 	if s.committed, err = FetchMarks(kafkaCtx, s.generation.client, s.options.Group, topic); err != nil {
 		return plan, err
 	}
-	return s.options.plan(ctx, s.generation.client, s.sink, topic, s.owned, s.committed)
+	return s.options.plan(ctx, s.generation.client, s.shards, topic, s.owned, s.committed)
 }
 
-func (s *session) repairAll(ctx context.Context, intents []Intent) error {
-	for _, intent := range intents {
+// repairAll returns the plan's marks, with debts for what it had to defer.
+func (s *session) repairAll(ctx context.Context, plan takeover) (marks map[int32]Mark, err error) {
+	marks = plan.marks
+	for _, intent := range plan.repairs {
 		s.log.Info("recovering a batch", "batch", intent.Batch, "partitions", len(intent.Ranges))
-		if err := s.repair(ctx, intent); err != nil {
-			return fmt.Errorf("recover batch %s: %w", intent.Batch, err)
+		if marks, err = s.owe(marks, s.committed, intent, s.repair(ctx, intent)); err != nil {
+			return nil, fmt.Errorf("recover batch %s: %w", intent.Batch, err)
 		}
-		s.metrics.recoveries.Inc()
 	}
-	return nil
+	return marks, nil
 }
 
 func (s *session) repair(ctx context.Context, intent Intent) error {
-	batch, gone, err := s.options.Rebuild(ctx, s.generation.client, s.sink, intent)
+	batch, gone, err := s.options.Rebuild(ctx, s.generation.client, s.shards, intent)
 	if err != nil {
 		return err
 	}
@@ -196,14 +221,19 @@ func (s *session) repair(ctx context.Context, intent Intent) error {
 	if err := s.generation.check(ctx); err != nil {
 		return fmt.Errorf("the assignment is out of date: %w", err)
 	}
-	if err := batch.Repair(ctx, intent, asOf); err != nil {
-		return err
+	if err = batch.Repair(ctx, intent, asOf); err == nil {
+		s.countRecovery(intent, gone)
 	}
+	return err
+}
+
+// countRecovery takes how many of the batch's offsets retention had removed.
+func (s *session) countRecovery(intent Intent, gone int64) {
+	s.metrics.recoveries.Inc()
 	if gone > 0 {
 		s.log.Error("retention removed records of a pending batch, which may not have been stored", "batch", intent.Batch, "offsets", gone)
 		s.metrics.expired.Add(float64(gone))
 	}
-	return nil
 }
 
 // place moves each mark into the offsets that Kafka still holds.

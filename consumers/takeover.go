@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
 	"math"
 	"slices"
 )
@@ -53,8 +52,9 @@ func (t *takeover) resolve(topic Topic, mark Mark, marks map[int32]Mark, noted P
 		return mark.confirmed()
 	case noted.Batch == intent.Batch:
 		// Only a whole intent gets into the ledger, and nobody commits over a
-		// whole intent before it is stored. So it is the confirmation that tore.
-		return mark.confirmed()
+		// whole intent before it is stored. So it is the confirmation that tore,
+		// and the partitions that it reached say which shards may lack the batch.
+		return mark.owing(mark, creditors(marks, intent.Batch)).confirmed()
 	default:
 		// The intent itself tore, so nobody has written any of it.
 		mark.Pending = Pending{}
@@ -76,19 +76,26 @@ func gatherIntent(topic Topic, share Pending, marks map[int32]Mark) (intent Inte
 
 func byPartition(a, b Range) int { return cmp.Compare(a.Partition, b.Partition) }
 
-// storedBatches lists the batches that the owned partitions' commits call
-// stored, and says from which batch on the ledger can matter to them.
-func storedBatches(owned []int32, marks map[int32]Mark) (stored []BatchID, since BatchID) {
-	since = math.MaxUint64
-	set := map[BatchID]struct{}{}
+// ledgerSince says from which batch on the ledger can matter to the owned partitions.
+func ledgerSince(owned []int32, marks map[int32]Mark) BatchID {
+	since := BatchID(math.MaxUint64)
 	for _, partition := range owned {
-		id := marks[partition].Stored
-		since = min(since, max(id, marks[partition].Floor))
-		if id != 0 {
-			set[id] = struct{}{}
-		}
+		since = min(since, max(marks[partition].Stored, marks[partition].Floor))
 	}
-	return slices.Sorted(maps.Keys(set)), since
+	return since
+}
+
+// canTellTears reports whether the ledgers of the online shards settle every torn commit of the owned partitions.
+// A confirmed batch is in the ledger of each shard that is not owed it, so one such shard is enough.
+func canTellTears(topic Topic, owned []int32, marks map[int32]Mark, online []Shard) bool {
+	return !slices.ContainsFunc(owned, func(partition int32) bool {
+		share := marks[partition].Pending
+		if _, whole := gatherIntent(topic, share, marks); share.Batch == 0 || whole {
+			return false
+		}
+		owed := creditors(marks, share.Batch)
+		return !slices.ContainsFunc(online, func(shard Shard) bool { return !slices.Contains(owed, shard) })
+	})
 }
 
 // newestBatch is an id that a new owner's batches must follow. It looks at all

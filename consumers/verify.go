@@ -57,7 +57,7 @@ func Verify(ctx context.Context, options Options, archive Archive, since, until 
 		case !entry.touches(spans):
 		case entry.Truncated:
 			v.Incomplete++
-		case slices.ContainsFunc(entry.Ranges, func(r Range) bool { return marks[r.Partition].isOurs() && r.End > marks[r.Partition].Offset }):
+		case entry.isOwed(marks), slices.ContainsFunc(entry.Ranges, func(r Range) bool { return marks[r.Partition].isOurs() && r.End > marks[r.Partition].Offset }):
 			v.Unconfirmed++
 		default:
 			if err := batches.add(ctx, entry); err != nil {

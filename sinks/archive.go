@@ -26,7 +26,8 @@ func (s *ClickHouse) Note(ctx context.Context, entry consumers.Entry) error {
 	if err != nil {
 		return err
 	}
-	return s.note(ctx, layout, entry, nil)
+	_, err = s.note(ctx, layout.Version, layout.Shards, entry, nil)
+	return err
 }
 
 // Horizons goes by the shard whose ledger or rows end first. There are none if

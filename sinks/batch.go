@@ -18,6 +18,7 @@ import (
 	"github.com/saltline/saltline/consumers"
 	"github.com/saltline/saltline/internal/clickhouse/cluster"
 	"github.com/saltline/saltline/internal/clickhouse/schema"
+	"github.com/saltline/saltline/internal/clickhouse/shardmap"
 )
 
 const (
@@ -31,6 +32,8 @@ const (
 
 	// concurrentInserts for each shard lets a backfill's many small pieces overlap their waits for the disk.
 	concurrentInserts = 4
+	// liveBudget is how long the many pieces of a backfill may keep the next batch waiting. The rest are deferred.
+	liveBudget = 1500 * time.Millisecond
 )
 
 var errUsedUp = errors.New("the batch was given to Store before: rebuild it")
@@ -70,7 +73,7 @@ func (b *batch) Store(ctx context.Context, intent consumers.Intent, asOf time.Ti
 		b.memory = nil
 	}()
 	unsent.Store(int64(len(b.pieces)))
-	return b.write(ctx, consumers.Entry{Intent: intent}, asOf, func(w *shardWriter, ctx context.Context, pieces []piece) error {
+	return b.writeAll(ctx, consumers.Entry{Intent: intent}, asOf, func(w *shardWriter, ctx context.Context, pieces []piece) error {
 		return w.insertAll(ctx, pieces, 0, func() {
 			if unsent.Add(-1) == 0 {
 				release()
@@ -83,28 +86,66 @@ func (b *batch) Repair(ctx context.Context, intent consumers.Intent, asOf time.T
 	if b.memory == nil {
 		return errUsedUp
 	}
-	return b.write(ctx, consumers.Entry{Intent: intent}, asOf, (*shardWriter).repair)
+	return b.writeAll(ctx, consumers.Entry{Intent: intent}, asOf, (*shardWriter).repair)
 }
 
-func (b *batch) write(ctx context.Context, entry consumers.Entry, asOf time.Time, put func(*shardWriter, context.Context, []piece) error) error {
-	deadline := asOf.Add(insertDeadline)
-	ctx, cancel := context.WithDeadline(ctx, deadline)
-	defer cancel()
-	if err := b.sink.note(ctx, b.layout, entry, b.salted); err != nil {
-		return err
+// putPieces writes a shard's pieces, or as many as it has time for.
+type putPieces func(*shardWriter, context.Context, []piece) error
+
+// writeAll writes to all of the batch's shards. A member's session leaves what takes long for later.
+func (b *batch) writeAll(ctx context.Context, entry consumers.Entry, asOf time.Time, put putPieces) error {
+	budget := insertDeadline
+	if b.sink.attendance != nil {
+		budget = liveBudget
 	}
-	var shards errgroup.Group
-	for _, shard := range b.layout.Shards {
-		pieces := slices.DeleteFunc(slices.Clone(b.pieces), func(p piece) bool { return p.shard != shard.ID() })
-		w := &shardWriter{sink: b.sink, to: shard, intent: entry.Intent, deadline: deadline, concurrency: max(concurrentInserts, b.terms.splits)}
-		shards.Go(func() error { return put(w, ctx, pieces) })
-	}
-	if err := shards.Wait(); err != nil {
+	err := b.write(ctx, entry, asOf, b.layout.Map.Shards(), budget, put)
+	if _, deferred := errors.AsType[*consumers.Deferred](err); err != nil && !deferred {
 		return err
 	}
 	b.sink.metrics.stored(b)
 	if b.dead > 0 {
 		b.sink.log.Warn("records became dead letters; see 'saltline dead list'", "count", b.dead, "first_reason", b.firstReason)
+	}
+	return err
+}
+
+// write notes the batch on some shards, and then puts their pieces. After the budget, it begins no more inserts.
+func (b *batch) write(ctx context.Context, entry consumers.Entry, asOf time.Time, ids []shardmap.ShardID, budget time.Duration, put putPieces) error {
+	deadline, shards := asOf.Add(insertDeadline), b.layout.Shards
+	ctx, cancel := context.WithDeadline(ctx, deadline)
+	defer cancel()
+	if b.sink.attendance != nil {
+		shards = b.sink.attendance.present()
+	}
+	shards = slices.DeleteFunc(slices.Clone(shards), func(s *cluster.Shard) bool { return !slices.Contains(ids, s.ID()) })
+	noted, err := b.sink.note(ctx, b.layout.Version, shards, entry, b.salted)
+	if err != nil {
+		return err
+	}
+	if len(noted) == 0 && len(ids) == len(b.layout.Map.Shards()) {
+		return errors.New("none of the batch's shards is online")
+	}
+	writers := map[*cluster.Shard]*shardWriter{}
+	for _, shard := range noted {
+		writers[shard] = &shardWriter{
+			sink: b.sink, to: shard, intent: entry.Intent, concurrency: max(concurrentInserts, b.terms.splits), lastStart: time.Now().Add(budget), deadline: deadline,
+		}
+	}
+	written, err := b.sink.onEach(ctx, noted, func(ctx context.Context, shard *cluster.Shard) error {
+		return put(writers[shard], ctx, slices.DeleteFunc(slices.Clone(b.pieces), func(p piece) bool { return p.shard != shard.ID() }))
+	})
+	if err != nil {
+		return err
+	}
+	written = slices.DeleteFunc(written, func(shard *cluster.Shard) bool { return writers[shard].outOfTime })
+	var deferred consumers.Deferred
+	for _, id := range ids {
+		if !hasShard(written, id) {
+			deferred.Shards = append(deferred.Shards, consumers.Shard(id))
+		}
+	}
+	if len(deferred.Shards) > 0 {
+		return &deferred
 	}
 	return nil
 }
@@ -115,7 +156,9 @@ type shardWriter struct {
 	sink        *ClickHouse
 	to          *cluster.Shard
 	intent      consumers.Intent
-	deadline    time.Time
+	// No further insert begins after lastStart, which sets outOfTime. The server refuses any after the deadline.
+	lastStart, deadline time.Time
+	outOfTime           bool
 }
 
 // query sends the piece under a token that is the same for everyone who makes
@@ -142,7 +185,10 @@ func (w *shardWriter) query(p piece, attempt int) ch.Query {
 func (w *shardWriter) insertAll(ctx context.Context, pieces []piece, attempt int, sent func()) error {
 	var inserts errgroup.Group
 	inserts.SetLimit(w.concurrency)
-	for _, p := range pieces {
+	for i, p := range pieces {
+		if w.outOfTime = i >= w.concurrency && time.Now().After(w.lastStart); w.outOfTime {
+			break
+		}
 		inserts.Go(func() error { return w.insert(ctx, p, attempt, sent) })
 	}
 	return inserts.Wait()

@@ -109,7 +109,7 @@ func (b *builder) seal(id consumers.BatchID, layout cluster.Layout, keep func(*s
 	}
 	if b.terms.splits == 0 {
 		// The cores of this machine stand in for those of the server, which are rarely fewer.
-		b.terms.splits = max(min(sealed.counts.values/splitValues, b.sink.cores/2)/len(layout.Shards), 1)
+		b.terms.splits = max(min(sealed.counts.values/splitValues, b.sink.cores/2)/len(layout.Map.Shards()), 1)
 	}
 	sealed.terms = b.terms
 

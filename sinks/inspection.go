@@ -171,7 +171,10 @@ func (c *comparison) restore(ctx context.Context, lacking *batch, asOf time.Time
 	case c.moving:
 		return errors.New("it lacks rows in slots that are moving, whose copy may be past them: run 'saltline shards cancel' or 'saltline shards resume' first")
 	case len(lacking.pieces) == 0:
-		return c.sink.noteSalted(ctx, lacking.layout, lacking.salted)
+		_, err := c.sink.onEach(ctx, lacking.layout.Shards, func(ctx context.Context, shard *cluster.Shard) error {
+			return c.sink.noteSalted(ctx, lacking.layout.Version, shard, lacking.salted)
+		})
+		return err
 	}
-	return lacking.write(ctx, c.entry, asOf, (*shardWriter).repair)
+	return lacking.writeAll(ctx, c.entry, asOf, (*shardWriter).repair)
 }

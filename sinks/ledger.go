@@ -5,51 +5,44 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/ClickHouse/ch-go"
 	"github.com/ClickHouse/ch-go/proto"
 	"github.com/google/uuid"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/saltline/saltline/consumers"
 	"github.com/saltline/saltline/internal/clickhouse/cluster"
+	"github.com/saltline/saltline/internal/clickhouse/shardmap"
 )
 
-// note writes to every shard what must be there before a batch's rows: its
-// entry in the ledger, and its salted devices.
-func (s *ClickHouse) note(ctx context.Context, layout cluster.Layout, entry consumers.Entry, salted []string) error {
-	if err := s.noteSalted(ctx, layout, salted); err != nil {
-		return err
+// note writes to some shards what must be there before a batch's rows: its
+// entry in the ledger, and its salted devices. It returns those that now have it.
+func (s *ClickHouse) note(ctx context.Context, version uint16, shards []*cluster.Shard, entry consumers.Entry, salted []string) ([]*cluster.Shard, error) {
+	noted, err := s.onEach(ctx, shards, func(ctx context.Context, shard *cluster.Shard) error {
+		if err := s.noteSalted(ctx, version, shard, salted); err != nil {
+			return err
+		}
+		return s.insertNote(ctx, shard, "batches", ledgerEntry(entry))
+	})
+	if err == nil {
+		s.log.Debug("batch noted", "batch", entry.Batch)
 	}
-	if err := s.noteEverywhere(ctx, layout, "batches", func() proto.Input { return ledgerEntry(entry) }); err != nil {
-		return err
-	}
-	s.log.Debug("batch noted", "batch", entry.Batch)
-	return nil
+	return noted, err
 }
 
-func (s *ClickHouse) noteSalted(ctx context.Context, layout cluster.Layout, salted []string) error {
-	if salted = s.salted.unnoted(layout.Version, salted); len(salted) == 0 {
+func (s *ClickHouse) noteSalted(ctx context.Context, version uint16, shard *cluster.Shard, salted []string) error {
+	where := notedOn{version, shard.ID()}
+	if salted = s.salted.unnoted(where, salted); len(salted) == 0 {
 		return nil
 	}
 	var devices proto.ColStr
 	devices.AppendArr(salted)
-	if err := s.noteEverywhere(ctx, layout, "salted_devices", func() proto.Input { return proto.Input{{Name: "device", Data: devices}} }); err != nil {
+	if err := s.insertNote(ctx, shard, "salted_devices", proto.Input{{Name: "device", Data: devices}}); err != nil {
 		return err
 	}
-	s.salted.add(layout.Version, salted)
+	s.salted.add(where, salted)
 	return nil
-}
-
-// noteEverywhere makes the input for each shard, as encoding changes it.
-func (s *ClickHouse) noteEverywhere(ctx context.Context, layout cluster.Layout, table string, input func() proto.Input) error {
-	var shards errgroup.Group
-	for _, shard := range layout.Shards {
-		shards.Go(func() error { return s.insertNote(ctx, shard, table, input()) })
-	}
-	return shards.Wait()
 }
 
 // insertNote uses no token. A repeated note is harmless, and a dropped one is not.
@@ -139,59 +132,82 @@ func (s *ClickHouse) progressOf(ctx context.Context, shard *cluster.Shard, topic
 // Lost looks for each batch on every shard that it was written to and that is still in use.
 func (s *ClickHouse) Lost(ctx context.Context, topic consumers.Topic, batches []consumers.BatchID) ([]consumers.BatchID, error) {
 	layout, err := s.current(ctx)
-	if err != nil || len(batches) == 0 {
+	if err != nil {
 		return nil, err
 	}
-	query := fmt.Sprintf("SELECT batch AS id FROM %s.batches WHERE %s AND batch IN $3", s.options.Database, s.ofTopic())
 	var lost []consumers.BatchID
 	for _, shard := range layout.Shards {
-		var held []batchRow
-		if err := selectFrom(ctx, shard, "batches", &held, query, topic.Name, topic.ID.String(), numbers(batches)); err != nil {
+		missing, err := s.lostOn(ctx, shard, layout.Shards, topic, batches)
+		if err != nil {
 			return nil, err
 		}
-		for _, id := range batches {
-			if slices.Contains(held, batchRow{uint64(id)}) || slices.Contains(lost, id) {
-				continue
-			}
-			then, err := s.cluster.Written(ctx, uint16(id.Epoch()), layout.Shards)
-			if err != nil && !errors.Is(err, cluster.ErrNoMap) {
-				return nil, err
-			}
-			if err != nil || slices.Contains(then.Shards(), shard.ID()) {
-				lost = append(lost, id)
-			}
+		lost = append(lost, missing...)
+	}
+	slices.Sort(lost)
+	return slices.Compact(lost), nil
+}
+
+// lostOn returns those of the batches that were written to a shard and that its ledger lacks. It reads their maps from peers.
+func (s *ClickHouse) lostOn(ctx context.Context, shard *cluster.Shard, peers []*cluster.Shard, topic consumers.Topic, batches []consumers.BatchID) (lost []consumers.BatchID, err error) {
+	if len(batches) == 0 {
+		return nil, nil
+	}
+	var held []batchRow
+	query := fmt.Sprintf("SELECT batch AS id FROM %s.batches WHERE %s AND batch IN $3", s.options.Database, s.ofTopic())
+	if err := selectFrom(ctx, shard, "batches", &held, query, topic.Name, topic.ID.String(), numbers(batches)); err != nil {
+		return nil, err
+	}
+	for _, id := range batches {
+		if slices.Contains(held, batchRow{uint64(id)}) {
+			continue
+		}
+		then, err := s.cluster.Written(ctx, uint16(id.Epoch()), peers)
+		if err != nil && !errors.Is(err, cluster.ErrNoMap) {
+			return nil, err
+		}
+		if err != nil || slices.Contains(then.Shards(), shard.ID()) {
+			lost = append(lost, id)
 		}
 	}
 	return lost, nil
 }
 
-// saltedNotes remembers which devices this process has noted as salted on all
-// shards of a map, to save noting them with every batch.
+// saltedNotes remembers which devices this sink has noted as salted, to save noting them with every batch.
 type saltedNotes struct {
 	mu      sync.Mutex
+	devices map[saltedNote]struct{}
+}
+
+// notedOn is a shard under one version of the map.
+type notedOn struct {
 	version uint16
-	devices map[string]struct{}
+	shard   shardmap.ShardID
+}
+
+type saltedNote struct {
+	notedOn
+	device string
 }
 
 // maxSaltedNotes bounds the memory. Forgetting only costs a repeated note.
-const maxSaltedNotes = 10_000
+const maxSaltedNotes = 50_000
 
-func (n *saltedNotes) unnoted(version uint16, devices []string) []string {
+func (n *saltedNotes) unnoted(where notedOn, devices []string) []string {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	return slices.DeleteFunc(slices.Clone(devices), func(device string) bool {
-		_, noted := n.devices[device]
-		return noted && version == n.version
+		_, noted := n.devices[saltedNote{where, device}]
+		return noted
 	})
 }
 
-func (n *saltedNotes) add(version uint16, devices []string) {
+func (n *saltedNotes) add(where notedOn, devices []string) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if version != n.version || len(n.devices) > maxSaltedNotes {
-		n.version, n.devices = version, map[string]struct{}{}
+	if n.devices == nil || len(n.devices) > maxSaltedNotes {
+		n.devices = map[saltedNote]struct{}{}
 	}
 	for _, device := range devices {
-		n.devices[strings.Clone(device)] = struct{}{}
+		n.devices[saltedNote{where, device}] = struct{}{}
 	}
 }

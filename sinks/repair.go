@@ -41,7 +41,7 @@ func (w *shardWriter) repair(ctx context.Context, pieces []piece) error {
 			// Keeper commits a token and its part together, so absent rows are at worst late. Another token could double them.
 			attempt = 0
 		}
-		if err := w.insertAll(ctx, absent, attempt, func() {}); err != nil {
+		if err := w.insertAll(ctx, absent, attempt, func() {}); err != nil || w.outOfTime {
 			return err
 		}
 	}

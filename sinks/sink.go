@@ -51,6 +51,15 @@ const batchShare = 4
 
 // ClickHouse is a [consumers.Sink].
 type ClickHouse struct {
+	*shared
+	// attendance is nil in a sink that needs every shard, and set in one that [ClickHouse.Open] made.
+	attendance *attendance
+	latest     atomic.Pointer[cluster.Layout]
+	salted     saltedNotes
+}
+
+// shared is what a sink has in common with those that it opens.
+type shared struct {
 	options Options
 	cluster *cluster.Cluster
 	log     *slog.Logger
@@ -61,8 +70,6 @@ type ClickHouse struct {
 	partitioning schema.Partitioning
 	// values is a table expression for the values on a shard, whether or not they are converted yet.
 	values string
-	latest atomic.Pointer[cluster.Layout]
-	salted saltedNotes
 
 	workspaces spares[workspace]
 	columns    spares[columns]
@@ -84,7 +91,7 @@ func New(options Options) (*ClickHouse, error) {
 	if err != nil {
 		return nil, errors.Join(err, shards.Close())
 	}
-	return &ClickHouse{
+	return &ClickHouse{shared: &shared{
 		values:  values,
 		options: options,
 		cluster: shards,
@@ -94,7 +101,7 @@ func New(options Options) (*ClickHouse, error) {
 
 		workspaces: make(spares[workspace], 1),
 		columns:    make(spares[columns], 1),
-	}, nil
+	}}, nil
 }
 
 // Migrate creates or upgrades the tables if they need it.
@@ -110,6 +117,12 @@ func (s *ClickHouse) Migrate(ctx context.Context) (err error) {
 	return err
 }
 
+// SkipMigration takes the place of [ClickHouse.Migrate] while a shard is down. It fails unless the others show that none is needed.
+func (s *ClickHouse) SkipMigration(ctx context.Context) (err error) {
+	s.partitioning, err = schema.Migrated(ctx, s.cluster)
+	return err
+}
+
 // Close closes the connections.
 func (s *ClickHouse) Close() error { return s.cluster.Close() }
 
@@ -122,8 +135,12 @@ func (s *ClickHouse) Epoch(ctx context.Context) (consumers.Epoch, error) {
 	return consumers.Epoch(layout.Version), nil
 }
 
-func (s *ClickHouse) current(ctx context.Context) (cluster.Layout, error) {
-	layout, err := s.cluster.Current(ctx)
+func (s *ClickHouse) current(ctx context.Context) (layout cluster.Layout, err error) {
+	if s.attendance != nil {
+		layout, err = s.currentOnline(ctx)
+	} else {
+		layout, err = s.cluster.Current(ctx)
+	}
 	if err == nil {
 		s.latest.Store(&layout)
 	}
@@ -138,7 +155,11 @@ func (s *ClickHouse) layoutOf(ctx context.Context, id consumers.BatchID) (cluste
 	if _, err := s.current(ctx); err != nil {
 		return cluster.Layout{}, err
 	}
-	return s.cluster.At(ctx, uint16(id.Epoch()))
+	if s.attendance == nil {
+		return s.cluster.At(ctx, uint16(id.Epoch()))
+	}
+	m, err := s.cluster.Written(ctx, uint16(id.Epoch()), s.attendance.present())
+	return cluster.Layout{Map: m}, err // A session's batch finds its shards when it is written.
 }
 
 // rowsOf returns what to select a table's values or dead letters from, and their table partition.

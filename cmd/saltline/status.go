@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -84,6 +85,13 @@ func printStatus(w io.Writer, r *status.Report) error {
 		}
 		if len(f.Members) > 0 {
 			tables = append(tables, members)
+		}
+		lags := cli.NewTable("SHARD", "ID", "RECORDS OWED", "LAG", "HEADROOM")
+		for _, s := range f.Shards {
+			lags.Row(cmp.Or(s.Addr, "(down)"), s.ID, humanize.Comma(s.OwedRecords), status.Span(s.LagSeconds), spanOr(s.HeadroomSeconds, "unlimited"))
+		}
+		if len(f.Shards) > 1 || len(f.Shards) == 1 && f.Shards[0].OwedRecords > 0 {
+			tables = append(tables, lags)
 		}
 	}
 	if s := r.Storage; s != nil {

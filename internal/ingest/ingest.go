@@ -66,6 +66,18 @@ func (s *Service) Prepare(ctx context.Context) error {
 	return s.sink.Migrate(ctx)
 }
 
+// prepareToRun is [Service.Prepare], but does without a shard that is down if there is nothing to migrate.
+func (s *Service) prepareToRun(ctx context.Context) error {
+	if err := s.ensureTopic(ctx); err != nil {
+		return err
+	}
+	err := s.sink.Migrate(ctx)
+	if isUnreachable(err) && s.sink.SkipMigration(ctx) == nil {
+		return nil
+	}
+	return err
+}
+
 func (s *Service) ensureTopic(ctx context.Context) error {
 	client, err := kgo.NewClient(s.source.Client...)
 	if err != nil {
@@ -79,7 +91,7 @@ func (s *Service) ensureTopic(ctx context.Context) error {
 // Run prepares, waiting for servers that cannot be reached yet, and then stores
 // readings until ctx ends. It returns nil after a clean stop.
 func (s *Service) Run(ctx context.Context) error {
-	for err := s.Prepare(ctx); err != nil; err = s.Prepare(ctx) {
+	for err := s.prepareToRun(ctx); err != nil; err = s.prepareToRun(ctx) {
 		if ctx.Err() != nil {
 			return nil
 		}

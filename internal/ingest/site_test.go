@@ -119,7 +119,7 @@ func (s *site) drain() {
 	s.t.Helper()
 	testenv.Eventually(s.t, func() error {
 		for _, p := range s.positions() {
-			if p.Mark.Offset != p.End || p.Mark.IsPending() || !p.Committed {
+			if p.Mark.Needed() != p.End || p.Mark.IsPending() || !p.Committed {
 				return fmt.Errorf("partition %d ends at %d, and has the mark %+v", p.Partition, p.End, p.Mark)
 			}
 		}

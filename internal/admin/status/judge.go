@@ -61,9 +61,6 @@ func (r *Report) judgeFlow(retention time.Duration) {
 	case gain > 0:
 		f.DrainSeconds = new(float64(f.LagRecords) / gain)
 	}
-	if retention > 0 {
-		f.HeadroomSeconds = new(max(retention.Seconds()-f.LagSeconds, 0))
-	}
 	var (
 		leaderless, stuck []int32
 		expired           int64
@@ -85,6 +82,20 @@ func (r *Report) judgeFlow(retention time.Duration) {
 	case f.LagSeconds > lateSeconds:
 		r.problem(Warning, "Storing is %s behind, and should catch up in %s.", lag, Span(*f.DrainSeconds))
 	}
+	headroom := func(lag float64) *float64 {
+		if retention == 0 {
+			return nil
+		}
+		return new(max(retention.Seconds()-lag, 0))
+	}
+	for i, shard := range f.Shards {
+		f.Shards[i].HeadroomSeconds, f.LagSeconds = headroom(shard.LagSeconds), max(f.LagSeconds, shard.LagSeconds)
+		if shard.OwedRecords > 0 && shard.LagSeconds > lateSeconds {
+			r.problem(Warning, "Shard %s is %s behind, as it was down or is storing a backfill. It catches up from Kafka while it is up.",
+				cmp.Or(shard.Addr, shard.ID), Span(shard.LagSeconds))
+		}
+	}
+	f.HeadroomSeconds = headroom(f.LagSeconds)
 	if len(leaderless) > 0 {
 		r.problem(Failing, "Partitions %s have no leader. Check the brokers.", Ranges(leaderless))
 	}

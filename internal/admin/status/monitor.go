@@ -122,6 +122,7 @@ func (m *Monitor) Report(ctx context.Context) *Report {
 		r.problem(Unreachable, "Cannot read Kafka (is it running, and is kafka.brokers right?): %v", kafkaErr)
 	default:
 		r.Flow = seen.flow(r.At)
+		r.Flow.Shards = seen.shardLags(r.At, r.Flow.LagSeconds, shards)
 		r.judgeFlow(seen.retention)
 		if trafficErr != nil {
 			r.problem(Warning, "Cannot read the gateways' reports: %v", trafficErr)
@@ -148,6 +149,8 @@ type topicState struct {
 	retention time.Duration
 	// oldest is the time of each partition's first record that is not stored.
 	oldest map[int32]time.Time
+	// oldestOwed is the time of the first record that each shard is owed.
+	oldestOwed map[consumers.Shard]time.Time
 	// recent is each partition's first offset within the rates' window, and stored how many were stored within it.
 	recent, stored map[int32]int64
 }
@@ -163,6 +166,9 @@ func (m *Monitor) lookAtKafka(ctx context.Context, now time.Time) (s topicState,
 		}
 	}
 	if s.oldest, err = m.source.Timestamps(ctx, s.topic, waiting); err != nil {
+		return s, err
+	}
+	if s.oldestOwed, err = m.oldestOwed(ctx, s); err != nil {
 		return s, err
 	}
 	if !slices.ContainsFunc(s.positions, func(p consumers.Position) bool { return !p.HasLeader }) {
@@ -231,7 +237,7 @@ func (s topicState) flow(now time.Time) *Flow {
 			partition.LagSeconds = max(now.Sub(oldest).Seconds(), 0)
 		}
 		if p.Committed {
-			partition.Expired = p.Next() - p.Mark.Offset
+			partition.Expired = max(p.Start-p.Mark.Needed(), 0)
 		}
 		if recent, known := s.recent[p.Partition]; known {
 			f.ArrivalRate += float64(max(p.End-recent, 0)) / rateWindow.Seconds()

@@ -36,6 +36,18 @@ type Flow struct {
 	Members         []Member    `json:"members"`
 	Partitions      []Partition `json:"partitions"`
 	Pending         []Pending   `json:"pending_batches"`
+	Shards          []ShardLag  `json:"shards"`
+}
+
+// ShardLag is how far one shard is behind: the lag of all, or else what it missed while it was down or busy.
+type ShardLag struct {
+	ID string `json:"id"`
+	// Addr is empty for a shard that this process has never reached.
+	Addr string `json:"addr"`
+	// OwedRecords are confirmed, and have to be read from Kafka again for this shard.
+	OwedRecords     int64    `json:"owed_records"`
+	LagSeconds      float64  `json:"lag_seconds"`
+	HeadroomSeconds *float64 `json:"headroom_seconds"`
 }
 
 // Load is the work in some partitions.

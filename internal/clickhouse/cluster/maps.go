@@ -31,21 +31,18 @@ func (c *Cluster) Survey(ctx context.Context) (Survey, error) {
 	if err != nil {
 		return Survey{}, err
 	}
-	survey, states := Survey{Members: members, Errors: make([]error, len(members))}, make([]state, len(members))
+	survey := Survey{Members: members, Errors: make([]error, len(members))}
 	var asking sync.WaitGroup
 	for i, member := range members {
 		asking.Go(func() {
-			survey.Errors[i] = member.Watch(ctx, func(ctx context.Context) (err error) {
-				states[i], err = member.identify(ctx)
-				return err
-			})
+			survey.Errors[i] = member.Watch(ctx, member.Identify)
 		})
 	}
 	asking.Wait()
 	var newest uint16
 	for i, member := range members {
 		if survey.Errors[i] == nil {
-			survey.Reached, newest = append(survey.Reached, member.Shard), max(newest, states[i].newest)
+			survey.Reached, newest = append(survey.Reached, member.Shard), max(newest, member.MapVersion())
 		}
 	}
 	if newest > 0 {
@@ -113,8 +110,21 @@ func (c *Cluster) Written(ctx context.Context, version uint16, shards []*Shard) 
 
 // Layout finds each shard of a map among shards that have been identified.
 func (c *Cluster) Layout(m *shardmap.Map, shards []*Shard) (Layout, error) {
+	return c.layoutOf(m, m.Shards(), shards)
+}
+
+// PartialLayout is [Cluster.Layout] without the shards of a cluster that are not among those given, if any is left.
+func (c *Cluster) PartialLayout(m *shardmap.Map, shards []*Shard) (Layout, error) {
+	found := slices.DeleteFunc(m.Shards(), func(id shardmap.ShardID) bool { return Layout{Shards: shards}.Shard(id) == nil })
+	if len(found) == 0 || c.Name == "" {
+		return c.Layout(m, shards)
+	}
+	return c.layoutOf(m, found, shards)
+}
+
+func (c *Cluster) layoutOf(m *shardmap.Map, ids []shardmap.ShardID, shards []*Shard) (Layout, error) {
 	layout := Layout{Map: m}
-	for _, id := range m.Shards() {
+	for _, id := range ids {
 		found := slices.DeleteFunc(slices.Clone(shards), func(s *Shard) bool { return s.ID() != id })
 		switch len(found) {
 		case 0:

@@ -114,20 +114,20 @@ func (s *Shard) ServerTime(local time.Time) time.Time {
 	return last.server.Add(local.Sub(last.local))
 }
 
-// identify reads the shard's state afresh.
-func (s *Shard) identify(ctx context.Context) (state, error) {
+// Identify reads the shard's state afresh.
+func (s *Shard) Identify(ctx context.Context) error {
 	server, err := s.Synced(ctx, "shard_maps", "retentions")
 	if err != nil {
-		return state{}, err
+		return err
 	}
 	var now state
 	query := fmt.Sprintf(`SELECT (SELECT id FROM %[1]s.shard_identity), now64(), (SELECT max(version) FROM %[1]s.shard_maps),
 		max(sequence), toInt64(argMax(seconds, sequence) * 1000000000) FROM %[1]s.retentions`, s.database)
 	row := server.Conn.QueryRow(ctx, query)
 	if err := row.Scan((*uint32)(&now.id), &now.server, &now.newest, &now.retention.Sequence, (*int64)(&now.retention.Keep)); err != nil {
-		return state{}, server.WrapError(err)
+		return server.WrapError(err)
 	}
 	now.local = time.Now()
 	s.state.Store(&now)
-	return now, nil
+	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"slices"
 	"sync"
 	"time"
 
@@ -19,6 +20,7 @@ const (
 	firstProbe    = 500 * time.Millisecond
 	probeInterval = 2 * time.Second
 	probeTimeout  = 4 * time.Second
+	closeTimeout  = 2 * time.Second
 	// For suspectTime after it was found frozen, a server gets only recheckTimeout. So a series of queries waits once.
 	suspectTime    = 30 * time.Second
 	recheckTimeout = 500 * time.Millisecond
@@ -36,6 +38,16 @@ func (s *Shard) Watch(ctx context.Context, run func(context.Context) error) erro
 		}
 	}
 	return watch(ctx, s.checkFrozen, run)
+}
+
+// WatchClosely is [Shard.Watch] for a caller that can do without the shard, and so would rather be wrong than wait.
+func (s *Shard) WatchClosely(ctx context.Context, run func(context.Context) error) error {
+	return watch(ctx, func(ctx context.Context) error {
+		if slices.ContainsFunc(s.Replicas, func(replica *Server) bool { return !replica.isFrozen(ctx, closeTimeout) }) {
+			return nil
+		}
+		return s.WrapError(ErrFrozen)
+	}, run)
 }
 
 // WatchEntry is [Shard.Watch] for the DSN's server.

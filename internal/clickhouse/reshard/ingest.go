@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/dustin/go-humanize/english"
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -24,14 +25,17 @@ type feed struct {
 	marks map[int32]consumers.Mark
 }
 
-// behind counts the partitions that may yet write a batch under a map older than the version.
+// behind counts the partitions that may yet write a batch under a map older than the version, or that owe a shard one from before a time.
 //
 // A member that joins reads the map afresh. So in a group with no members, only
-// a pending batch can be behind, and a move needs no ingest to be running.
-func (f feed) behind(version uint16) (partitions int) {
+// a pending or owed batch can be behind, and a move needs no ingest to be running.
+func (f feed) behind(version uint16, since time.Time) (partitions int) {
 	for partition := range int32(f.partitions) {
 		mark := f.marks[partition]
-		if mark.Epoch < consumers.Epoch(version) && (f.hasMembers || mark.IsPending()) {
+		owes := slices.ContainsFunc(mark.Owed, func(d consumers.Debt) bool {
+			return d.First.Epoch() < consumers.Epoch(version) || d.First.Time().Before(since)
+		})
+		if owes || mark.Epoch < consumers.Epoch(version) && (f.hasMembers || mark.IsPending()) {
 			partitions++
 		}
 	}
@@ -89,18 +93,20 @@ func (r *run) checkFeeds(ctx context.Context) error {
 	return nil
 }
 
-// awaitIngest waits until no batch is still to be written under a map older than the version, which is published.
+// awaitIngest waits until no batch is still to be written under a map older than the version, which is published,
+// and the shards have all that they are owed now.
 func (r *run) awaitIngest(ctx context.Context, version uint16) error {
+	began := time.Now()
 	return r.await(ctx, func() (string, error) {
 		for _, name := range slices.Sorted(maps.Keys(r.Groups)) {
 			f, err := r.readFeed(ctx, name, r.Groups[name])
-			behind := english.Plural(f.behind(version), "partition", "")
+			behind := english.Plural(f.behind(version, began), "partition", "")
 			switch {
 			case isPassing(err) || kerr.IsRetriable(err):
 				return "Kafka: " + err.Error(), nil
 			case err != nil:
 				return "", err
-			case f.behind(version) == 0:
+			case f.behind(version, began) == 0:
 			case f.hasMembers:
 				return fmt.Sprintf("ingest to take up shard map %d in %s of %s (if this lasts, see the members' logs)", version, behind, name), nil
 			default:

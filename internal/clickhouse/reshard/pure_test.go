@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 	"time"
+	"time"
 
 	"github.com/saltline/saltline/consumers"
 )
@@ -13,9 +14,20 @@ func TestWhichPartitionsAMoveWaitsFor(t *testing.T) {
 	pending := consumers.Pending{Batch: 1}
 	marks := map[int32]consumers.Mark{0: {Epoch: 2}, 1: {Epoch: 2, Pending: pending}, 2: {Epoch: 1}, 3: {Epoch: 1, Pending: pending}}
 	for hasMembers, want := range map[bool]int{true: 3, false: 1} {
-		if got := (feed{partitions: 5, hasMembers: hasMembers, marks: marks}).behind(2); got != want {
+		if got := (feed{partitions: 5, hasMembers: hasMembers, marks: marks}).behind(2, time.Time{}); got != want {
 			t.Errorf("with members %v: %d partitions are behind, want %d", hasMembers, got, want)
 		}
+	}
+}
+
+func TestAMoveWaitsForWhatShardsAreOwed(t *testing.T) {
+	now := time.Now()
+	owing := func(age time.Duration, epoch consumers.Epoch) consumers.Mark {
+		return consumers.Mark{Epoch: 2, Owed: []consumers.Debt{{First: consumers.NewBatchID(now.Add(-age), 0, consumers.Topic{}, 0, epoch)}}}
+	}
+	marks := map[int32]consumers.Mark{0: owing(-time.Second, 1), 1: owing(time.Second, 2), 2: owing(-time.Second, 2)}
+	if got := (feed{partitions: 3, marks: marks}).behind(2, now); got != 2 {
+		t.Errorf("%d partitions are behind, want the one of an older map and the one from before the wait", got)
 	}
 }
 

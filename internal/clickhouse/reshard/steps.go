@@ -85,7 +85,7 @@ func (r *run) takeSteps(ctx context.Context) error {
 	}{
 		{Prepare, "clearing the new owners of stray rows", r.prepare, Announce},
 		{Announce, "ingest starts to write the slots to both shards", r.announce, Copy},
-		{Copy, "copying the rows that are stored", r.copyAll, Switch},
+		{Copy, "copying the rows that are stored", r.copy, Switch},
 		{Switch, "queries start to read from the new owners", r.switchViews, Settle},
 		{Settle, "ingest stops writing to both shards", r.settle, Delete},
 		{Delete, "deleting the rows that shards no longer need", r.deleteMoved, Done},
@@ -178,6 +178,14 @@ func (r *run) prepare(ctx context.Context) error {
 
 func (r *run) announce(ctx context.Context) error {
 	if err := r.publish(ctx, r.moving); err != nil {
+		return err
+	}
+	return r.awaitIngest(ctx, r.moving.Version)
+}
+
+// copy ends once the targets also have the double writes that they missed, if one was down meanwhile.
+func (r *run) copy(ctx context.Context) error {
+	if err := r.copyAll(ctx); err != nil {
 		return err
 	}
 	return r.awaitIngest(ctx, r.moving.Version)

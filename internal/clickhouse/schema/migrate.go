@@ -56,6 +56,30 @@ func Migrate(ctx context.Context, c *cluster.Cluster, wanted Partitioning) (Part
 	return partitioning, ensureViews(ctx, c, layout, servers)
 }
 
+// Migrated returns the partitioning if some server shows that [Migrate] has brought all to the current version.
+func Migrated(ctx context.Context, c *cluster.Cluster) (Partitioning, error) {
+	survey, err := c.Survey(ctx)
+	if err != nil {
+		return "", err
+	}
+	for _, shard := range survey.Reached {
+		servers, err := inspectShard(ctx, c.Database, shard)
+		if err != nil {
+			continue
+		}
+		// The stamp is written only after every server has its tables.
+		if version, err := servers[0].storedVersion(ctx); err == nil && version == len(migrationFiles()) && servers[0].has(stampView) {
+			return partitioningOf(servers, ByDay)
+		}
+	}
+	return "", errors.New("the tables must be created or upgraded, which needs every shard")
+}
+
+func migrationFiles() []string {
+	files, _ := fs.Glob(sources, "migrations/*.sql") // The pattern is valid.
+	return files
+}
+
 func publishFirstMap(ctx context.Context, c *cluster.Cluster, members []cluster.Member) (cluster.Layout, error) {
 	weights := shardmap.Weights{}
 	for _, member := range members {
@@ -168,10 +192,7 @@ func (p parameters) Engine(table, engine string, arguments ...string) string {
 
 // migrate asks before it creates anything, so that a user with no right to do so can run on a migrated database.
 func (s *server) migrate(ctx context.Context, all []*server, partitioning Partitioning) error {
-	files, err := fs.Glob(sources, "migrations/*.sql")
-	if err != nil {
-		return err
-	}
+	files := migrationFiles()
 	version, err := s.storedVersion(ctx)
 	if err != nil || version == len(files) {
 		return err

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strconv"
 	"testing"
+
+	"github.com/saltline/saltline/internal/testenv"
 )
 
 func setting(t *testing.T, variable string, otherwise int) int {
@@ -29,9 +31,16 @@ func TestChaosOnTheEmbeddedBroker(t *testing.T) {
 	r.check()
 }
 
+func TestChaosWithShardsGoingDownAndUp(t *testing.T) {
+	testenv.Long(t)
+	r := newRig(t, 0, 3)
+	r.suffer(slices.Concat(commonFaults(), shardOutages(), kafkaCuts()), faultCount(t))
+	r.check()
+}
+
 func TestChaosOnApacheKafka(t *testing.T) {
 	r := newRig(t, 1, 2)
-	r.suffer(slices.Concat(commonFaults(), brokerKills()), faultCount(t))
+	r.suffer(slices.Concat(commonFaults(), shardOutages(), brokerKills()), faultCount(t))
 	r.check()
 }
 

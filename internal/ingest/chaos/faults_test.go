@@ -39,7 +39,7 @@ const (
 // commonFaults suit any broker and any number of shards.
 func commonFaults() []fault {
 	faults := []fault{
-		{"kill -9 a member, and then its heir in recovery", func(r *rig) bool { return r.killMemberAt(noted) && r.killMemberAt(recovering) }},
+		{"kill -9 a member, and then the new owner in recovery", func(r *rig) bool { return r.killMemberAt(noted) && r.killMemberAt(recovering) }},
 		{"kill -9 a gateway", (*rig).killGateway},
 		{"kill -9 ClickHouse in an insert", (*rig).killClickHouse},
 		{"a member joins or leaves", (*rig).joinOrLeave},
@@ -61,6 +61,11 @@ func clickHouseCuts() (faults []fault) {
 		}})
 	}
 	return faults
+}
+
+// shardOutages need a rig with several shards. They leave a shard down while other faults go on.
+func shardOutages() []fault {
+	return slices.Repeat([]fault{{"a shard goes down, or comes back", (*rig).toggleShard}}, 4)
 }
 
 // kafkaCuts need the embedded broker.
@@ -167,8 +172,32 @@ func (r *rig) killClickHouse() bool {
 		time.Sleep(delay)
 		server.Kill()
 	})
-	r.must(server.Start(r.t.Context()))
+	if server != r.down {
+		r.must(server.Start(r.t.Context()))
+	}
 	return hit >= 0
+}
+
+// toggleShard spares the DSN's server, through which a member that starts finds the others.
+func (r *rig) toggleShard() bool {
+	if r.down != nil {
+		r.startShard()
+		return true
+	}
+	server := r.clickHouse.Servers[1+r.random.IntN(len(r.clickHouse.Servers)-1)]
+	if r.at(inserting, func(*testenv.Process) { server.Kill() }) < 0 {
+		return false
+	}
+	r.down = server
+	r.catchUp() // The others must go on.
+	return true
+}
+
+func (r *rig) startShard() {
+	if r.down != nil {
+		r.must(r.down.Start(r.t.Context()))
+		r.down = nil
+	}
 }
 
 func (r *rig) joinOrLeave() bool {

@@ -37,6 +37,8 @@ type rig struct {
 	service    *ingest.Service // Never run: it prepares and verifies.
 
 	clickHouse *embedded.ClickHouse
+	// down is the shard that a fault has left down, if any.
+	down *embedded.Server
 	// apache is nil on the embedded broker, and kafkaCutter on Apache Kafka.
 	apache  *testenv.ApacheCluster
 	brokers int
@@ -136,7 +138,7 @@ func (r *rig) positions() ([]consumers.Position, error) {
 	return positions, err
 }
 
-// catchUp waits until all that Kafka holds now is confirmed.
+// catchUp waits until all that Kafka holds now is confirmed and, unless a shard is down, owed to none.
 func (r *rig) catchUp() {
 	r.t.Helper()
 	ends := map[int32]int64{}
@@ -146,8 +148,8 @@ func (r *rig) catchUp() {
 			if _, known := ends[p.Partition]; !known && p.HasLeader {
 				ends[p.Partition] = p.End
 			}
-			if !p.HasLeader || p.Mark.Offset < ends[p.Partition] {
-				err = fmt.Errorf("partition %d is confirmed up to %d of %d", p.Partition, p.Mark.Offset, ends[p.Partition])
+			if !p.HasLeader || p.Mark.Offset < ends[p.Partition] || r.down == nil && p.Mark.Needed() < ends[p.Partition] {
+				err = fmt.Errorf("partition %d ends at %d, and has the mark %+v", p.Partition, ends[p.Partition], p.Mark)
 			}
 		}
 		return err
@@ -158,6 +160,7 @@ func (r *rig) catchUp() {
 func (r *rig) check() {
 	r.t.Helper()
 	r.stopLoad()
+	r.startShard()
 	for _, gateway := range r.gateways {
 		gateway.Stop()
 	}

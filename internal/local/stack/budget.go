@@ -75,7 +75,7 @@ func (t *trimmer) trim(ctx context.Context) error {
 	for _, p := range positions {
 		// Only a member's commit names an epoch. That of a resume or of another program proves nothing.
 		if p.Mark.Epoch != 0 {
-			commits[p.Partition] = p.Mark.Offset
+			commits[p.Partition] = p.Mark.Needed()
 		}
 		if segments[p.Partition], err = t.broker.Segments(t.source.Topic, p.Partition); err != nil {
 			return err

@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/saltline/saltline/consumers"
 	"github.com/saltline/saltline/internal/app/connect"
 	"github.com/saltline/saltline/internal/app/wiring"
 	"github.com/saltline/saltline/internal/support/pause"
@@ -48,7 +49,7 @@ func (s *Stack) startRetention(ctx context.Context) (err error) {
 }
 
 // sweep deletes the records that are past their topic's retention, except for
-//   - those that the group has yet to store, however long the stack was off, and
+//   - those that the group has yet to store on some shard, however long the stack was off, and
 //   - each partition's last, from which the broker learns its next offset when
 //     it starts. An emptied partition would start again at 0, behind its commit.
 func sweep(ctx context.Context, admin *kadm.Client, group string, now time.Time) error {
@@ -77,7 +78,11 @@ func sweep(ctx context.Context, admin *kadm.Client, group string, now time.Time)
 		for partition, first := range unexpired[topic.Name] {
 			cut := min(first.Offset, ends[topic.Name][partition].Offset-1)
 			if commits, consumed := committed[topic.Name]; consumed {
-				cut = min(cut, commits[partition].At)
+				mark, err := consumers.ParseMark(commits[partition].At, commits[partition].Metadata)
+				if err != nil {
+					return err
+				}
+				cut = min(cut, mark.Needed())
 			}
 			if cut > 0 {
 				cuts.AddOffset(topic.Name, partition, cut, -1)

@@ -1,0 +1,70 @@
+package consumers
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"time"
+)
+
+// Shard names a part of a sink that can fall behind the others.
+type Shard uint32
+
+func (s Shard) String() string { return fmt.Sprintf("%08x", uint32(s)) }
+
+// Sharded is a [Sink] that a member need not wait for while only some of its shards are down or slow.
+type Sharded interface {
+	Sink
+	// Open returns a sink for one session, with every shard offline.
+	Open() Shards
+}
+
+// Shards is a [Sink] that reads and writes only the shards that are online. One that fails goes offline.
+// Its batches may answer Store and Repair with a [*Deferred].
+type Shards interface {
+	Sink
+	// Admit brings online each shard that answers, and whose ledger has the batches that held gives for it.
+	// It returns the batches that a shard has lost, and fails if no shard is online.
+	Admit(ctx context.Context, topic Topic, held func(Shard) []BatchID) (lost []BatchID, err error)
+	// Attendance divides the shards that new batches are for.
+	Attendance() (online, offline []Shard)
+	// Ledger is as for an [Archive].
+	Ledger(ctx context.Context, topic Topic, after BatchID) iter.Seq2[Entry, error]
+	// Complete is [Batch.Repair] on some shards, for as long as it takes.
+	Complete(ctx context.Context, batch Batch, intent Intent, asOf time.Time, shards []Shard) error
+}
+
+// Deferred says that a batch is in the ledger, and is stored but for what some shards lack.
+// The member confirms the batch with a [Debt] to each of them.
+type Deferred struct{ Shards []Shard }
+
+func (d *Deferred) Error() string { return fmt.Sprintf("shards %s lack rows of the batch", d.Shards) }
+
+// shardsOf treats a sink that is not [Sharded] as one that is always whole.
+func shardsOf(sink Sink) Shards {
+	switch sink := sink.(type) {
+	case Shards:
+		return sink
+	case Sharded:
+		return sink.Open()
+	default:
+		return unsharded{sink}
+	}
+}
+
+// unsharded defers nothing, and so is never asked to complete anything.
+type unsharded struct{ Sink }
+
+func (u unsharded) Admit(ctx context.Context, topic Topic, held func(Shard) []BatchID) ([]BatchID, error) {
+	return u.Lost(ctx, topic, held(0))
+}
+
+func (unsharded) Attendance() (online, offline []Shard) { return nil, nil }
+
+func (unsharded) Ledger(context.Context, Topic, BatchID) iter.Seq2[Entry, error] {
+	return func(func(Entry, error) bool) {}
+}
+
+func (unsharded) Complete(ctx context.Context, batch Batch, intent Intent, asOf time.Time, _ []Shard) error {
+	return batch.Repair(ctx, intent, asOf)
+}

@@ -1,0 +1,180 @@
+package sinks
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/saltline/saltline/consumers"
+	"github.com/saltline/saltline/internal/clickhouse/cluster"
+	"github.com/saltline/saltline/internal/clickhouse/shardmap"
+)
+
+var _ consumers.Sharded = (*ClickHouse)(nil)
+
+// Open returns a sink for one session of a member, which goes on without the shards that fail.
+func (s *ClickHouse) Open() consumers.Shards {
+	return sessionSink{&ClickHouse{shared: s.shared, attendance: &attendance{}}}
+}
+
+// sessionSink is a sink whose attendance is set.
+type sessionSink struct{ *ClickHouse }
+
+// attendance is which shards a session writes to.
+type attendance struct {
+	mu sync.Mutex
+	// surveyed are the members at the last survey, and online those of them that were admitted and have not failed since.
+	surveyed, online []*cluster.Shard
+}
+
+func (a *attendance) present() []*cluster.Shard {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return slices.Clone(a.online)
+}
+
+// set reports whether that is a change.
+func (a *attendance) set(shard *cluster.Shard, online bool) bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	was := slices.Contains(a.online, shard)
+	if a.online = slices.DeleteFunc(a.online, func(s *cluster.Shard) bool { return s == shard }); online {
+		a.online = append(a.online, shard)
+	}
+	return was != online
+}
+
+// meet notes a survey's members, and returns those that answered and that no earlier one had.
+func (a *attendance) meet(survey cluster.Survey) (joined []*cluster.Shard) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	joined = slices.DeleteFunc(slices.Clone(survey.Reached), func(s *cluster.Shard) bool { return slices.Contains(a.surveyed, s) })
+	a.surveyed = nil
+	for _, member := range survey.Members {
+		a.surveyed = append(a.surveyed, member.Shard)
+	}
+	a.online = slices.DeleteFunc(a.online, func(s *cluster.Shard) bool { return !slices.Contains(a.surveyed, s) })
+	return joined
+}
+
+// onEach does something on all of the shards at once, and returns those on which it worked. In a session, a
+// shard that fails goes offline, and only the failure of all that are online is an error. Otherwise any is.
+func (s *ClickHouse) onEach(ctx context.Context, shards []*cluster.Shard, do func(context.Context, *cluster.Shard) error) (done []*cluster.Shard, err error) {
+	errs := make([]error, len(shards))
+	var working sync.WaitGroup
+	for i, shard := range shards {
+		working.Go(func() {
+			if s.attendance == nil || len(shards) == 1 {
+				errs[i] = do(ctx, shard)
+			} else {
+				errs[i] = shard.WatchClosely(ctx, func(ctx context.Context) error { return do(ctx, shard) })
+			}
+		})
+	}
+	working.Wait()
+	err = errors.Join(errs...)
+	if _, stops := errors.AsType[*consumers.StopError](err); err != nil && (stops || s.attendance == nil || ctx.Err() != nil) {
+		return nil, err
+	}
+	for i, shard := range shards {
+		if errs[i] == nil {
+			done = append(done, shard)
+		} else if s.attendance.set(shard, false) && len(s.attendance.present()) > 0 {
+			s.log.Warn("going on without a shard, which will catch up from Kafka", "shard", shard.Addr, "error", errs[i])
+		}
+	}
+	if err != nil && len(s.attendance.present()) == 0 {
+		return nil, err
+	}
+	return done, nil
+}
+
+// currentOnline asks only the shards that are online, unless they have a new map.
+func (s *ClickHouse) currentOnline(ctx context.Context) (cluster.Layout, error) {
+	online, err := s.onEach(ctx, s.attendance.present(), func(ctx context.Context, shard *cluster.Shard) error { return shard.Identify(ctx) })
+	if err != nil {
+		return cluster.Layout{}, err
+	}
+	m := s.latest.Load().Map
+	if slices.ContainsFunc(online, func(shard *cluster.Shard) bool { return shard.MapVersion() > m.Version }) {
+		survey, err := s.survey(ctx)
+		if err != nil {
+			return cluster.Layout{}, err
+		}
+		// A shard that joins has nothing yet that it could have lost.
+		for _, shard := range s.attendance.meet(survey) {
+			s.attendance.set(shard, true)
+		}
+		m = survey.Map
+	}
+	return s.cluster.PartialLayout(m, s.attendance.present())
+}
+
+func (s *ClickHouse) survey(ctx context.Context) (cluster.Survey, error) {
+	survey, err := s.cluster.Survey(ctx)
+	if err == nil && survey.Map == nil {
+		err = cmp.Or(errors.Join(survey.Errors...), cluster.ErrNoMap)
+	}
+	return survey, err
+}
+
+func (s sessionSink) Admit(ctx context.Context, topic consumers.Topic, held func(consumers.Shard) []consumers.BatchID) (lost []consumers.BatchID, err error) {
+	survey, err := s.survey(ctx)
+	if err != nil {
+		return nil, err
+	}
+	s.attendance.meet(survey)
+	failures, online := survey.Errors, s.attendance.present()
+	for _, shard := range survey.Reached {
+		if slices.Contains(online, shard) {
+			continue
+		}
+		var batches []consumers.BatchID
+		if slices.Contains(survey.Map.Shards(), shard.ID()) { // One that was drained may have been emptied since.
+			batches = held(consumers.Shard(shard.ID()))
+		}
+		missing, err := s.lostOn(ctx, shard, survey.Reached, topic, batches)
+		if failures, lost = append(failures, err), append(lost, missing...); err == nil && len(missing) == 0 {
+			if s.attendance.set(shard, true); s.latest.Load() != nil {
+				s.log.Info("a shard is back", "shard", shard.Addr)
+			}
+		}
+	}
+	if len(lost) > 0 || s.latest.Load() != nil {
+		return lost, nil
+	}
+	layout, err := s.cluster.PartialLayout(survey.Map, s.attendance.present())
+	if err != nil {
+		return nil, errors.Join(append(failures, err)...)
+	}
+	if s.latest.Store(&layout); len(layout.Shards) < len(layout.Map.Shards()) {
+		s.log.Warn("going on without a shard, which will catch up from Kafka", "error", errors.Join(failures...))
+	}
+	return nil, nil
+}
+
+func (s sessionSink) Attendance() (online, offline []consumers.Shard) {
+	present := s.attendance.present()
+	for _, id := range s.latest.Load().Map.Shards() {
+		if hasShard(present, id) {
+			online = append(online, consumers.Shard(id))
+		} else {
+			offline = append(offline, consumers.Shard(id))
+		}
+	}
+	return online, offline
+}
+
+func hasShard(shards []*cluster.Shard, id shardmap.ShardID) bool {
+	return slices.ContainsFunc(shards, func(s *cluster.Shard) bool { return s.ID() == id })
+}
+
+func (s sessionSink) Complete(ctx context.Context, rebuilt consumers.Batch, intent consumers.Intent, asOf time.Time, shards []consumers.Shard) error {
+	b := rebuilt.(*batch)
+	// The target of a move that was cancelled is no longer in the batch's map, and is owed nothing.
+	ids := slices.DeleteFunc(b.layout.Map.Shards(), func(id shardmap.ShardID) bool { return !slices.Contains(shards, consumers.Shard(id)) })
+	return b.write(ctx, consumers.Entry{Intent: intent}, asOf, ids, insertDeadline, (*shardWriter).repair)
+}
