@@ -1,13 +1,11 @@
 package main
 
 import (
-	"bytes"
 	"errors"
 	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -105,7 +103,7 @@ func (r *rig) batchedJSON(w workload) side {
 // sending times 'producer send' from its start to its exit.
 func (r *rig) sending(file string, w workload, header string, format func([]byte, *reading.Reading) []byte) (side, error) {
 	path := filepath.Join(r.dir, file)
-	if err := os.WriteFile(path, bytes.Join(slices.Insert(w.render(10_000, format), 0, []byte(header)), nil), 0o600); err != nil {
+	if err := w.writeFile(path, header, format); err != nil {
 		return side{}, err
 	}
 	return r.feeding("producer send "+file, w, func(cfg config.Config) (result, error) {

@@ -31,6 +31,8 @@ func cases() []benchCase {
 		{"single", "single-reading HTTP against an empty handler", singleCase},
 		{"mqtt", "MQTT QoS 1 against Mosquitto", mqttCase},
 		{"latency", "from acknowledged to visible", latencyCase},
+		{"outage", "live readings while one shard of four is down", outageCase},
+		{"backfill", "live readings during an upload of 30 years, and during a large import", backfillCase},
 		{"disk", "bytes for each value after merges", diskCase},
 		{"shapes", "ingest and the gateway on other shapes of data", shapesCase},
 		{"scale", "ingest on ten times the data, and the Kafka engine on the same", scaleCase},
@@ -42,7 +44,7 @@ type options struct {
 	brokers        string
 	brokerSync     bool
 	shape          string
-	steady         time.Duration
+	steady, outage time.Duration
 }
 
 func main() {
@@ -59,6 +61,7 @@ func main() {
 	flag.BoolVar(&o.brokerSync, "broker-sync", false, "have the embedded broker fsync, as it does in 'saltline up'")
 	flag.StringVar(&o.shape, "shape", "", "run only the shapes and steady loads whose name holds this text")
 	flag.DurationVar(&o.steady, "steady", 10*time.Minute, "how long each load of the case steady lasts")
+	flag.DurationVar(&o.outage, "outage", 5*time.Minute, "how long the shard of the case outage is down")
 	flag.Usage = func() {
 		fmt.Fprintln(os.Stderr, "usage: go run ./bench [flags] [case...]\n\nCases (all by default):")
 		for _, c := range cases() {

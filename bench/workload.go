@@ -1,10 +1,13 @@
 package main
 
 import (
+	"bufio"
+	"errors"
 	"fmt"
 	"iter"
 	"math"
 	"math/rand/v2"
+	"os"
 	"strconv"
 	"time"
 
@@ -131,6 +134,19 @@ func appendCSVLine(dst []byte, r *reading.Reading) []byte {
 		dst = append(append(dst, ','), value.Text...)
 	}
 	return append(dst, '\n')
+}
+
+func (w workload) writeFile(path, header string, format func([]byte, *reading.Reading) []byte) error {
+	file, err := os.Create(path)
+	if err != nil {
+		return err
+	}
+	out := bufio.NewWriter(file)
+	_, _ = out.WriteString(header) // Flush reports the first error.
+	for r := range w.all() {
+		_, _ = out.Write(format(out.AvailableBuffer(), r))
+	}
+	return errors.Join(out.Flush(), file.Close())
 }
 
 // render writes the readings out beforehand, so many to a chunk.

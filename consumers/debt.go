@@ -6,7 +6,7 @@ import (
 )
 
 // maxDebts keeps a mark within the 4 KiB that brokers allow. With more shards behind, a member waits for them.
-const maxDebts = 24
+const maxDebts = 20
 
 // Debt is the part of a partition that is confirmed, but that one shard may lack.
 type Debt struct {
