@@ -14,7 +14,9 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/saltline/saltline/consumers"
 	"github.com/saltline/saltline/internal/app/cli"
 	"github.com/saltline/saltline/internal/app/wiring"
 	"github.com/saltline/saltline/internal/format/parse"
@@ -147,11 +149,25 @@ func (s *sendRun) connect(ctx context.Context) (disconnect func(), err error) {
 	if !log.Enabled(ctx, slog.LevelDebug) {
 		log = slog.New(slog.DiscardHandler) // The bar and the summary tell what the user needs.
 	}
-	p, err := wiring.Publisher(ctx, cfg, nil, log)
+	source, err := wiring.Source(cfg, log)
 	if err != nil {
 		return nil, err
 	}
+	client, err := kgo.NewClient(append(source.Client, kgo.RequestRetries(0))...)
+	if err != nil {
+		return nil, err
+	}
+	p, err := wiring.Publisher(ctx, cfg, nil, log)
+	if err != nil {
+		client.Close()
+		return nil, err
+	}
+	s.sender.Pacer = &files.Pacer{Positions: func(ctx context.Context) ([]consumers.Position, error) {
+		_, positions, err := source.Positions(ctx, client, cfg.Kafka.Group)
+		return positions, err
+	}}
 	disconnect = func() {
+		client.Close()
 		// By now each batch has been acknowledged or reported as in doubt.
 		ended, cancel := context.WithCancel(ctx)
 		cancel()

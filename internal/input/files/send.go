@@ -31,6 +31,8 @@ const fileNameMark = "{file}"
 type Sender struct {
 	// Publisher takes the readings. With none, files are read and checked but not sent.
 	Publisher *publisher.Publisher
+	// Pacer may be nil, and the send is then as fast as Kafka takes it.
+	Pacer *Pacer
 	// MaxRecordBytes stands in for the publisher's limit if there is no publisher.
 	MaxRecordBytes int
 	// Grace is how long an interrupted send waits for Kafka to acknowledge what is in flight.
@@ -129,7 +131,7 @@ func (s *Sender) Inspect(ctx context.Context, path string) error {
 func (s *Sender) Send(ctx context.Context, path string, skip int64) (Result, error) {
 	var out sink = &dryRun{rules: s.Parse.Rules, maxRecordBytes: s.MaxRecordBytes}
 	if s.Publisher != nil {
-		out = startKafkaSink(ctx, s.Publisher, s.Grace, &s.Acknowledged)
+		out = startKafkaSink(ctx, s)
 	}
 	pool := &workerPool{sender: s, out: out, path: path, skip: skip, stats: newStats(s.Publisher == nil)}
 	result := Result{Path: path, Stats: pool.stats}

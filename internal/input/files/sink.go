@@ -100,10 +100,11 @@ type pendingBatch struct {
 	outcome chan error
 }
 
-func startKafkaSink(ctx context.Context, p *publisher.Publisher, grace time.Duration, acknowledged *atomic.Int64) *kafkaSink {
+func startKafkaSink(ctx context.Context, sender *Sender) *kafkaSink {
 	const maxInFlight = 8
+	grace := sender.Grace
 	s := &kafkaSink{
-		publisher: p,
+		publisher: sender.Publisher,
 		queue:     make(chan pendingBatch, 1), inFlight: make(chan pendingBatch, maxInFlight), done: make(chan struct{}),
 	}
 	s.ctx, s.fail = context.WithCancelCause(context.WithoutCancel(ctx))
@@ -114,11 +115,11 @@ func startKafkaSink(ctx context.Context, p *publisher.Publisher, grace time.Dura
 		case <-s.done:
 		}
 	})
-	go s.produce()
+	go s.produce(func() { sender.Pacer.wait(ctx) })
 	go func() {
 		defer close(s.done)
 		defer stop()
-		s.collect(acknowledged)
+		s.collect(&sender.Acknowledged)
 	}()
 	return s
 }
@@ -139,9 +140,10 @@ func (b kafkaBatch) send(through Totals) bool {
 
 func (s *kafkaSink) started() bool { return s.flushed }
 
-func (s *kafkaSink) produce() {
+func (s *kafkaSink) produce(pace func()) {
 	defer close(s.inFlight)
 	for p := range s.queue {
+		pace()
 		err := p.batch.Admit(s.ctx)
 		if err == nil {
 			err = p.batch.SendAsync(func(err error) { p.outcome <- err })
