@@ -134,11 +134,11 @@ func (rd *Reader) bare(body []byte) error {
 		r.Values = append(r.Values, number)
 		return nil
 	}
-	switch mended, _ := reading.NullNonFinite(body); {
+	switch repaired, _ := reading.NullNonFinite(body); {
 	case string(body) == "None": // ESPHome's failed sensor
 		r.Skipped++
-	case isJSON(mended):
-		return rd.decoder.AppendValues(r, metric, mended)
+	case isJSON(repaired):
+		return rd.decoder.AppendValues(r, metric, repaired)
 	case isObject(body):
 		return errors.New("invalid JSON: the value starts like an object but is not one")
 	default:

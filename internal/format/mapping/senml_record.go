@@ -56,8 +56,8 @@ func (p *senmlParser) decodeJSON() (raw []byte, err error) {
 		p.base, p.pack, p.broken = senmlBase{}, body.opened, false
 	}
 	if err = body.parse(p.decodeFields); err != nil {
-		if mended, changed := reading.NullNonFinite(body.current()); changed {
-			err = p.decodeFields(mended)
+		if repaired, changed := reading.NullNonFinite(body.current()); changed {
+			err = p.decodeFields(repaired)
 		}
 	}
 	return body.current(), err

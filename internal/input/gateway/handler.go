@@ -79,7 +79,11 @@ func (h *handler) serveWrite(w http.ResponseWriter, r *http.Request, write func(
 // refuse answers at once, and then reads what is left of a large body. Many clients
 // look for an answer only when they have sent it all, and would see a reset instead.
 func (h *handler) refuse(w http.ResponseWriter, r *http.Request, err error) int {
-	const drainedByServer = 256 << 10
+	const (
+		drainedByServer = 256 << 10 // net/http reads this much by itself.
+		// drainedBodies lets a sender who is a few times over the limit see the 413, and bounds the work.
+		drainedBodies = 4
+	)
 	control := http.NewResponseController(w)
 	if 0 <= r.ContentLength && r.ContentLength < drainedByServer || control.EnableFullDuplex() != nil {
 		return writeFailure(w, err)
@@ -87,7 +91,7 @@ func (h *handler) refuse(w http.ResponseWriter, r *http.Request, err error) int 
 	w.Header().Set("Connection", "close")
 	status := writeFailure(w, err)
 	if control.Flush() == nil {
-		_, _ = io.CopyN(io.Discard, r.Body, 4*int64(h.bodies.cfg.MaxBody))
+		_, _ = io.CopyN(io.Discard, r.Body, drainedBodies*int64(h.bodies.cfg.MaxBody))
 	}
 	return status
 }

@@ -83,9 +83,9 @@ func New(cfg config.Config, p *publisher.Publisher, registerer prometheus.Regist
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()),
 		kgo.FetchMaxBytes(fetchBytes),
 		kgo.MaxConcurrentFetches(2),
-		kgo.FetchMaxWait(gatherFor * 5),
+		kgo.FetchMaxWait(retryPause / 2), // An idle fetch ends within the poll that waits for it.
 		kgo.SessionTimeout(settings.Timeout),
-		kgo.HeartbeatInterval(settings.Timeout / 10),
+		kgo.HeartbeatInterval(settings.Timeout / 10), // Several may be lost before the session ends.
 		// The embedded broker never answers a member whose session ends while it waits for another to
 		// rejoin. The client gives up, and can stop, only after this, which is a minute by default.
 		kgo.RebalanceTimeout(2 * settings.Timeout),
@@ -248,7 +248,7 @@ func (r *Relay) transact(ctx context.Context, session *kgo.GroupTransactSession,
 }
 
 func (r *Relay) send(ctx context.Context, client *kgo.Client, records []*kgo.Record, counts *tally) error {
-	const batchBytes = 2 << 20
+	const batchBytes = 2 << 20 // Enough to fill requests to many partitions, and a small share of the publisher's buffer.
 	for len(records) > 0 {
 		batch := r.publisher.NewBatch()
 		for ; len(records) > 0 && batch.Size() < batchBytes; records = records[1:] {
