@@ -3,6 +3,7 @@ package console_test
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"strings"
 	"testing"
 	"time"
@@ -60,6 +61,7 @@ func TestInTheBrowser(t *testing.T) {
 	t.Run("watches", s.watches)
 	t.Run("refusals", s.refusals)
 	t.Run("on a phone", s.phone)
+	t.Run("a token for some devices", s.limitedToken)
 	t.Run("tokens and failures", s.tokens)
 	t.Run("a cancelled move and a lost shard", s.shards)
 }
@@ -192,10 +194,27 @@ func (s site) shards(t *testing.T) {
 	page.shows("#shards tbody tr:first-child", "50%")
 }
 
+func (s site) limitedToken(t *testing.T) {
+	s.cfg.Access.Mode = config.AccessToken
+	secret := issue(t, s.cfg, access.Token{Scope: access.Read, Prefix: "freezer-"})
+	url, _ := serve(t, s.cfg)
+	page := openTab(s.browser, t, url+"/#device=freezer-2")
+	page.shows("#headline", "needs a token")
+	page.press(secret + kb.Enter)
+	page.shows(".series b", "-3.5")
+	page.count("#matches a", 2)
+	page.expect(`[...document.querySelectorAll("main > section, dialog")].filter((part) => part.checkVisibility()).length + " visible"`, "1 visible")
+	for path, body := range guardedRoutes() {
+		if response, _ := call(t, url+path, body, "Authorization", "Bearer "+secret); strings.HasPrefix(path, "/console/") && path != "/console/session" && response.StatusCode != http.StatusForbidden {
+			t.Errorf("%s answers %d", path, response.StatusCode)
+		}
+	}
+}
+
 func (s site) tokens(t *testing.T) {
 	cfg, _ := prepare(t, testenv.Config(t))
 	cfg.Access.Mode, cfg.ClickHouse.DSN = config.AccessToken, config.DSN("clickhouse://"+testenv.FreeAddr(t))
-	read, admin := issue(t, cfg, access.Read), issue(t, cfg, access.Admin)
+	read, admin := issue(t, cfg, access.Token{Scope: access.Read}), issue(t, cfg, access.Token{Scope: access.Admin})
 	url, stop := serve(t, cfg)
 	call(t, url+"/console/rules", pin, "Authorization", "Bearer "+admin)
 

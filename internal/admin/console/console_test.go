@@ -12,6 +12,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"go.uber.org/goleak"
 
 	"github.com/saltline/saltline/internal/admin/balance"
 	"github.com/saltline/saltline/internal/admin/console"
@@ -131,12 +132,13 @@ func guardedRoutes() map[string]string {
 	}
 }
 
-func issue(t *testing.T, cfg config.Config, scope access.Scope) (secret string) {
+func issue(t *testing.T, cfg config.Config, token access.Token) (secret string) {
 	t.Helper()
 	tokens, err := access.Open(t.Context(), cfg, quiet())
 	testenv.Must(t, err)
 	defer tokens.Close()
-	issued, err := tokens.Create(t.Context(), access.Token{Scope: scope, Name: "night " + string(scope)})
+	token.Name = "night " + string(token.Scope)
+	issued, err := tokens.Create(t.Context(), token)
 	testenv.Must(t, err)
 	return issued[0].Secret.Reveal()
 }
@@ -159,7 +161,7 @@ func ruleOf(t *testing.T, cfg config.Config, device string) control.Change {
 func TestOffLoopbackEachRouteNeedsItsToken(t *testing.T) {
 	cfg, _ := prepared(t)
 	cfg.Console.Listen = "0.0.0.0:0"
-	write, read, admin := issue(t, cfg, access.Write), issue(t, cfg, access.Read), issue(t, cfg, access.Admin)
+	write, read, admin := issue(t, cfg, access.Token{Scope: access.Write}), issue(t, cfg, access.Token{Scope: access.Read}), issue(t, cfg, access.Token{Scope: access.Admin})
 	url, _ := serve(t, cfg)
 	for path, body := range guardedRoutes() {
 		statuses := map[string]int{"": 401, "slt_unknown": 401, write: 403, read: 200, admin: 200}
@@ -251,4 +253,16 @@ func TestASkewUnderRecommendComesWithItsRemedy(t *testing.T) {
 		}
 		return nil
 	})
+}
+
+func TestAStoppedConsoleLeavesNoGoroutine(t *testing.T) {
+	cfg, _ := prepare(t, testenv.Config(t))
+	cfg.Watches = []config.Watch{{Name: "silent", Silent: time.Minute}}
+	defer goleak.VerifyNone(t, goleak.IgnoreCurrent())
+	url, stop := serve(t, cfg)
+	for path, body := range guardedRoutes() {
+		call(t, url+path, body)
+	}
+	stop()
+	http.DefaultClient.CloseIdleConnections()
 }

@@ -3,7 +3,6 @@ package console
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"net/http"
 
 	"github.com/saltline/saltline/internal/app/access"
@@ -25,7 +24,7 @@ func (c *Console) register(mux *http.ServeMux) {
 
 // session needs neither Kafka nor ClickHouse, so the page also tries out a token on it.
 func (c *Console) session(w http.ResponseWriter, r *http.Request) {
-	grant, err := c.guard.AuthorizeRequest(r, access.Read)
+	grant, err := c.guard.AuthorizeRequest(r, access.ReadDevices)
 	if err != nil {
 		queryapi.Refuse(w, access.Status(err), err)
 		return
@@ -36,9 +35,6 @@ func (c *Console) session(w http.ResponseWriter, r *http.Request) {
 	}{webAddress(c.cfg.Gateway.Listen, c.cfg.Gateway.TLS), grant.Limited()})
 }
 
-// Every panel may name any device, or quote what it sent.
-var errLimited = errors.New("this needs a token that covers every device")
-
 type guardedHandler func(http.ResponseWriter, *http.Request, *access.Grant)
 
 func (c *Console) guarded(scope access.Scope, handle guardedHandler) http.HandlerFunc {
@@ -46,10 +42,6 @@ func (c *Console) guarded(scope access.Scope, handle guardedHandler) http.Handle
 		grant, err := c.guard.AuthorizeRequest(r, scope)
 		if err != nil {
 			queryapi.Refuse(w, access.Status(err), err)
-			return
-		}
-		if grant.Limited() {
-			queryapi.Refuse(w, http.StatusForbidden, errLimited)
 			return
 		}
 		handle(w, r, grant)

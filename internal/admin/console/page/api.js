@@ -25,13 +25,13 @@ async function request(url, { signal, token = sessionStorage.getItem("token"), .
 
 export const get = (path, parameters = {}, signal) => request(`${path}?${new URLSearchParams(parameters)}`, { signal });
 
-// Returns the rows of every page of a query.
+// Returns the rows of every page of a query, and any notice that came with them.
 export async function getAll(path, parameters, signal) {
   const pages = [];
   do {
     pages.push(await get(path, { ...parameters, limit: 10_000, cursor: pages.at(-1)?.next ?? "" }, signal));
   } while (pages.at(-1).next);
-  return pages.flatMap((page) => page.rows);
+  return { rows: pages.flatMap((page) => page.rows), notice: pages[0].notice };
 }
 
 export const post = (path, body, signal) =>

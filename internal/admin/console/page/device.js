@@ -59,11 +59,12 @@ function showDevice() {
 }
 
 function showCharts() {
-  const { error, latest, series, matching } = shown;
+  const { error, latest, series, matching, notice } = shown;
   render(byId("charts"),
     error && failed("Cannot read this device", error.message),
     latest?.length === 0 && empty("This device has no readings", "Ids are matched exactly, capitals included."),
     matching === 0 && empty("No series matches", "The filter looks at metrics and tags."),
+    notice && html("p", { class: "note" }, notice),
     matching > chartsPerPage && pager(),
     series?.length > 0 && html("div", { class: "series-list" }, series.map(seriesChart)));
 }

@@ -31,14 +31,14 @@ function inSteps(from, to) {
   return { from: Math.floor(from / step) * step, to: Math.ceil(to / step) * step, step };
 }
 
-const readSteps = async (question, { from, to, step }, signal) =>
-  (await getAll("v1/series", { ...question, from: iso(from), to: iso(to), step: `${step}ms` }, signal)).map((row) => ({ ...row, time: Date.parse(row.ts) }));
+const readSteps = (question, { from, to, step }, signal) => getAll("v1/series", { ...question, from: iso(from), to: iso(to), step: `${step}ms` }, signal);
 
 // Finds the hour of a device's first reading, by narrowing down on the first step that has any.
 async function firstHour(device, last, signal) {
   let [from, to] = [0, Math.ceil((last + 1) / day) * day];
   for (const step of [100 * day, day, hour]) {
-    from = (await readSteps({ device }, { from, to, step }, signal)).reduce((least, row) => Math.min(least, row.time), last);
+    const { rows } = await readSteps({ device }, { from, to, step }, signal);
+    from = rows.reduce((least, row) => Math.min(least, Date.parse(row.ts)), Math.floor(last / step) * step);
     to = from + step;
   }
   return from;
@@ -62,7 +62,7 @@ async function spanOf(asked, last, first, signal) {
 // first is what an earlier call found to be the start of the range "all".
 export async function readDevice(asked, { filter, page, first }, signal) {
   const { device } = asked;
-  const [latest, { rows: [known] }] = await Promise.all([getAll("v1/latest", { device }, signal), get("v1/devices", { device }, signal)]);
+  const [{ rows: latest }, { rows: [known] }] = await Promise.all([getAll("v1/latest", { device }, signal), get("v1/devices", { device }, signal)]);
   if (latest.length === 0) return { known, latest };
   const times = latest.map((row) => Date.parse(row.ts)).sort((a, b) => a - b);
   const last = times.findLast((time) => time <= Date.now() + clockSkew) ?? times.at(-1);
@@ -75,10 +75,10 @@ export async function readDevice(asked, { filter, page, first }, signal) {
   const visible = matching.slice(page * chartsPerPage, (page + 1) * chartsPerPage);
   // One question does for a device with few series. One with many is asked only for the metrics on show.
   const questions = latest.length <= chartsPerPage ? [{ device }] : [...new Set(visible.map((row) => row.metric))].map((metric) => ({ device, metric }));
-  const rows = await Promise.all(questions.map((question) => readSteps(question, inSteps(span.from, span.to), signal)));
-  const points = Map.groupBy(rows.flat().filter((row) => row.avg !== null), seriesKey);
+  const answers = await Promise.all(questions.map((question) => readSteps(question, inSteps(span.from, span.to), signal)));
+  const points = Map.groupBy(answers.flatMap(({ rows }) => rows).filter((row) => row.avg !== null).map((row) => ({ ...row, time: Date.parse(row.ts) })), seriesKey);
   return {
-    known, latest, last, ...span, page, matching: matching.length,
+    known, latest, last, ...span, page, matching: matching.length, notice: answers[0]?.notice,
     commonTags: tagsOf(latest[0]).filter((tag) => latest.every((row) => tagsOf(row).includes(tag))),
     series: visible.map((row) => ({ ...row, points: points.get(seriesKey(row)) ?? [] })),
   };
