@@ -25,17 +25,21 @@ type sample struct {
 	value                 float64
 }
 
-// store sends samples through Kafka and ingest.
-func store(t testing.TB, cfg config.Config, now time.Time, samples []sample) watch.Checker {
+// store sends samples through Kafka and ingest, each with the other metrics as 1.
+func store(t testing.TB, cfg config.Config, now time.Time, samples []sample, others ...string) watch.Checker {
 	cfg.Ingest.Listen = "127.0.0.1:0"
 	member, err := ingest.New(cfg, nil, slog.New(slog.DiscardHandler))
 	testenv.Must(t, err)
 	defer member.Close()
 	testenv.Must(t, member.Prepare(t.Context()))
+	var more string
+	for _, metric := range others {
+		more += fmt.Sprintf(",%q:1", metric)
+	}
 	records := make([]*kgo.Record, len(samples))
 	for i, s := range samples {
-		records[i] = kgo.SliceRecord(fmt.Appendf(nil, `{"device":%q,"ts":%d,"values":{%q:%v},"tags":{"phase":%q}}`,
-			s.device, now.Add(-s.age).UnixNano(), s.metric, s.value, s.phase))
+		records[i] = kgo.SliceRecord(fmt.Appendf(nil, `{"device":%q,"ts":%d,"values":{%q:%v%s},"tags":{"phase":%q}}`,
+			s.device, now.Add(-s.age).UnixNano(), s.metric, s.value, more, s.phase))
 	}
 	testenv.Must(t, testenv.KafkaClient(t, cfg.Kafka, kgo.DefaultProduceTopic(cfg.Kafka.Topic)).ProduceSync(t.Context(), records...).FirstErr())
 
@@ -47,8 +51,8 @@ func store(t testing.TB, cfg config.Config, now time.Time, samples []sample) wat
 	testenv.Eventually(t, func() error {
 		var stored uint64
 		err := checker.Conn.QueryRow(ctx, "SELECT count() FROM "+checker.Database+".readings").Scan(&stored)
-		if err == nil && int(stored) != len(samples) {
-			return fmt.Errorf("%d of %d values are stored", stored, len(samples))
+		if want := len(samples) * (1 + len(others)); err == nil && int(stored) != want {
+			return fmt.Errorf("%d of %d values are stored", stored, want)
 		}
 		return err
 	})
@@ -165,14 +169,12 @@ func BenchmarkCheck(b *testing.B) {
 	var samples []sample
 	for minute := range 10 {
 		for i := range 100_000 {
-			for _, metric := range []string{"temp", "rpm", "volts", "amps"} {
-				if i%100 != 50 || minute < 2 {
-					samples = append(samples, sample{fmt.Sprint("pump-", i), metric, "a", time.Duration(9-minute) * time.Minute, float64(i % 100)})
-				}
+			if i%100 != 50 || minute < 2 {
+				samples = append(samples, sample{fmt.Sprint("pump-", i), "temp", "a", time.Duration(9-minute) * time.Minute, float64(i % 100)})
 			}
 		}
 	}
-	checker := store(b, testenv.Config(b), now, samples)
+	checker := store(b, testenv.Config(b), now, samples, "rpm", "volts", "amps")
 	cpuSeconds := func() (seconds float64) {
 		testenv.Must(b, checker.Conn.QueryRow(b.Context(),
 			"SELECT sum(value) / 1e6 FROM system.events WHERE event IN ('UserTimeMicroseconds', 'SystemTimeMicroseconds')").Scan(&seconds))
