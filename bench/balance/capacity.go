@@ -56,8 +56,8 @@ func capacity(hot, goal float64) func(context.Context, *rig) (result, error) {
 			if err != nil {
 				return result{}, err
 			}
-			// The burst lets a member make up for a moment in which it was not scheduled.
-			group.limiters[m] = rate.NewLimiter(memberRate, 2*pollRecords)
+			// A member may make up for 2 s in which the machine did not run it.
+			group.limiters[m] = rate.NewLimiter(memberRate, 2*memberRate)
 			running.Go(func() { group.consume(ctx, m, client) })
 		}
 
@@ -101,6 +101,7 @@ func (c *consumers) probe(ctx context.Context, r *rig, load float64) (time.Durat
 	}{{rate.Inf, 4 * time.Second}, {memberRate, probeTime}} {
 		for _, limiter := range c.limiters {
 			limiter.SetLimit(phase.limit)
+			limiter.ReserveN(time.Now(), max(0, int(limiter.Tokens()))) // It starts with nothing saved up.
 		}
 		if err := pause.For(ctx, phase.length); err != nil {
 			return 0, err
