@@ -23,7 +23,7 @@ func TestLongAFullLogRestartsInLittleMemory(t *testing.T) {
 	kafka.Brokers = []string{addresses["kafka"]}
 	client := testenv.KafkaClient(t, kafka, kgo.DefaultProduceTopic(kafka.Topic), kgo.ManualFlushing(),
 		kgo.RecordPartitioner(kgo.RoundRobinPartitioner()), kgo.ProducerBatchCompression(kgo.NoCompression()))
-	_, err := topic.Ensure(t.Context(), client, connect.ReadingsTopic(kafka))
+	_, err := topic.Ensure(t.Context(), testenv.KafkaClient(t, kafka), connect.ReadingsTopic(kafka))
 	testenv.Must(t, err)
 	for size, batches := range map[int]int{150: 300_000, 500_000: 4_200} {
 		value := make([]byte, size)
