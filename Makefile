@@ -21,7 +21,7 @@ test-kafka:
 # tests that start the embedded engine anyway, load its saved schema, or need what internal/testenv/chdbserver lacks.
 OLD_CLICKHOUSE ?= 24.8 25.5 25.8
 OLD_PACKAGES   ?= ./internal/clickhouse/schema ./sinks ./internal/query ./internal/query/queryapi ./internal/admin/deadletters ./internal/admin/status
-OLD_SKIPPED     = OnACluster|SavedSchemas|StallsAfterItsBlock|AsTheyWereSent/compressed|TestAnswers/two_shards
+OLD_SKIPPED     = OnACluster|SavedSchemas|StallsAfterItsBlock|AsTheyWereSent/compressed|TestAnswers/two_shards|IndependentCalculation/two_shards
 test-old-clickhouse:
 	set -e; for version in $(OLD_CLICKHOUSE); do scripts/old-clickhouse.sh $$version go test -count=1 -skip '$(OLD_SKIPPED)' $(OLD_PACKAGES); done
 

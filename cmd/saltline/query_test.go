@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -36,5 +37,46 @@ func TestQueryAndDevices(t *testing.T) {
 	expect("saltline|devices|import|"+inventory, 0, "Imported 1 device to 1 shard.")
 	expect("saltline|devices|import|"+inventory+"|--id-column|serial", cli.ExitData, "nothing was imported")
 	expect("saltline|devices|list|NORTH|--format|csv", 0, "device,name,site,attributes\npump-7,,north,\n")
+	expect("saltline|query|--site|north|--step|1h|--agg|last,twa|--wide|--format|csv", 0, "device,ts,rpm_last,rpm_twa,tags\npump-7,")
+	expect("saltline|query", cli.ExitUsage, "name a device or a site")
 	expect("saltline|devices|metrics|--format|csv", 0, "metric\nlog\nrpm\n")
+}
+
+func TestExportsReadBackExactly(t *testing.T) {
+	t.Parallel()
+	const readings = `{"device":"=a","ts":1767225600123456789,"values":{"-x":0.1,"big":9007199254740993,"quoted":"-2.50","note":"'=1,\n2"},"tags":{"k":"v","@":"é"}}
+{"device":"b","ts":1767225601,"values":{"on":true,"tiny":1e-300,"fw":"1.10"},"as_text":{"fw":null}}
+`
+	// store sends a file to a new database, and returns a function that exports what it then holds.
+	store := func(name, content string) (export func(format string) string) {
+		settings, path := testenv.ConfigFile(t, testenv.Config(t)), filepath.Join(t.TempDir(), name)
+		run := func(binary string, args ...string) string {
+			stdout, stderr, code := testenv.Run(t, binary, append(args, "--config", settings)...)
+			if code != 0 {
+				t.Fatalf("%s %s: exit %d\n%s", binary, args, code, stderr)
+			}
+			return stdout
+		}
+		testenv.Must(t, os.WriteFile(path, []byte(content), 0o600))
+		run("ingest", "migrate")
+		run("producer", "send", path)
+		member := testenv.Start(t, "ingest", "run", "--config", settings, "--listen", "127.0.0.1:0")
+		defer member.Stop()
+		export = func(format string) string {
+			return run("saltline", "query", "=a", "b", "--from", "2026-01-01", "--timezone", "Asia/Kolkata", "--format", format)
+		}
+		testenv.Eventually(t, func() error {
+			if got := export("json"); strings.Count(got, `"metric"`) != 7 {
+				return fmt.Errorf("%s gave %s", name, got)
+			}
+			return nil
+		})
+		return export
+	}
+	export := store("readings.ndjson", readings)
+	for _, format := range []string{"csv", "parquet"} {
+		if got, want := store("export."+format, export(format))("json"), export("json"); got != want {
+			t.Errorf("%s reads back as %s\nwant %s", format, got, want)
+		}
+	}
 }

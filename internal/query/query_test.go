@@ -1,9 +1,12 @@
 package query_test
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -12,6 +15,8 @@ import (
 
 	"github.com/ClickHouse/clickhouse-go/v2"
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+	"github.com/parquet-go/parquet-go"
 
 	"github.com/saltline/saltline/internal/app/config"
 	"github.com/saltline/saltline/internal/app/connect"
@@ -276,5 +281,55 @@ func TestAReadingFromTheFutureDoesNotPinTheLatest(t *testing.T) {
 	}
 	if values != "123" {
 		t.Errorf("the latest values are %s", values)
+	}
+}
+
+func TestAReadingFromTheFutureDoesNotHideASilentDevice(t *testing.T) {
+	s := newStore(t, testenv.ClickHouse(t))
+	record := func(device string, ahead time.Duration) string {
+		return fmt.Sprintf(`{"device":%q,"ts":%d,"v":1}`, device, time.Now().Add(ahead).Unix())
+	}
+	s.send(record("live", 0), record("silent", -20*time.Minute), record("silent", 5*time.Minute), record("silent", 20*time.Hour))
+	page, err := os.ReadFile("../../docs/querying.md")
+	testenv.Must(t, err)
+	sql := regexp.MustCompile("(?s)went silent.*?```sql(.*?)```").FindSubmatch(page)[1]
+	silent, err := s.layout.Shards[0].Replicas[0].Strings(t.Context(), "SELECT device FROM ("+strings.ReplaceAll(string(sql), "saltline.", s.cluster.Database+".")+")")
+	if err != nil || !slices.Equal(silent, []string{"silent"}) {
+		t.Errorf("the manual's query finds %q, %v", silent, err)
+	}
+}
+
+func TestWideReadings(t *testing.T) {
+	s := newStore(t, testenv.ClickHouse(t))
+	s.send(`{"device":"a","ts":1767225600,"values":{"rpm":1450,"mode":"eco","ts":5,"=x":1}}`, `{"device":"a","ts":1767225601,"values":{"mode":3}}`,
+		`{"device":"b","ts":1767225600,"values":{"rpm":0.1},"tags":{"k":"v"}}`, `{"device":"b","ts":1767225500,"values":{"rpm":7}}`)
+	const want = `device,ts,'=x,mode,rpm,ts_,tags
+a,2026-01-01T00:00:00Z,1,eco,1450,5,
+a,2026-01-01T00:00:01Z,,3,,,
+b,2025-12-31T23:58:20Z,,,7,,
+b,2026-01-01T00:00:00Z,,,0.1,,"{""k"":""v""}"
+`
+	request := query.Request{Kind: query.Series, MoreDevices: []string{"a", "b"}, From: "2025-12-31", Wide: true, Limit: 1}
+	var text, file bytes.Buffer
+	testenv.Must(t, query.Export(&text, query.CSV, s.Pages(t.Context(), request)))
+	if diff := cmp.Diff(want, text.String()); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+
+	type row struct {
+		Device string            `parquet:"device"`
+		Time   int64             `parquet:"ts,timestamp(nanosecond)"`
+		Mode   *string           `parquet:"mode"`
+		RPM    *float64          `parquet:"rpm"`
+		Tags   map[string]string `parquet:"tags"`
+	}
+	testenv.Must(t, query.Export(&file, query.Parquet, s.Pages(t.Context(), request)))
+	rows, err := parquet.Read[row](bytes.NewReader(file.Bytes()), int64(file.Len()))
+	testenv.Must(t, err)
+	if diff := cmp.Diff([]row{
+		{"a", 1767225600e9, new("eco"), new(1450.0), nil}, {"a", 1767225601e9, new("3"), nil, nil},
+		{"b", 1767225500e9, nil, new(7.0), nil}, {"b", 1767225600e9, nil, new(0.1), map[string]string{"k": "v"}},
+	}, rows, cmpopts.EquateEmpty()); diff != "" {
+		t.Errorf("Parquet (-want +got):\n%s", diff)
 	}
 }
