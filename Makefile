@@ -18,10 +18,10 @@ test-kafka:
 		'{{.ImportPath}} {{.TestImports}} {{.XTestImports}}' ./... | awk '/internal\/testenv/ {print $$1}')
 
 # The packages that send statements to one server, on the older ClickHouse engines that are supported. Left out are the
-# tests that start the embedded engine anyway, load its saved schema, or need what internal/testenv/chdbserver lacks.
+# tests that start the embedded engine anyway, load its saved schema, count on its read-in-order, or need what internal/testenv/chdbserver lacks.
 OLD_CLICKHOUSE ?= 24.8 25.5 25.8
 OLD_PACKAGES   ?= ./internal/clickhouse/schema ./sinks ./internal/query ./internal/query/queryapi ./internal/admin/deadletters ./internal/admin/status
-OLD_SKIPPED     = OnACluster|SavedSchemas|StallsAfterItsBlock|AsTheyWereSent/compressed|TestAnswers/two_shards|IndependentCalculation/two_shards
+OLD_SKIPPED     = OnACluster|BusyDevice|SavedSchemas|StallsAfterItsBlock|AsTheyWereSent/compressed|TestAnswers/two_shards|IndependentCalculation/two_shards
 test-old-clickhouse:
 	set -e; for version in $(OLD_CLICKHOUSE); do scripts/old-clickhouse.sh $$version go test -count=1 -skip '$(OLD_SKIPPED)' $(OLD_PACKAGES); done
 

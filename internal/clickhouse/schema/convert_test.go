@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -44,6 +45,14 @@ func released(t *testing.T) *database {
 	conn := testenv.ClickHouseConn(t, cfg)
 	dump, err := os.ReadFile("testdata/schema-v1.sql")
 	testenv.Must(t, err)
+	// The fixture is from the embedded engine. An older one lacks some of its tuning settings.
+	var lacking []string
+	testenv.Must(t, conn.QueryRow(t.Context(), `SELECT groupArray(name) FROM (
+		SELECT arrayJoin(['merge_selector_base', 'materialize_projections_on_insert', 'materialize_projections_on_merge', 'auto_statistics_types']) AS name
+		EXCEPT SELECT name FROM system.merge_tree_settings)`).Scan(&lacking))
+	for _, setting := range lacking {
+		dump = regexp.MustCompile(", "+setting+" = [^,]+").ReplaceAll(dump, nil)
+	}
 	testenv.Must(t, conn.Exec(t.Context(), "CREATE DATABASE "+cfg.Database))
 	for statement := range strings.Lines(strings.ReplaceAll(string(dump)+strings.ReplaceAll(oldRows, "\n", " "), "db.", cfg.Database+".")) {
 		testenv.Must(t, conn.Exec(t.Context(), statement))
