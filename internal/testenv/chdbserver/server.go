@@ -153,7 +153,7 @@ func (s *session) greet() error {
 		return err
 	}
 	s.database = cmp.Or(hello.Database, "default")
-	if hello.Database != "" { // Other handshakes do not wait for the statement that is running.
+	if s.database != "default" { // Other handshakes do not wait for the statement that is running.
 		if _, err := s.run(s.database, proto.Query{}, "SELECT 1", "TSV"); err != nil {
 			return err
 		}
