@@ -1,6 +1,6 @@
 // Package chdbserver lets the tests run on older versions of ClickHouse. PyPI's chdb
 // releases hold those engines but open no port, so this package speaks the native
-// protocol for them and hands each statement to the engine unchanged.
+// protocol for them and hands each statement to the engine.
 //
 // It is one server with no users, no cluster and no compression. It runs one
 // statement at a time, and cannot cancel one.
@@ -28,7 +28,9 @@ const revision = int(proto.FeatureParameters)
 var (
 	// blockInsert matches an INSERT whose rows follow in blocks. It captures the table and the columns.
 	blockInsert = regexp.MustCompile(`(?is)^\s*INSERT INTO\s+([\w.]+)\s*(?:\(([^)]*)\))?[^()]*(?:VALUES|FORMAT Native)\s*$`)
-	selection   = regexp.MustCompile(`(?is)^(\s|--[^\n]*\n)*(SELECT|WITH)\b`)
+	// syncDrop would wait for ever on 24.8, whose in-process engine does not run the task that removes dropped tables.
+	syncDrop  = regexp.MustCompile(`^(DROP TABLE .*) SYNC\b`)
+	selection = regexp.MustCompile(`(?is)^(\s|--[^\n]*\n)*(SELECT|WITH)\b`)
 )
 
 // Start serves the chdb release that pip installed in packageDir, on a loopback
@@ -181,7 +183,7 @@ func (s *session) answer() error {
 	if match := blockInsert.FindStringSubmatch(query.Body); match != nil {
 		return s.answerInsert(query, match[1], cmp.Or(match[2], "*"))
 	}
-	output, err := s.run(s.database, query, query.Body, "Native")
+	output, err := s.run(s.database, query, syncDrop.ReplaceAllString(query.Body, "$1"), "Native")
 	if err == nil && len(output.body) == 0 && selection.MatchString(query.Body) {
 		output.body, err = s.header(s.database, query, query.Body)
 	}
