@@ -48,10 +48,10 @@ const ClockSkew = time.Minute
 
 const defaultSpan = time.Hour
 
-// Bounds are cut to these whole hours, which are within what ClickHouse and Unix nanoseconds can hold.
+// Bounds are cut to these whole hours, which ClickHouse's Date and DateTime can hold. Past them, some versions skip the wrong partitions.
 var (
-	earliest = time.Date(1900, 1, 2, 0, 0, 0, 0, time.UTC)
-	farthest = time.Date(2260, 1, 1, 0, 0, 0, 0, time.UTC)
+	earliest = time.Date(1970, 1, 1, 0, 0, 0, 0, time.UTC)
+	farthest = time.Date(2106, 1, 1, 0, 0, 0, 0, time.UTC)
 )
 
 // ErrRequest is wrapped by every error that only another request can mend.
