@@ -197,7 +197,7 @@ func (t *Tracker) estimate(devices []*track, totals series, c chance) (shares se
 // others have. Two kinds are cleared: a lasting one has sent more than least beside
 // its largest burst, and a sudden one has outdone the others' bursts for three ticks.
 func markBursts(devices []*track, least float64, fleetKnown bool) {
-	peaks := make(series, likeDevices+1) // Zeros stand in for devices too light to be tracked.
+	peaks := slices.Repeat(series{0}, likeDevices+1) // Zeros stand in for devices too light to be tracked.
 	for _, d := range devices {
 		if d.burst = d.rates.beyondBurst() <= least || d.rates.brief(); d.burst {
 			peaks = append(peaks, slices.Max(d.rates))

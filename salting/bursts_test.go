@@ -115,8 +115,8 @@ func TestUploadsAmongATrickleAreLeftAlone(t *testing.T) {
 }
 
 func TestASenderOfLargeRequestsIsLeveledAndReleased(t *testing.T) {
-	for _, every := range []time.Duration{400, 1100, 2500, 10_000} {
-		every *= time.Millisecond
+	for _, milliseconds := range []int{400, 1100, 2500, 10_000} {
+		every := time.Duration(milliseconds) * time.Millisecond
 		t.Run(every.String(), func(t *testing.T) {
 			t.Parallel()
 			h := habit{readings: 5000, requests: 1, period: every}
