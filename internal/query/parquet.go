@@ -13,13 +13,13 @@ import (
 const rowGroupRows = 100_000
 
 func exportParquet(w io.Writer, pages iter.Seq2[Page, error]) error {
-	var file *parquet.Writer
+	var file *parquet.GenericWriter[any]
 	for page, err := range pages {
 		if err != nil {
 			return err
 		}
 		if file == nil {
-			file = parquet.NewWriter(w, parquetSchema(page.Columns), parquet.Compression(&parquet.Zstd), parquet.MaxRowsPerRowGroup(rowGroupRows))
+			file = parquet.NewGenericWriter[any](w, parquetSchema(page.Columns), parquet.Compression(&parquet.Zstd), parquet.MaxRowsPerRowGroup(rowGroupRows))
 		}
 		rows := make([]parquet.Row, len(page.Rows))
 		for i, row := range page.Rows {

@@ -176,7 +176,8 @@ func encode(q question, page query.Page) (answer, error) {
 		if err != nil {
 			return answer{}, err
 		}
-		encoded.body = append(body, '\n')
+		body = append(body, '\n')
+		encoded.body = body
 	}
 	return encoded, nil
 }

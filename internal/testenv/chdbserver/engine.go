@@ -96,7 +96,7 @@ func (e *engine) run(database string, query proto.Query, sql, format string) (ou
 		if slices.Contains(e.known, setting.Key) {
 			changes, resets = append(changes, setting.Key+" = '"+quoter.Replace(setting.Value)+"'"), append(resets, setting.Key+" = DEFAULT")
 		} else if setting.Important {
-			return result{}, fmt.Errorf("Code: %d. Unknown setting %s", proto.ErrUnknownSetting, setting.Key) //nolint:staticcheck // Worded as the engine's errors are.
+			return result{}, fmt.Errorf("Code: %d. Unknown setting %s", int(proto.ErrUnknownSetting), setting.Key) //nolint:staticcheck // Worded as the engine's errors are.
 		}
 	}
 	for _, parameter := range query.Parameters {
