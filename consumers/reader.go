@@ -14,10 +14,10 @@ import (
 )
 
 // How long a batch stays open, counted from the last one. Each batch costs the
-// sink a part to merge, so the wait is long unless there is plenty to show for it.
+// sink two inserts and a part to merge, so a flow waits as long as still lets it be seen within a second.
 const (
 	trickleWait = time.Second
-	flowWait    = 200 * time.Millisecond
+	flowWait    = 750 * time.Millisecond
 	flowRecords = 20_000
 	// With more than backlogRecords still to fetch, a batch waits to fill up.
 	backlogWait    = 3 * time.Second

@@ -94,7 +94,7 @@ func (s *ClickHouse) onEach(ctx context.Context, shards []*cluster.Shard, do fun
 
 // currentOnline asks only the shards that are online, unless they have a new map.
 func (s *ClickHouse) currentOnline(ctx context.Context) (cluster.Layout, error) {
-	online, err := s.onEach(ctx, s.attendance.present(), func(ctx context.Context, shard *cluster.Shard) error { return shard.Identify(ctx) })
+	online, err := s.onEach(ctx, s.attendance.present(), func(ctx context.Context, shard *cluster.Shard) error { return shard.Poll(ctx) })
 	if err != nil {
 		return cluster.Layout{}, err
 	}
