@@ -94,6 +94,7 @@ func checkViews(t *testing.T, conn driver.Conn, database string, shards uint64) 
 		{"SELECT ts, value, text, tags FROM db.readings_latest WHERE device = 'hot'", []string{
 			"('2026-03-01 23:01:00.000000000',9,'',{'phase':'b'})", "('2026-03-01 23:20:00.000000000',NULL,'off',{})"}, few},
 		{"SELECT ts, value FROM db.readings_latest WHERE device = 'd1'", []string{"('2026-03-01 21:39:59.000000000',901)"}, few},
+		{"SELECT count(), sum(value) FROM db.readings_latest", []string{"(102,94959)"}, 1000},
 		{"SELECT count() FROM db.readings_distinct WHERE device = 'hot'", []string{"(4)"}, few},
 		{"SELECT count() FROM db.readings WHERE tags['phase'] = 'b'", []string{"(1)"}, 2 * fleetRows},
 		{"SELECT site, count() FROM db.readings AS r JOIN db.devices AS d USING (device) GROUP BY site", []string{"('north',5)"}, 2 * fleetRows},

@@ -3,22 +3,25 @@
 
 CREATE TABLE IF NOT EXISTS {{.Database}}.readings_wide_local (
     device  String CODEC(ZSTD(1)),
-    ts      DateTime64(9, 'UTC') CODEC(Delta(8), ZSTD(1)),
+    ts      DateTime64(9, 'UTC') CODEC(GCD, Delta(8), ZSTD(1)),
     tags    LowCardinality(String) COMMENT 'A JSON object with sorted names, or empty',
     metrics LowCardinality(String) COMMENT 'The names of the values, joined by the byte 255, which no name holds',
-    numbers Array(Float64) COMMENT 'Those of the first metrics' CODEC(ZSTD(1)),
+    numbers Array(Float64) COMMENT 'Those of the first metrics' CODEC(ZSTD(3)),
     texts   Array(String) COMMENT 'Those of the last metrics. A number that keeps its spelling is in both arrays' CODEC(ZSTD(1)),
     slot    UInt16 COMMENT 'The unit that is placed on a shard' CODEC(ZSTD(1)),
     batch   UInt64 COMMENT 'The batch that stored the row' CODEC(Delta(8), ZSTD(1)),
     {{template "deadline"}},
     -- Lets a check of recent batches pass over old parts.
     INDEX by_batch batch TYPE minmax GRANULARITY 256,
-    -- Serves readings_hourly and readings_latest. It is grouped by slot too, or the filter on a shard's own slots would disable it.
+    -- These serve readings_hourly and readings_latest. They are grouped by slot too, or the filter on a shard's own slots would disable them.
     PROJECTION hourly (
-        SELECT device, toStartOfHour(ts), tags, metrics, length(numbers), slot,
-            count(), minForEach(numbers), maxForEach(numbers), sumForEach(numbers), max(ts),
-            max({{template "recency"}}), argMax(ts, {{template "recency"}}), argMax(numbers, {{template "recency"}}), argMax(texts, {{template "recency"}})
+        SELECT device, toStartOfHour(ts), tags, metrics, length(numbers), slot, count(), minForEach(numbers), maxForEach(numbers), sumForEach(numbers), max(ts)
         GROUP BY device, toStartOfHour(ts), tags, metrics, length(numbers), slot
+    ),
+    PROJECTION latest (
+        SELECT device, tags, metrics, length(numbers), slot,
+            max({{template "recency"}}), argMax(ts, {{template "recency"}}), argMax(numbers, {{template "recency"}}), argMax(texts, {{template "recency"}})
+        GROUP BY device, tags, metrics, length(numbers), slot
     )
 ) ENGINE = {{.Engine "readings_wide_local" "MergeTree"}}
 PARTITION BY {{.PartitionKey}}

@@ -28,7 +28,7 @@ UNION ALL SELECT device, metric, ts, value, text, tags, slot, batch {{template "
 {{- end}}
 
 
-{{/* A row for each hour of the readings that have the same metrics. These are the projection's aggregates. Any other would disable it. */}}
+{{/* A row for each hour of the readings that have the same metrics. These are the aggregates of the projection "hourly". Any other would disable it. */}}
 {{define "hours" -}}
 SELECT device, toStartOfHour(ts) AS hour, tags, metrics, slot, count() AS readings,
     minForEach(numbers) AS lows, maxForEach(numbers) AS highs, sumForEach(numbers) AS totals, max(ts) AS last
@@ -63,7 +63,7 @@ UNION ALL SELECT device, metric, hour, tags, part.1, if(part.2, low, NULL), if(p
 {{- end}}
 
 
-{{/* Values among which each series has its latest. These are the projection's aggregates too. */}}
+{{/* Values among which each series has its latest. These are the aggregates of the projection "latest". */}}
 {{define "recent values" -}}
 SELECT device, metric, last_ts AS ts, value, text, tags, recency
 FROM (
