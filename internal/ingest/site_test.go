@@ -60,6 +60,10 @@ func (s *site) prepare() {
 	s.t.Cleanup(func() { _ = service.Close() })
 	s.must(service.Prepare(s.t.Context()))
 	s.service = service
+	s.connectKafka()
+}
+
+func (s *site) connectKafka() {
 	s.client = testenv.KafkaClient(s.t, s.cfg.Kafka, kgo.DefaultProduceTopic(s.cfg.Kafka.Topic),
 		kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.MetadataMinAge(50*time.Millisecond))
 	s.admin = kadm.NewClient(s.client)
