@@ -30,14 +30,10 @@ func (s *session) keepTrying(ctx context.Context, what string, try func(context.
 // admit brings back the shards that have returned, unless they have lost what they had.
 func (s *session) admit(ctx context.Context) error {
 	marks := s.currentMarks()
-	if _, offline := s.shards.Attendance(); len(offline) == 0 && !hasDebts(marks) {
+	if _, offline := s.shards.Attendance(); len(offline) == 0 && oldestDebt(marks) == 0 {
 		return nil
 	}
 	return admit(ctx, s.shards, s.topic, s.owned, marks)
-}
-
-func hasDebts(marks map[int32]Mark) bool {
-	return slices.ContainsFunc(slices.Collect(maps.Values(marks)), func(m Mark) bool { return len(m.Owed) > 0 })
 }
 
 // owe records a write's deferrals in the marks, which the next commit confirms. It returns any other error.
@@ -73,13 +69,14 @@ func (s *session) catchUp(ctx context.Context) error {
 		return nil
 	}
 	// A debt is paid in order, so a shard that misses one batch waits for the next round.
-	waiting := slices.Clone(offline)
+	waiting, ledgerIsWhole := slices.Clone(offline), len(offline) == 0
 	for entry, err := range s.shards.Ledger(ctx, s.topic, first-1) {
 		if err != nil || entry.Batch > last {
 			return err
 		}
 		_, offline = s.shards.Attendance()
-		due, blocked := dueShards(s.currentMarks(), entry.Intent, len(offline) == 0)
+		ledgerIsWhole = ledgerIsWhole && len(offline) == 0 // A shard that comes back was not asked for this page.
+		due, blocked := dueShards(s.currentMarks(), entry.Intent, ledgerIsWhole)
 		waiting = append(waiting, blocked...)
 		if due = slices.DeleteFunc(due, func(shard Shard) bool { return slices.Contains(waiting, shard) }); len(due) == 0 {
 			continue

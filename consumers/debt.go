@@ -1,6 +1,7 @@
 package consumers
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 )
@@ -64,6 +65,19 @@ func (m Mark) paid(shard Shard, id BatchID, r Range) Mark {
 		m.Owed = slices.Delete(m.Owed, i, i+1)
 	}
 	return m
+}
+
+// Unfinished is the oldest batch that is pending or owed, or 0.
+func (m Mark) Unfinished() BatchID { return cmp.Or(oldestDebt(map[int32]Mark{0: m}), m.Pending.Batch) }
+
+// oldestDebt returns the first batch that any of the marks owes, or 0.
+func oldestDebt(marks map[int32]Mark) (oldest BatchID) {
+	for _, mark := range marks {
+		for _, debt := range mark.Owed {
+			oldest = min(cmp.Or(oldest, debt.First), debt.First)
+		}
+	}
+	return oldest
 }
 
 // creditors lists the shards that may lack a batch, by the debts of any partition.

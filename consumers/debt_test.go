@@ -68,7 +68,11 @@ func TestATornConfirmationPassesItsDebtsOn(t *testing.T) {
 		t.Errorf("the new owner has %+v and %v", plan.marks[1], err)
 	}
 	// If the one shard that is up may have missed the batch, its ledger cannot tell this from a torn intent.
-	if canTellTears(Topic{}, []int32{1}, marks, []Shard{7}) || !canTellTears(Topic{}, []int32{1}, marks, []Shard{7, 8}) {
+	// Nor can that of a shard which may have joined since.
+	canTell := func(epoch Epoch, online ...Shard) bool {
+		return canTellTears(Topic{}, []int32{1}, marks, online, epoch)
+	}
+	if epoch := BatchID(5).Epoch(); canTell(epoch, 7) || !canTell(epoch, 7, 8) || canTell(epoch+1, 7, 8) {
 		t.Error("the wrong shards are trusted with a torn commit")
 	}
 }

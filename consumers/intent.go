@@ -32,6 +32,9 @@ type Intent struct {
 	Batch  BatchID
 	Ranges []Range // By partition.
 	Terms  string
+	// OwedSince is the oldest batch that the member still owed to any shard, or 0. A sink
+	// notes it, since a backup that has this batch may lack rows from that one on.
+	OwedSince BatchID
 }
 
 // Entry is a batch in a sink's ledger.

@@ -151,8 +151,14 @@ func consultLedger(ctx context.Context, sink Sink, topic Topic, owned []int32, m
 	if err != nil {
 		return plan, err
 	}
-	if online, offline := shards.Attendance(); len(offline) > 0 && !canTellTears(topic, owned, marks, online) {
-		return plan, fmt.Errorf("only the shards %s, which are down, can tell whether a batch was stored", offline)
+	if online, offline := shards.Attendance(); len(offline) > 0 {
+		epoch, err := shards.Epoch(ctx)
+		if err != nil {
+			return plan, err
+		}
+		if !canTellTears(topic, owned, marks, online, epoch) {
+			return plan, fmt.Errorf("only the shards %s, which are down, can tell whether a batch was stored", offline)
+		}
 	}
 	if plan, err = planTakeover(topic, owned, marks, ledger); err != nil {
 		return plan, errNeedsResume(err)

@@ -317,7 +317,7 @@ func (r *resumer) storeBatch(ctx context.Context, builder Builder, offsets Range
 	if err := r.held.commit(ctx, r.topic, map[int32]Mark{offsets.Partition: mark}); err != nil {
 		return err
 	}
-	if err := batch.Store(ctx, Intent{r.topic, id, []Range{offsets}, batch.Terms()}, asOf); err != nil {
+	if err := batch.Store(ctx, Intent{Topic: r.topic, Batch: id, Ranges: []Range{offsets}, Terms: batch.Terms()}, asOf); err != nil {
 		return err
 	}
 	r.log.Debug("batch stored", "batch", id)

@@ -114,6 +114,7 @@ func (s *session) write(ctx context.Context, next step) error {
 	}
 	s.marks = marks
 	s.marking.Unlock()
+	next.intent.OwedSince = oldestDebt(marks)
 	changed := maps.Clone(marks)
 	maps.DeleteFunc(changed, func(partition int32, mark Mark) bool { return mark.equal(s.committed[partition]) })
 

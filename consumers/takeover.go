@@ -87,14 +87,15 @@ func ledgerSince(owned []int32, marks map[int32]Mark) BatchID {
 
 // canTellTears reports whether the ledgers of the online shards settle every torn commit of the owned partitions.
 // A confirmed batch is in the ledger of each shard that is not owed it, so one such shard is enough.
-func canTellTears(topic Topic, owned []int32, marks map[int32]Mark, online []Shard) bool {
+// That holds only for a batch of the present epoch, as the shard may have joined since an earlier one.
+func canTellTears(topic Topic, owned []int32, marks map[int32]Mark, online []Shard, epoch Epoch) bool {
 	return !slices.ContainsFunc(owned, func(partition int32) bool {
 		share := marks[partition].Pending
 		if _, whole := gatherIntent(topic, share, marks); share.Batch == 0 || whole {
 			return false
 		}
 		owed := creditors(marks, share.Batch)
-		return !slices.ContainsFunc(online, func(shard Shard) bool { return !slices.Contains(owed, shard) })
+		return share.Batch.Epoch() != epoch || !slices.ContainsFunc(online, func(shard Shard) bool { return !slices.Contains(owed, shard) })
 	})
 }
 

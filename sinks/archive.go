@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/saltline/saltline/consumers"
+	"github.com/saltline/saltline/internal/clickhouse/cluster"
 	"github.com/saltline/saltline/internal/clickhouse/schema"
 )
 
@@ -52,9 +53,13 @@ func (s *ClickHouse) Horizons(ctx context.Context, topic consumers.Topic) (map[i
 		if err := selectFrom(ctx, shard, schema.ReadingsTable, &newest, query); err != nil {
 			return nil, err
 		}
+		whole, err := s.wholeUpTo(ctx, shard, topic, consumers.BatchID(newest[0].ID))
+		if err != nil {
+			return nil, err
+		}
 		own := map[int32]consumers.BatchID{}
 		for partition, p := range progress {
-			own[partition] = consumers.BatchAt(min(p.Batch, consumers.BatchID(newest[0].ID)).Time().Add(-backupSpread))
+			own[partition] = beforeBackup(min(p.Batch, whole))
 		}
 		if horizons == nil {
 			horizons = own
@@ -64,6 +69,20 @@ func (s *ClickHouse) Horizons(ctx context.Context, topic consumers.Topic) (map[i
 		}
 	}
 	return horizons, nil
+}
+
+func beforeBackup(id consumers.BatchID) consumers.BatchID {
+	return consumers.BatchAt(id.Time().Add(-backupSpread))
+}
+
+// wholeUpTo returns the newest batch among a shard's rows, or an earlier one if a shard was catching up from that at the time.
+func (s *ClickHouse) wholeUpTo(ctx context.Context, shard *cluster.Shard, topic consumers.Topic, newest consumers.BatchID) (consumers.BatchID, error) {
+	var owed []batchRow
+	query := fmt.Sprintf("SELECT owed_since AS id FROM %s.batches WHERE %s AND batch >= $3 AND id > 0 ORDER BY id LIMIT 1", s.options.Database, s.ofTopic())
+	if err := selectFrom(ctx, shard, "batches", &owed, query, topic.Name, topic.ID.String(), uint64(beforeBackup(newest))); err != nil || len(owed) == 0 {
+		return newest, err
+	}
+	return min(newest, consumers.BatchID(owed[0].ID)), nil
 }
 
 type batchRow struct {

@@ -128,7 +128,7 @@ func (b *batch) write(ctx context.Context, entry consumers.Entry, asOf time.Time
 	writers := map[*cluster.Shard]*shardWriter{}
 	for _, shard := range noted {
 		writers[shard] = &shardWriter{
-			sink: b.sink, to: shard, intent: entry.Intent, concurrency: max(concurrentInserts, b.terms.splits), lastStart: time.Now().Add(budget), deadline: deadline,
+			sink: b.sink, to: shard, intent: entry.Intent, terms: b.terms, lastStart: time.Now().Add(budget), deadline: deadline,
 		}
 	}
 	written, err := b.sink.onEach(ctx, noted, func(ctx context.Context, shard *cluster.Shard) error {
@@ -152,10 +152,10 @@ func (b *batch) write(ctx context.Context, entry consumers.Entry, asOf time.Time
 
 // shardWriter puts a batch's pieces on one shard.
 type shardWriter struct {
-	concurrency int
-	sink        *ClickHouse
-	to          *cluster.Shard
-	intent      consumers.Intent
+	terms  terms
+	sink   *ClickHouse
+	to     *cluster.Shard
+	intent consumers.Intent
 	// No further insert begins after lastStart, which sets outOfTime. The server refuses any after the deadline.
 	lastStart, deadline time.Time
 	outOfTime           bool
@@ -165,7 +165,7 @@ type shardWriter struct {
 // this attempt, so that the server keeps one of them.
 func (w *shardWriter) query(p piece, attempt int) ch.Query {
 	input := p.columns(w.intent.Topic)
-	token := fmt.Sprintf("%s/%s/%s/%d", w.intent.Topic.Name, w.intent.Batch, p.name(), attempt)
+	token := fmt.Sprintf("%s/%s/%s/%d", w.terms.tokenScope(w.intent.Topic), w.intent.Batch, p.name(), attempt)
 	return ch.Query{
 		Body:  fmt.Sprintf("INSERT INTO %s.%s %s VALUES", w.sink.options.Database, p.table, input.Columns()),
 		Input: slices.Clone(input),
@@ -184,9 +184,10 @@ func (w *shardWriter) query(p piece, attempt int) ch.Query {
 // insertAll goes on when an insert fails, as each piece that lands is one less to repair.
 func (w *shardWriter) insertAll(ctx context.Context, pieces []piece, attempt int, sent func()) error {
 	var inserts errgroup.Group
-	inserts.SetLimit(w.concurrency)
+	concurrency := max(concurrentInserts, w.terms.splits)
+	inserts.SetLimit(concurrency)
 	for i, p := range pieces {
-		if w.outOfTime = i >= w.concurrency && time.Now().After(w.lastStart); w.outOfTime {
+		if w.outOfTime = i >= concurrency && time.Now().After(w.lastStart); w.outOfTime {
 			break
 		}
 		inserts.Go(func() error { return w.insert(ctx, p, attempt, sent) })

@@ -80,6 +80,7 @@ func ledgerEntry(entry consumers.Entry) proto.Input {
 		{Name: "starts", Data: &proto.ColArr[int64]{Offsets: oneRow, Data: &starts}},
 		{Name: "ends", Data: &proto.ColArr[int64]{Offsets: oneRow, Data: &ends}},
 		{Name: "terms", Data: terms},
+		{Name: "owed_since", Data: proto.ColUInt64{uint64(intent.OwedSince)}},
 		{Name: "truncated", Data: proto.ColBool{entry.Truncated}},
 	}
 }

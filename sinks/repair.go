@@ -93,19 +93,27 @@ func (w *shardWriter) heldSlots(ctx context.Context, server *cluster.Server, pie
 		// Hex keeps a name's bytes clear of any quoting.
 		partitions, devices = append(partitions, p.partition), append(devices, "unhex('"+hex.EncodeToString(p.firstDevice)+"')")
 	}
-	source, partition := w.sink.rowsOf(pieces[0].table)
-	query := fmt.Sprintf("SELECT DISTINCT %s AS table_partition, slot FROM %s WHERE batch = ? AND table_partition IN ?", partition, source)
-	if quick && pieces[0].table == schema.ReadingsTable {
-		query += " AND device IN (" + strings.Join(slices.Compact(devices), ", ") + ")"
+	tables, condition := []string{pieces[0].table}, "batch = ? AND table_partition IN ?"
+	if pieces[0].table == schema.ReadingsTable {
+		// A conversion adds to the new table before it takes from the old, so two looks in this order miss nothing.
+		if tables = []string{schema.ValuesTable, schema.ReadingsTable}; quick {
+			condition += " AND device IN (" + strings.Join(slices.Compact(devices), ", ") + ")"
+		}
 	}
-	var rows []struct {
-		Partition int32  `ch:"table_partition"`
-		Slot      uint16 `ch:"slot"`
-	}
-	err := server.Conn.Select(ctx, &rows, query, uint64(w.intent.Batch), partitions)
+	_, partition := w.sink.rowsOf(pieces[0].table)
 	held := map[slotOfPartition]bool{}
-	for _, row := range rows {
-		held[slotOfPartition{row.Partition, row.Slot}] = true
+	for _, table := range tables {
+		var rows []struct {
+			Partition int32  `ch:"table_partition"`
+			Slot      uint16 `ch:"slot"`
+		}
+		query := fmt.Sprintf("SELECT DISTINCT %s AS table_partition, slot FROM %s.%s WHERE %s", partition, w.sink.options.Database, table, condition)
+		if err := server.Conn.Select(ctx, &rows, query, uint64(w.intent.Batch), partitions); err != nil {
+			return nil, server.WrapError(err)
+		}
+		for _, row := range rows {
+			held[slotOfPartition{row.Partition, row.Slot}] = true
+		}
 	}
-	return held, server.WrapError(err)
+	return held, nil
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/saltline/saltline/consumers"
 	"github.com/saltline/saltline/reading"
 )
 
@@ -36,6 +37,14 @@ func newTerms(rules reading.Rules, now time.Time) terms {
 // decoder reads records as the release that made the batch did.
 func (t terms) decoder() reading.Decoder {
 	return reading.Decoder{Rules: &t.rules, Legacy: t.version == 1}
+}
+
+// tokenScope begins a batch's deduplication tokens. A topic's id can change in a broker upgrade, but a batch keeps the tokens of its release.
+func (t terms) tokenScope(topic consumers.Topic) string {
+	if t.version == 1 {
+		return topic.ID.String()
+	}
+	return topic.Name
 }
 
 func (t terms) String() string {

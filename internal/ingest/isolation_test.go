@@ -8,10 +8,12 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/saltline/saltline/consumers"
 	"github.com/saltline/saltline/internal/app/config"
+	"github.com/saltline/saltline/internal/ingest"
 	"github.com/saltline/saltline/internal/local/embedded"
 	"github.com/saltline/saltline/internal/testenv"
 )
@@ -118,4 +120,30 @@ func TestLiveReadingsPassABackfill(t *testing.T) {
 	}
 	m.thaw()
 	s.exactlyOnce()
+}
+
+// A backup that is taken while a shard catches up has new batches, and a hole before them.
+func TestResumeLooksAsFarBackAsAShardWasOwed(t *testing.T) {
+	s := newSite(t, onePartition)
+	first := s.storeAged(3*time.Hour, 0)
+	s.storeAged(2*time.Hour, first)
+	s.storeAged(time.Hour, first)
+	s.storeAged(0, first)
+	s.drop(fmt.Sprint("batch = ", first), "readings_wide_local")
+	s.resume(consumers.FromStored)
+	s.store()
+	s.exactlyOnce()
+}
+
+func TestNothingExpiresThatAnUnfinishedBatchMayAddTo(t *testing.T) {
+	const day = 24 * time.Hour
+	s := newSite(t, onePartition, func(cfg *config.Config) { cfg.Storage.Retention = 10 * day })
+	s.exec("INSERT INTO " + testenv.ValueTable(t, s.conn, s.cfg.ClickHouse.Database) + " (ts, value) SELECT now() - toIntervalDay(arrayJoin([12, 20]) AS age), age")
+	topic, _, err := consumers.Source{Topic: s.cfg.Kafka.Topic}.Describe(t.Context(), s.client)
+	s.must(err)
+	owing := fmt.Sprintf(`{"saltline":2,"topic":"%s","owed":[{"shard":1,"first":%d}]}`, topic.ID, consumers.BatchAt(time.Now().Add(-4*day)))
+	s.commit(kadm.Offset{LeaderEpoch: -1, Metadata: owing})
+	_, err = s.service.ApplyRetention(t.Context(), func(ingest.RetentionChange) error { return nil })
+	s.must(err)
+	s.expect("SELECT toString(value) FROM db.readings", "12")
 }

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"github.com/saltline/saltline/internal/app/connect"
 	"github.com/saltline/saltline/internal/clickhouse/cluster"
 	"github.com/saltline/saltline/internal/clickhouse/reshard"
@@ -55,9 +57,32 @@ func (s *Service) ApplyRetention(ctx context.Context, agree func(RetentionChange
 			return nil, err
 		}
 	}
-	dropped, err := reshard.Expire(ctx, shards)
+	dropped, err := s.dropExpired(ctx, shards)
 	if errors.Is(err, cluster.ErrLocked) {
 		return nil, nil // A member is at its upkeep, and will see to it.
 	}
 	return dropped, err
+}
+
+// dropExpired goes by the time of the oldest batch that is not stored yet. A day that
+// was archived before such a batch's rows arrive would lack them in its hourly figures.
+func (s *Service) dropExpired(ctx context.Context, shards *cluster.Cluster) ([]schema.Expired, error) {
+	// A batch accepts readings by the time that it was begun, which is at most this long before it is sealed.
+	const openFor = 2 * time.Minute
+	client, err := kgo.NewClient(s.source.Client...)
+	if err != nil {
+		return nil, err
+	}
+	defer client.Close()
+	asOf := time.Now()
+	_, positions, err := s.source.Positions(ctx, client, s.config.Kafka.Group)
+	if err != nil {
+		return nil, err
+	}
+	for _, p := range positions {
+		if id := p.Mark.Unfinished(); id != 0 && id.Time().Before(asOf) {
+			asOf = id.Time()
+		}
+	}
+	return reshard.Expire(ctx, shards, asOf.Add(-openFor))
 }

@@ -83,26 +83,33 @@ func (p *pair) exactlyOnceOnBoth() {
 // storeHoursAgo stores a batch of 100 readings for each age, under the first shard map.
 func (p *pair) storeHoursAgo(ages ...int) {
 	for _, hours := range ages {
-		records := p.readings(100)
-		p.produce(records...)
-		writer := p.spawn(nil, func(ctx context.Context, options consumers.Options, sink consumers.Archive) error {
-			topic, _, err := options.Describe(ctx, p.client)
-			if err != nil {
-				return err
-			}
-			builder, id := sink.Begin(), consumers.NewBatchID(time.Now().Add(-time.Duration(hours)*time.Hour), 0, topic, 0, 1)
-			builder.Add(records)
-			batch, err := builder.Seal(ctx, id)
-			if err != nil {
-				return err
-			}
-			ranges := []consumers.Range{{Start: records[0].Offset, End: records[99].Offset + 1}}
-			return batch.Store(ctx, consumers.Intent{Topic: topic, Batch: id, Ranges: ranges, Terms: batch.Terms()}, time.Now())
-		})
-		<-writer.ended
-		p.must(writer.err)
+		p.storeAged(time.Duration(hours)*time.Hour, 0)
 	}
 	p.resume(consumers.FromStored)
+}
+
+// storeAged stores 100 readings of the one partition as a batch of some age, with no commit.
+func (s *site) storeAged(age time.Duration, owedSince consumers.BatchID) (id consumers.BatchID) {
+	records := s.readings(100)
+	s.produce(records...)
+	writer := s.spawn(nil, func(ctx context.Context, options consumers.Options, sink consumers.Archive) error {
+		topic, _, err := options.Describe(ctx, s.client)
+		if err != nil {
+			return err
+		}
+		builder := sink.Begin()
+		builder.Add(records)
+		id = consumers.NewBatchID(time.Now().Add(-age), 0, topic, 0, 1)
+		batch, err := builder.Seal(ctx, id)
+		if err != nil {
+			return err
+		}
+		ranges := []consumers.Range{{Start: records[0].Offset, End: records[99].Offset + 1}}
+		return batch.Store(ctx, consumers.Intent{Topic: topic, Batch: id, Ranges: ranges, Terms: batch.Terms(), OwedSince: owedSince}, time.Now())
+	})
+	<-writer.ended
+	s.must(writer.err)
+	return id
 }
 
 // beginAdd leaves a move to the second server at the start of its copy.

@@ -67,7 +67,7 @@ func (s *Service) expire(ctx context.Context, shards *cluster.Cluster) error {
 		s.log.Warn("storage.retention is not what the database holds to: run 'ingest migrate' to apply it",
 			"database_retention", config.FormatDuration(agreed.Readings), "database_rollup_retention", config.FormatDuration(agreed.Rollup))
 	}
-	dropped, err := reshard.Expire(ctx, shards)
+	dropped, err := s.dropExpired(ctx, shards)
 	for _, p := range dropped {
 		s.log.Info("deleted an expired partition", "shard", p.Shard.Addr, "table", p.Table, "partition", p.ID, "rows", p.Rows)
 	}

@@ -5,7 +5,6 @@ import (
 	"strings"
 	"testing"
 	"time"
-	"time"
 
 	"github.com/saltline/saltline/consumers"
 )

@@ -3,6 +3,7 @@ package reshard
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/saltline/saltline/internal/clickhouse/cluster"
 	"github.com/saltline/saltline/internal/clickhouse/schema"
@@ -42,11 +43,11 @@ func Convert(ctx context.Context, c *cluster.Cluster, members []cluster.Member) 
 	return done, err
 }
 
-// Expire deletes the partitions that have expired under the agreed retention, and returns them.
+// Expire deletes the partitions that have expired under the agreed retention as of some time, and returns them.
 //
 // It leaves them alone during a move, which could otherwise copy the hourly
 // figures before a day is archived, and its readings after they are dropped.
-func Expire(ctx context.Context, c *cluster.Cluster) (dropped []schema.Expired, err error) {
+func Expire(ctx context.Context, c *cluster.Cluster, asOf time.Time) (dropped []schema.Expired, err error) {
 	layout, err := c.Current(ctx)
 	if err != nil {
 		return nil, err
@@ -54,6 +55,9 @@ func Expire(ctx context.Context, c *cluster.Cluster) (dropped []schema.Expired, 
 	agreed, err := schema.AgreedRetention(ctx, c, layout)
 	if err != nil {
 		return nil, err
+	}
+	if agreed.Readings > 0 {
+		agreed.Readings += time.Since(asOf)
 	}
 	if expired, err := schema.FindExpired(ctx, c, layout, agreed); err != nil || len(expired) == 0 {
 		return nil, err

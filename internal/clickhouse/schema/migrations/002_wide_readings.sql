@@ -51,5 +51,7 @@ SETTINGS {{template "durable"}}, index_granularity = 1024;
 
 ALTER TABLE {{.Database}}.retentions ADD COLUMN IF NOT EXISTS rollup_seconds UInt64 COMMENT 'For hourly_archive_local. 0 keeps everything';
 
+ALTER TABLE {{.Database}}.batches ADD COLUMN IF NOT EXISTS owed_since UInt64 COMMENT 'The oldest batch that was still owed to a shard, or 0';
+
 -- Fences members of the release before, whose rows could otherwise arrive after their day was converted.
 ALTER TABLE {{.Database}}.readings_local ADD CONSTRAINT IF NOT EXISTS upgrade_this_member CHECK 0;
