@@ -47,9 +47,9 @@ func (c cursor) encode() string {
 	return base64.RawURLEncoding.EncodeToString(text)
 }
 
-func parseCursor(text string, subject uint32) (c cursor, err error) {
+func parseCursor(text string, r Request) (c cursor, err error) {
 	data, err := base64.RawURLEncoding.DecodeString(text)
-	if err != nil || json.Unmarshal(data, &c) != nil || c.Subject != subject ||
+	if err != nil || json.Unmarshal(data, &c) != nil || c.Subject != r.subject() || !r.Wide && c.WideMetrics != nil ||
 		c.Start < earliest.UnixNano() || c.End > farthest.UnixNano() || len(c.WideMetrics) > maxWideMetrics {
 		return cursor{}, badRequest("cursor: give the page's \"next\" unchanged, with the same other parameters")
 	}

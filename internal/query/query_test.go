@@ -2,6 +2,7 @@ package query_test
 
 import (
 	"bytes"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -331,5 +332,27 @@ b,2026-01-01T00:00:00Z,,,0.1,,"{""k"":""v""}"
 		{"b", 1767225500e9, nil, new(7.0), nil}, {"b", 1767225600e9, nil, new(0.1), map[string]string{"k": "v"}},
 	}, rows, cmpopts.EquateEmpty()); diff != "" {
 		t.Errorf("Parquet (-want +got):\n%s", diff)
+	}
+}
+
+func TestStepsWithoutAColumnForTheirMetric(t *testing.T) {
+	s := newStore(t, testenv.ClickHouse(t))
+	s.send(`{"device":"text","ts":1767225600,"mode":"eco"}`, `{"device":"d","ts":1767225600,"v":1}`, `{"device":"d","ts":1767229200,"v":2}`)
+	for _, aggregates := range []string{"min,max", "count"} {
+		page, err := s.Page(t.Context(), query.Request{Kind: query.Series, Device: "text", From: "2025-12-31", Step: "1h", Aggregates: aggregates, Wide: true})
+		if err != nil || len(page.Rows) != 0 {
+			t.Errorf("%s of only text: %d rows, %v", aggregates, len(page.Rows), err)
+		}
+	}
+	for wide, want := range map[bool]error{false: query.ErrRequest, true: nil} {
+		request := query.Request{Kind: query.Series, Device: "d", From: "2025-12-31", Step: "1h", Aggregates: "min,max", Wide: wide, Limit: 1}
+		first, err := s.Page(t.Context(), request)
+		testenv.Must(t, err)
+		cursor, err := base64.RawURLEncoding.DecodeString(first.Next)
+		testenv.Must(t, err)
+		request.Cursor = base64.RawURLEncoding.EncodeToString(append(cursor[:len(cursor)-1], `,"WideMetrics":["v","a"]}`...))
+		if _, err := s.Page(t.Context(), request); !errors.Is(err, want) {
+			t.Errorf("an edited cursor, with wide %v: %v", wide, err)
+		}
 	}
 }

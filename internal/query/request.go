@@ -142,7 +142,7 @@ func (r Request) plan(now time.Time) (p plan, err error) {
 		return plan{}, badRequest("timezone: %.40q is not a name such as Europe/Berlin or Asia/Kolkata", r.Timezone)
 	}
 	if r.Cursor != "" {
-		p.cursor, err = parseCursor(r.Cursor, r.subject())
+		p.cursor, err = parseCursor(r.Cursor, r)
 	} else {
 		p.cursor, err = r.firstCursor(now, p.zone)
 	}

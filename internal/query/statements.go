@@ -139,7 +139,7 @@ func (l *lookup) findWideMetrics(ctx context.Context) error {
 	if l.Step != "" {
 		statement = fmt.Sprintf(selectWideStepMetrics, l.route.Table(schema.Hourly))
 	}
-	var metrics []string
+	metrics := []string{} // Nil would select every metric.
 	err := l.each(ctx, statement, []any{clickhouse.Named("any_time", l.usesNeighbours())}, func(rows driver.Rows) (bool, error) {
 		var (
 			metric string

@@ -265,7 +265,10 @@ func (g *stepGroup) row(step int64, members []*series) Row {
 	}
 	row.values[firstFigure-1] = cell{time: time.Unix(0, g.grid.start(step)).In(g.zone)}
 	for _, s := range members {
-		place, _ := slices.BinarySearch(g.WideMetrics, s.metric)
+		place, hasColumn := slices.BinarySearch(g.WideMetrics, s.metric)
+		if g.Wide && !hasColumn {
+			continue
+		}
 		for i, figure := range s.figures(step) {
 			row.values[firstFigure+place*len(g.aggregates)+i] = numberCell(&figure)
 		}
