@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"time"
@@ -127,12 +128,17 @@ func (b Backup) Restore(ctx context.Context, dataDir string) (done Restored, err
 	// A damaged manifest is no obstacle, since it is about to be replaced.
 	if stopped, err := openFolder(dataDir, 0); err == nil {
 		_ = stopped.close()
-	} else if !IsDataFolder(dataDir) {
+	} else if !IsDataFolder(dataDir) || exists(filepath.Join(dataDir, swappingDir)) {
 		return done, err
 	}
 	if IsDataFolder(dataDir) {
 		done.Previous = filepath.Join(dataDir, previousPrefix+time.Now().UTC().Format("20060102T150405.000Z"))
 	}
+	defer func() {
+		if err != nil {
+			err = errors.Join(err, unstage(dataDir))
+		}
+	}()
 	if err := b.stage(ctx, dataDir, done.Previous); err != nil {
 		return Restored{}, fmt.Errorf("nothing was restored: %w", err)
 	}
@@ -148,7 +154,7 @@ func (b Backup) Restore(ctx context.Context, dataDir string) (done Restored, err
 
 // stage leaves a copy of the backup for the next [openFolder] to swap in, with a link that tells it where the present data goes.
 func (b Backup) stage(ctx context.Context, dataDir, previous string) error {
-	copyDir := filepath.Join(dataDir, restoreDir+".partial")
+	copyDir := filepath.Join(dataDir, partialRestoreDir)
 	defer os.RemoveAll(copyDir)
 	if err := errors.Join(os.RemoveAll(copyDir), os.Mkdir(copyDir, 0o700)); err != nil {
 		return err
@@ -170,12 +176,25 @@ func (b Backup) stage(ctx context.Context, dataDir, previous string) error {
 	return errors.Join(os.Rename(copyDir, filepath.Join(dataDir, restoreDir)), syncFolder(dataDir))
 }
 
+// unstage keeps a failed restore from taking effect later. It renames the copy first, as
+// a swap does, so that only one of them gets it. A swap that has begun must be finished.
+func unstage(dataDir string) error {
+	if exists(filepath.Join(dataDir, swappingDir)) {
+		return errors.New("the data is partly replaced, and 'saltline up' finishes that when it starts")
+	}
+	discarded := filepath.Join(dataDir, partialRestoreDir)
+	if err := os.Rename(filepath.Join(dataDir, restoreDir), discarded); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return errors.Join(os.RemoveAll(discarded), syncFolder(dataDir))
+}
+
 // restart has a running stack start again, and waits until its servers are up on the staged data.
 func restart(ctx context.Context, dataDir string) error {
 	staged := filepath.Join(dataDir, restoreDir)
 	answer, err := askStack(ctx, dataDir, "/restart")
 	if err != nil {
-		return fmt.Errorf("the backup is copied to %s, and takes effect when 'saltline up' next starts: %w", staged, err)
+		return fmt.Errorf("nothing was restored: %w", err)
 	}
 	_ = answer.Close()
 	ctx, cancel := context.WithTimeout(ctx, restartTimeout)
@@ -193,11 +212,16 @@ const restartTimeout = 6 * time.Minute
 
 // swapInRestored replaces the folder's data by what a restore has staged, if anything. After a crash it goes on where it was.
 func (f *folder) swapInRestored() error {
-	staged := f.path(restoreDir)
+	staged := f.path(swappingDir)
 	if !exists(staged) {
-		return nil
+		if err := os.Rename(f.path(restoreDir), staged); errors.Is(err, fs.ErrNotExist) {
+			return nil
+		} else if err != nil {
+			return err
+		}
 	}
 	previous, _ := os.Readlink(filepath.Join(staged, previousLink)) // There is none for a new folder.
+	slog.Info("replacing the data by a restored backup", "folder", f.dir, "earlier_data", previous)
 	for _, name := range []string{kafkaDir, clickHouseDir, manifestFile, config.FileName} {
 		// The present settings stay, since the stack may be running with them.
 		if !exists(filepath.Join(staged, name)) || name == config.FileName && exists(f.path(name)) {

@@ -70,9 +70,9 @@ func TestABadBackupChangesNothing(t *testing.T) {
 func TestARestoreThatWasCutShortIsFinished(t *testing.T) {
 	backup, err := OpenBackup("testdata/backup-v1")
 	testenv.Must(t, err)
-	var renames [][2]string
+	renames := [][2]string{{restoreDir, swappingDir}}
 	for _, name := range []string{kafkaDir, clickHouseDir, manifestFile} {
-		renames = append(renames, [2]string{name, "earlier/" + name}, [2]string{restoreDir + "/" + name, name})
+		renames = append(renames, [2]string{name, "earlier/" + name}, [2]string{swappingDir + "/" + name, name})
 	}
 	for done := range len(renames) + 1 {
 		dir := folderWith(t, "present")
@@ -86,5 +86,21 @@ func TestARestoreThatWasCutShortIsFinished(t *testing.T) {
 		if now, previous := recordIn(t, dir), recordIn(t, filepath.Join(dir, "earlier")); now != "fixture\n" || previous != "present" || opened.Shards != 2 {
 			t.Errorf("after %d renames, the folder has %q and had %q", done, now, previous)
 		}
+	}
+}
+
+func TestAFailedRestoreDoesNotTakeEffectLater(t *testing.T) {
+	dir := folderWith(t, "present")
+	busy, err := openFolder(dir, 0)
+	testenv.Must(t, err)
+	if _, err := restore(t, "testdata/backup-v1", dir); err == nil || !strings.Contains(err.Error(), "nothing was restored") {
+		t.Errorf("a restore into a folder that is in use: %v", err)
+	}
+	testenv.Must(t, busy.close())
+	opened, err := openFolder(dir, 0)
+	testenv.Must(t, err)
+	defer opened.close()
+	if left, _ := filepath.Glob(filepath.Join(dir, restoreDir+"*")); recordIn(t, dir) != "present" || len(left) > 0 {
+		t.Errorf("the folder has %q and %v", recordIn(t, dir), left)
 	}
 }

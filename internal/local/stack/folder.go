@@ -32,6 +32,10 @@ const (
 	previousLink    = "previous"
 	previousPrefix  = "before-restore-"
 	restoreLockFile = "restore.lock"
+
+	// The copy has these names while it is made or discarded, and once it has begun to replace the data.
+	partialRestoreDir = restoreDir + ".partial"
+	swappingDir       = restoreDir + ".swapping"
 )
 
 // folderVersion numbers the layout of a data folder and its manifest.
