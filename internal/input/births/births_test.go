@@ -11,6 +11,7 @@ import (
 
 	"github.com/saltline/saltline/internal/app/access"
 	"github.com/saltline/saltline/internal/format/sparkplug"
+	"github.com/saltline/saltline/internal/kafka/topic"
 	"github.com/saltline/saltline/internal/testenv"
 	"github.com/saltline/saltline/reading"
 )
@@ -83,6 +84,39 @@ func TestWhenHeldDataIsStored(t *testing.T) {
 		if got := g.dueAfter(); got != c.want {
 			t.Errorf("%s: after %s, want %s", name, got, c.want)
 		}
+	}
+}
+
+func TestATakeoverCountsFromTheEndOfAnOutage(t *testing.T) {
+	for writer, want := range map[string]time.Duration{mine: time.Second, anothersOwn: time.Minute + takeoverAfter} {
+		g := newGateway()
+		g.record(writer, message("NDATA/n", aliased, 0))
+		g.record(writer, message("NBIRTH/n", birthOfV, time.Second))
+		if g.interrupted = noon.Add(time.Minute); g.dueAfter() != want {
+			t.Errorf("written by %s: due after %s, want %s", writer, g.dueAfter(), want)
+		}
+	}
+}
+
+func TestOnlyTheDeletionOfAStoredMessageIsRetried(t *testing.T) {
+	cfg := testenv.Kafka(t)
+	follower, err := newFollower(cfg)
+	testenv.Must(t, err)
+	// The store has no intake to send the message to again, and at first no topic to delete it from.
+	s := &Store{table: newGateway().table, client: testenv.KafkaClient(t, cfg)}
+	_, err = topic.Ensure(t.Context(), s.client, follower.Topic)
+	testenv.Must(t, err)
+	record := newRecord(message("NDATA/n", aliased, 0), []byte(aliased), mine)
+	testenv.Must(t, topic.Produce(t.Context(), s.client, follower.Topic.Name, record))
+	s.undeleted = []release{{key: string(record.Key)}}
+	if s.releaseDue(t.Context(), 0) == nil {
+		t.Fatal("the deletion did not fail")
+	}
+	s.follower = follower
+	s.apply(record, mine) // as when the topic is loaded again
+	testenv.Must(t, s.releaseDue(t.Context(), 0))
+	if left, err := follower.Backlog(t.Context()); err != nil || len(left)+len(s.held) != 0 {
+		t.Errorf("%d in the topic and %d held: %v", len(left), len(s.held), err)
 	}
 }
 

@@ -31,22 +31,48 @@ type release struct {
 func (s *Store) keepReleasing(ctx context.Context) {
 	delay := takeoverDelay + rand.N(takeoverDelay)
 	for pause.For(ctx, releaseInterval) == nil {
-		for due := s.allDue(time.Now(), delay); len(due) > 0 && ctx.Err() == nil; {
-			stored, err := s.store(due)
-			if err == nil {
-				err = s.forget(ctx, due[:stored])
-			}
-			if err != nil {
-				s.warn("cannot store held Sparkplug data yet", "error", err)
-				break
-			}
-			due = due[stored:]
+		if err := s.releaseDue(ctx, delay); err != nil {
+			s.noteInterruption()
+			s.warn("cannot store held Sparkplug data yet", "error", err)
 		}
 	}
 }
 
-// allDue returns the oldest first.
-func (s *Store) allDue(now time.Time, takeoverDelay time.Duration) (due []release) {
+// releaseDue stores nothing more until what it has stored is deleted, since that would come due again.
+// A batch whose outcome is unknown stays held: storing it twice is better than losing it.
+func (s *Store) releaseDue(ctx context.Context, takeoverDelay time.Duration) error {
+	if err := s.deleteStored(ctx); err != nil {
+		return err
+	}
+	due, held := s.allDue(time.Now(), takeoverDelay)
+	if held == 0 {
+		return nil
+	}
+	// This is asked even if nothing is due, so that a takeover counts from the end of an outage.
+	if err := s.intake.Publisher.Ready(); err != nil {
+		return err
+	}
+	for len(due) > 0 && ctx.Err() == nil {
+		stored, err := s.store(due)
+		if err != nil {
+			return err
+		}
+		s.undeleted, due = due[:stored], due[stored:]
+		if err := s.deleteStored(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *Store) noteInterruption() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.interrupted = time.Now()
+}
+
+// allDue returns the oldest first, and how many are held in all.
+func (s *Store) allDue(now time.Time, takeoverDelay time.Duration) (due []release, held int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for key, h := range s.held {
@@ -55,14 +81,11 @@ func (s *Store) allDue(now time.Time, takeoverDelay time.Duration) (due []releas
 		}
 	}
 	slices.SortFunc(due, func(a, b release) int { return a.Arrived.Compare(b.Arrived) })
-	return due
+	return due, len(s.held)
 }
 
 // store sends the first messages as one batch. What their births do not explain becomes a dead letter.
 func (s *Store) store(due []release) (stored int, err error) {
-	if err := s.intake.Publisher.Ready(); err != nil {
-		return 0, err
-	}
 	batch, converter := s.intake.Input(due[0].Input).NewBatch(), s.intake.NewConverter()
 	for ; stored < len(due) && due[stored].Input == due[0].Input && batch.HasRoom(); stored++ {
 		m, topic := due[stored], due[stored].Topic.String()
@@ -81,14 +104,20 @@ func (s *Store) store(due []release) (stored int, err error) {
 	return stored, batch.Send()
 }
 
-// forget deletes stored messages. If that fails they are stored again later, with the same times, as a resend.
-func (s *Store) forget(ctx context.Context, stored []release) error {
-	tombstones := make([]*kgo.Record, len(stored))
-	s.mu.Lock()
-	for i, m := range stored {
-		s.setHeld(m.key, nil)
+// deleteStored deletes the stored messages from the topic, and then from the table.
+func (s *Store) deleteStored(ctx context.Context) error {
+	tombstones := make([]*kgo.Record, len(s.undeleted))
+	for i, m := range s.undeleted {
 		tombstones[i] = &kgo.Record{Key: []byte(m.key)}
 	}
-	s.mu.Unlock()
-	return s.Save(ctx, tombstones)
+	if err := s.Save(ctx, tombstones); err != nil {
+		return err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, m := range s.undeleted {
+		s.setHeld(m.key, nil)
+	}
+	s.undeleted = nil
+	return nil
 }

@@ -3,7 +3,7 @@
 //
 // Both are written to a compacted Kafka topic before they are acknowledged, and every
 // gateway follows that topic. So they outlast a restart, and a birth at one gateway
-// releases the data that came to another. The topic is not touched until the first
+// releases the data that came to another. The topic is not created until the first
 // Sparkplug message.
 package births
 
@@ -28,6 +28,7 @@ import (
 	"github.com/saltline/saltline/internal/format/sparkplug"
 	"github.com/saltline/saltline/internal/input/intake"
 	"github.com/saltline/saltline/internal/kafka/topic"
+	"github.com/saltline/saltline/internal/support/pause"
 )
 
 const (
@@ -51,6 +52,9 @@ type Store struct {
 	mu sync.Mutex
 	table
 
+	// undeleted are the messages that are stored and still in the topic. Only keepReleasing uses it.
+	undeleted []release
+
 	start   func()
 	loaded  chan struct{}
 	failure atomic.Pointer[error] // why it is not loaded yet
@@ -65,7 +69,7 @@ func newFollower(cfg config.Kafka) (topic.Follower, error) {
 	}}, err
 }
 
-// Open returns a store that has not connected yet. The caller must close it.
+// Open returns a store that connects in the background. The caller must close it.
 func Open(cfg config.Config, in *intake.Intake, registerer prometheus.Registerer, log *slog.Logger) (*Store, error) {
 	s := &Store{
 		intake: in, writer: rand.Text(), log: log, warnings: rate.Sometimes{Interval: rebirthWait},
@@ -92,7 +96,22 @@ func Open(cfg config.Config, in *intake.Intake, registerer prometheus.Registerer
 	}
 	gauge("saltline_sparkplug_held_messages", "Sparkplug data messages that wait for a birth, at any gateway.", func() int { return len(s.held) })
 	gauge("saltline_sparkplug_birth_bytes", "Memory of the Sparkplug births, which half of mqtt.sparkplug_memory limits.", func() int { return s.birthBytes })
+	s.running.Go(func() { s.startIfTopicExists(ctx) })
 	return s, nil
+}
+
+// startIfTopicExists sees to the data that was held before a restart, even if no Sparkplug message follows.
+func (s *Store) startIfTopicExists(ctx context.Context) {
+	for {
+		_, err := topic.Describe(ctx, s.client, s.follower.Topic.Name)
+		if err == nil {
+			s.start()
+			return
+		}
+		if errors.Is(err, kerr.UnknownTopicOrPartition) || errors.Is(err, kerr.TopicAuthorizationFailed) || pause.For(ctx, time.Second) != nil {
+			return
+		}
+	}
 }
 
 // Close stops following the topic. No input may be running.
@@ -203,7 +222,7 @@ func (s *Store) follow(ctx context.Context) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		if update.Backlog {
-			s.held, s.heldBytes = map[string]*held{}, 0
+			s.held, s.heldBytes, s.interrupted = map[string]*held{}, 0, time.Now()
 		}
 		for _, record := range update.Records {
 			s.apply(record, s.writer)
@@ -211,6 +230,7 @@ func (s *Store) follow(ctx context.Context) {
 		announce()
 	}, func(err error) {
 		s.failure.Store(&err)
+		s.noteInterruption()
 		s.client.PurgeTopicsFromProducing(s.follower.Topic.Name) // It may have been made anew.
 		s.warn("cannot read the Sparkplug births", "error", err)
 	})

@@ -57,6 +57,8 @@ type table struct {
 	birthBytes, heldBytes int
 	nodes                 map[sparkplug.Node]*node
 	held                  map[string]*held // by the key of its record
+	// interrupted is when Kafka last failed or the topic was loaded. Other gateways may have been held up until then too.
+	interrupted time.Time
 }
 
 type node struct {
@@ -206,6 +208,9 @@ func (t *table) due(h *held, now time.Time, takeoverDelay time.Duration) (with *
 		later = b.origin
 	}
 	if !later.mine {
+		if now.Sub(t.interrupted) < takeoverDelay {
+			return nil, false
+		}
 		now = now.Add(-takeoverDelay)
 	}
 	expired := now.Sub(h.Arrived) >= holdLimit

@@ -86,6 +86,7 @@ func TestDataBeforeItsBirthOutlastsARestart(t *testing.T) {
 	g.stop()
 
 	first, second := startWith(t, g.cfg), startWith(t, g.cfg)
+	first.awaitMetric(heldMessages, 1) // No Sparkplug message has come since the restart.
 	d, _ = dial(t, first, 4, "n", "")
 	d.sparkplug(nodeData, double("", 1, 22.5))
 	first.awaitMetric(heldMessages, 2)
