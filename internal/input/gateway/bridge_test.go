@@ -86,6 +86,22 @@ func TestBridgeLeavesMessagesWithTheBrokerWhileKafkaIsDown(t *testing.T) {
 	})
 }
 
+func TestBridgeMakesDeadLettersOfWhatItCannotMap(t *testing.T) {
+	cfg, broker := startMosquitto(t, 5)
+	mosquittoPub(t, broker, "retained", "-t", "other/a", "-q", "1", "-r")
+	// The session keeps these filters, which are wider than the mappings.
+	earlier := cfg
+	earlier.MQTT.Bridge.Topics = []string{"other/#", "spBv1.0/#"}
+	g := startBridge(t, earlier)
+	g.awaitStored("dead: retained")
+	g.stop()
+
+	g = startBridge(t, cfg)
+	mosquittoPub(t, broker, "unmapped", "-t", "other/b", "-q", "1")
+	mosquittoPub(t, broker, "sparkplug", "-t", nodeData, "-q", "1")
+	g.awaitStored("dead: retained", "dead: unmapped", "dead: sparkplug")
+}
+
 func TestBridgesShareASubscription(t *testing.T) {
 	eachBridge(t, func(t *testing.T, cfg config.Config, broker string) {
 		cfg.MQTT.Bridge.Share, cfg.MQTT.Bridge.ClientID = "gateways", "first"

@@ -15,22 +15,25 @@ type broker struct {
 	first bool
 }
 
-// admit drops what a broker replays because of a subscription, and what only the
-// coarseness of a filter brought in.
+var errSparkplugOff = errors.New("a mapping's filter brought in a Sparkplug message: set mqtt.bridge.sparkplug to read these")
+
+// admit drops what a broker replays because of a subscription.
 //
 // A retained message is old. It is stored when the bridge first meets the
 // broker, and then only if it has its own time, or it would pass for new.
 func (b *broker) admit(m *message, header packets.FixedHeader) error {
 	cfg := &b.subscriber.bridge.cfg
-	_, isSparkplug := m.route.Sparkplug()
-	if unwanted := errors.Is(m.fault, errUnmapped) || isSparkplug && !cfg.Sparkplug; unwanted && len(cfg.Topics) == 0 {
-		return errSkip
+	if _, isSparkplug := m.route.Sparkplug(); isSparkplug && !cfg.Sparkplug && len(cfg.Topics) == 0 {
+		m.fault = errSparkplugOff
 	}
 	if !header.Retain {
 		return nil
 	}
-	if !b.first || m.fault != nil {
+	if !b.first {
 		return errSkip
+	}
+	if m.fault != nil {
+		return nil
 	}
 	for r, err := range b.converter.Reader.Read(m.route, m.payload) {
 		if err != nil || r.Time.IsZero() {
