@@ -306,7 +306,7 @@ func TestAnIntentOfAnotherReleaseIsRefused(t *testing.T) {
 	s.send(10)
 	s.start(at("intent committed")).expel()
 	commit := s.commits()[0]
-	for text, change := range map[string][2]string{"cannot rebuild a batch": {`"d1 `, `"d2 `}, "upgrade this program": {`"saltline":1`, `"saltline":2`}} {
+	for text, change := range map[string][2]string{"cannot rebuild a batch": {`"d2 `, `"d99 `}, "upgrade this program": {`"saltline":1`, `"saltline":99`}} {
 		changed := commit
 		changed.Metadata = strings.Replace(commit.Metadata, change[0], change[1], 1)
 		s.commit(changed)
