@@ -38,7 +38,7 @@ func (s *session) admit(ctx context.Context) error {
 
 // owe records a write's deferrals in the marks, which the next commit confirms. It returns any other error.
 func (s *session) owe(marks, before map[int32]Mark, intent Intent, err error) (map[int32]Mark, error) {
-	deferred, ok := errors.AsType[*Deferred](err)
+	deferred, ok := errors.AsType[*DeferredError](err)
 	if !ok {
 		return marks, err
 	}
@@ -119,7 +119,7 @@ func (s *session) pay(ctx context.Context, intent Intent, shards []Shard) (unpai
 		return nil, fmt.Errorf("the assignment is out of date: %w", err)
 	}
 	err = s.shards.Complete(ctx, batch, intent, asOf, shards)
-	if deferred, ok := errors.AsType[*Deferred](err); ok {
+	if deferred, ok := errors.AsType[*DeferredError](err); ok {
 		unpaid = deferred.Shards
 	} else if err != nil {
 		return nil, err

@@ -20,7 +20,7 @@ type Sharded interface {
 }
 
 // Shards is a [Sink] that reads and writes only the shards that are online. One that fails goes offline.
-// Its batches may answer Store and Repair with a [*Deferred].
+// Its batches may answer Store and Repair with a [*DeferredError].
 type Shards interface {
 	Sink
 	// Admit brings online each shard that answers, and whose ledger has the batches that held gives for it.
@@ -34,11 +34,11 @@ type Shards interface {
 	Complete(ctx context.Context, batch Batch, intent Intent, asOf time.Time, shards []Shard) error
 }
 
-// Deferred says that a batch is in the ledger, and is stored but for what some shards lack.
+// DeferredError says that a batch is in the ledger, and is stored but for what some shards lack.
 // The member confirms the batch with a [Debt] to each of them.
-type Deferred struct{ Shards []Shard }
+type DeferredError struct{ Shards []Shard }
 
-func (d *Deferred) Error() string { return fmt.Sprintf("shards %s lack rows of the batch", d.Shards) }
+func (d *DeferredError) Error() string { return fmt.Sprintf("shards %s lack rows of the batch", d.Shards) }
 
 // shardsOf treats a sink that is not [Sharded] as one that is always whole.
 func shardsOf(sink Sink) Shards {

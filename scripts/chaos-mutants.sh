@@ -24,5 +24,5 @@ mutant() {
 	fi
 }
 
-mutant "without recovery" sinks/batch.go 's/^func (w pieceWriter) repair(.*{$/& return nil;/'
+mutant "without recovery" sinks/repair.go 's/^func (w \*shardWriter) repair(.*{$/& return nil;/'
 mutant "without tokens" sinks/batch.go 's/Value: token,/Value: token + time.Now().String(),/'

@@ -99,7 +99,7 @@ func (b *batch) writeAll(ctx context.Context, entry consumers.Entry, asOf time.T
 		budget = liveBudget
 	}
 	err := b.write(ctx, entry, asOf, b.layout.Map.Shards(), budget, put)
-	if _, deferred := errors.AsType[*consumers.Deferred](err); err != nil && !deferred {
+	if _, deferred := errors.AsType[*consumers.DeferredError](err); err != nil && !deferred {
 		return err
 	}
 	b.sink.metrics.stored(b)
@@ -138,7 +138,7 @@ func (b *batch) write(ctx context.Context, entry consumers.Entry, asOf time.Time
 		return err
 	}
 	written = slices.DeleteFunc(written, func(shard *cluster.Shard) bool { return writers[shard].outOfTime })
-	var deferred consumers.Deferred
+	var deferred consumers.DeferredError
 	for _, id := range ids {
 		if !hasShard(written, id) {
 			deferred.Shards = append(deferred.Shards, consumers.Shard(id))

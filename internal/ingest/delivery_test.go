@@ -26,7 +26,7 @@ import (
 	"github.com/saltline/saltline/reading"
 )
 
-func TestTwoHeirsFinishADeadMembersBatch(t *testing.T) {
+func TestTwoNewOwnersFinishADeadMembersBatch(t *testing.T) {
 	for _, step := range []string{"intent committed", "batch noted", "piece inserted", "batch stored"} {
 		t.Run(step, func(t *testing.T) {
 			s := newSite(t)

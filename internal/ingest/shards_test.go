@@ -274,7 +274,7 @@ func TestTheTargetOfACancelledMoveIsAddedAgain(t *testing.T) {
 	p.exactlyOnceOnBoth()
 }
 
-// The heir of a cancelled move's batch leaves the target out, so no token stops the stalled insert there.
+// The new owner of a cancelled move's batch leaves the target out, so no token stops the stalled insert there.
 func TestAMoveWaitsForAStalledInsertBeforeItDeletes(t *testing.T) {
 	p := newPair(t, false)
 	p.leavePendingInAMove()

@@ -53,16 +53,16 @@ func TestAReplacedMemberRepairsNothing(t *testing.T) {
 	s := newSite(t, onePartition)
 	s.send(100)
 	s.start(at("intent committed")).expel()
-	heir := s.spawn(at("recovering a batch"), func(ctx context.Context, options consumers.Options, sink consumers.Archive) error {
+	newOwner := s.spawn(at("recovering a batch"), func(ctx context.Context, options consumers.Options, sink consumers.Archive) error {
 		options.Client = append(options.Client, kgo.WithLogger(kgo.BasicLogger(stalledHeartbeat{ctx.Done()}, kgo.LogLevelInfo, nil)))
 		return consumers.NewMember(options, sink).Run(ctx)
 	})
-	heir.awaitFreeze()
+	newOwner.awaitFreeze()
 	s.emptyGroup()
-	heir.thaw()
-	heir.awaitLine("cannot store")
-	s.must(heir.stop())
-	if !slices.ContainsFunc(heir.lines, at("the assignment is out of date")) || slices.ContainsFunc(heir.lines, at("batch noted")) {
+	newOwner.thaw()
+	newOwner.awaitLine("cannot store")
+	s.must(newOwner.stop())
+	if !slices.ContainsFunc(newOwner.lines, at("the assignment is out of date")) || slices.ContainsFunc(newOwner.lines, at("batch noted")) {
 		t.Error("it did not give the batch up for being out of date")
 	}
 	s.holds(0)

@@ -206,7 +206,7 @@ func (v *View) describe(id string, rate float64, planned salting.Assignment) Dev
 	if d.State == StatePinned || d.State == StateAuto {
 		d.Partitions = nil
 		for _, share := range d.Salts {
-			d.Partitions = append(d.Partitions, v.placement.Partition(d.Home, int(share.Salt)))
+			d.Partitions = append(d.Partitions, v.placement.Partition(d.Home, share.Salt))
 		}
 		slices.Sort(d.Partitions)
 	}

@@ -68,7 +68,7 @@ func (s *server) ensureOwnViews(ctx context.Context, c *cluster.Cluster, newest 
 	isStale := !strings.Contains(s.tables[stampView].Definition, stamp)
 
 	readings := s.tables[string(Readings)]
-	if isPlain := readings.Engine == "View"; !(isPlain && isStale || readings.Name == "" && c.Name == "") {
+	if needsPlain := readings.Engine == "View" && isStale || readings.Name == "" && c.Name == ""; !needsPlain {
 		w.statements = nil
 	}
 	// A move makes the views of the map that it switches to before it publishes that.

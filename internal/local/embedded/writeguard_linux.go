@@ -8,7 +8,7 @@ import (
 )
 
 // libcWrite is the address of the C library's write, which guardedWrite falls back on.
-var libcWrite uintptr
+var libcWrite uintptr //nolint:unused // The assembly reads it.
 
 // guardedWriteAddress returns that of a C function like write, which ends the process if a file cannot be written.
 func guardedWriteAddress() uintptr
