@@ -38,7 +38,9 @@ type Shards interface {
 // The member confirms the batch with a [Debt] to each of them.
 type DeferredError struct{ Shards []Shard }
 
-func (d *DeferredError) Error() string { return fmt.Sprintf("shards %s lack rows of the batch", d.Shards) }
+func (d *DeferredError) Error() string {
+	return fmt.Sprintf("shards %s lack rows of the batch", d.Shards)
+}
 
 // shardsOf treats a sink that is not [Sharded] as one that is always whole.
 func shardsOf(sink Sink) Shards {

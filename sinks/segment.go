@@ -2,19 +2,14 @@ package sinks
 
 import (
 	"bytes"
-	"encoding/binary"
 	"fmt"
-	"math"
-	"slices"
 	"strconv"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/saltline/saltline/internal/clickhouse/schema"
 	"github.com/saltline/saltline/internal/support/borrow"
 	"github.com/saltline/saltline/reading"
 )
@@ -31,10 +26,10 @@ type segment struct {
 	terms   terms
 	decoder reading.Decoder
 	reading reading.Reading
-	// cells are the values of the reading, and order sorts them. It is kept, as the next reading tends to have the same.
-	cells []cell
-	order []int
-	text  []byte
+	cells   []cell
+	text    []byte
+	// layouts spare most readings their sort, as a fleet sends its values in few orders.
+	layouts [64]layout
 }
 
 // decoded is a segment's content. Its numbers refer to its own dictionaries.
@@ -65,22 +60,6 @@ type entry struct {
 
 func (e *entry) textStart() uint32 { return e.start + e.numbers*floatBytes }
 
-// cell is one value.
-type cell struct {
-	kind       cellKind
-	name, text string
-	number     float64
-}
-
-// cellKind orders a reading's values so that those with a number come first, and those with a text last.
-type cellKind int
-
-const (
-	numberOnly cellKind = iota
-	numberAndText
-	textOnly
-)
-
 type deadLetter struct {
 	partition      int32
 	offset         int64
@@ -107,6 +86,9 @@ func (s *segment) reset(t terms) {
 	}
 	s.entries, s.values = s.entries[:0], s.values[:0]
 	s.dead, s.deviceBytes, s.deadBytes, s.counts = nil, 0, 0, counts{}
+	for i := range s.layouts {
+		s.layouts[i].key = s.layouts[i].key[:0]
+	}
 	s.terms = t
 	s.decoder = t.decoder()
 	s.size.Store(0)
@@ -157,55 +139,8 @@ func (s *segment) addRecord(record *kgo.Record) {
 		s.text = r.AppendTags(s.text[:0])
 		e.tags = s.tags.id(borrow.String(s.text))
 	}
-	s.sortValues(r.Values)
-	s.addValues(&e)
+	s.addValues(&e, r.Values)
 	s.entries = append(s.entries, e)
-}
-
-// sortValues sets cells and order. Readings with the same metrics get the same shape, however their sender ordered them.
-func (s *segment) sortValues(values []reading.Value) {
-	s.cells = s.cells[:0]
-	for i := range values {
-		number, hasNumber, text := values[i].Stored()
-		c := cell{name: values[i].Name, text: text, number: number}
-		if !hasNumber {
-			c.kind = textOnly
-		} else if text != "" {
-			c.kind = numberAndText
-		}
-		s.cells = append(s.cells, c)
-	}
-	if len(s.order) != len(values) {
-		s.order = s.order[:0]
-		for i := range values {
-			s.order = append(s.order, i)
-		}
-	}
-	slices.SortFunc(s.order, func(i, j int) int {
-		a, b := &s.cells[i], &s.cells[j]
-		if a.kind != b.kind {
-			return int(a.kind - b.kind)
-		}
-		return strings.Compare(a.name, b.name)
-	})
-}
-
-func (s *segment) addValues(e *entry) {
-	shape, values := s.text[:0], s.values
-	e.start = uint32(len(values))
-	for _, i := range s.order {
-		c := &s.cells[i]
-		if shape = append(append(shape, c.name...), schema.MetricSeparator); c.kind != textOnly {
-			values, e.numbers = binary.LittleEndian.AppendUint64(values, math.Float64bits(c.number)), e.numbers+1
-		}
-	}
-	for _, i := range s.order {
-		if c := &s.cells[i]; c.kind != numberOnly {
-			values, e.texts = appendString(values, c.text), e.texts+1
-		}
-	}
-	e.end, e.shape = uint32(len(values)), s.shapes.id(borrow.String(shape[:len(shape)-1]))
-	s.text, s.values = shape, values
 }
 
 // saltOf is 0 for any key that a saltline publisher did not make for this device.
