@@ -116,7 +116,10 @@ func TestAStoredBatchCannotSendTheNextOnesRows(t *testing.T) {
 func TestRepairGetsPastATokenWithoutItsPart(t *testing.T) {
 	tr := newTrial(t)
 	tr.must(tr.batch(0).Store(t.Context(), tr.intent, time.Now()))
-	// Deleting rows leaves their token, as a crash between the two does.
+	// Deleting rows leaves their token, as a crash between the two does, for as long as the empty part stays.
+	for _, table := range []string{"readings_wide_local", "dead_letters_local"} {
+		tr.must(tr.sink.cluster.Conn().Exec(t.Context(), "ALTER TABLE "+tr.sink.options.Database+"."+table+" MODIFY SETTING remove_empty_parts = 0"))
+	}
 	tr.must(tr.sink.Delete(t.Context(), []consumers.BatchID{tr.intent.Batch}))
 	tr.must(tr.batch(0).Store(t.Context(), tr.intent, time.Now()))
 	tr.holds(0, 0)
