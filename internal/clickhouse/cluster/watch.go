@@ -20,7 +20,8 @@ const (
 	firstProbe    = 500 * time.Millisecond
 	probeInterval = 2 * time.Second
 	probeTimeout  = 4 * time.Second
-	closeTimeout  = 2 * time.Second
+	// closeTimeout leaves time to cancel an insert and store the next batch, all within 5 s of a freeze.
+	closeTimeout = time.Second
 	// For suspectTime after it was found frozen, a server gets only recheckTimeout. So a series of queries waits once.
 	suspectTime    = 30 * time.Second
 	recheckTimeout = 500 * time.Millisecond
