@@ -14,7 +14,7 @@ import (
 )
 
 // How long a batch stays open, counted from the last one. Each batch costs the
-// sink two inserts and a part to merge, so a flow waits as long as still lets it be seen within a second.
+// sink two inserts and a part to merge, so even a flow waits for most of a second.
 const (
 	trickleWait = time.Second
 	flowWait    = 750 * time.Millisecond
