@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"iter"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/ClickHouse/ch-go/proto"
@@ -39,6 +40,8 @@ type Reader struct {
 	cluster *cluster.Cluster
 	router  *schema.Router
 	limits  config.Query
+	// readsInOrder is set once a server has shown that it may.
+	readsInOrder atomic.Bool
 }
 
 // NewReader returns a reader that needs only the right to SELECT.
@@ -96,18 +99,34 @@ func (r *Reader) run(ctx context.Context, p plan) (page Page, err error) {
 	if l.route.Shard != nil {
 		watch = l.route.Shard.Watch
 	}
-	ctx = clickhouse.Context(ctx, clickhouse.WithSettings(clickhouse.Settings{
+	err = watch(ctx, func(ctx context.Context) error {
+		settings, err := r.settings(ctx, l.route.Conn)
+		if err == nil {
+			page, err = l.read(clickhouse.Context(ctx, clickhouse.WithSettings(settings)))
+		}
+		return err
+	})
+	return page, err
+}
+
+func (r *Reader) settings(ctx context.Context, conn driver.Conn) (clickhouse.Settings, error) {
+	settings := clickhouse.Settings{
 		"max_execution_time": r.limits.Timeout.Seconds(), "max_memory_usage": int64(r.limits.Memory), "max_block_size": blockRows, "max_query_size": statementBytes,
 		// A page needs the next few rows in order, and nothing read ahead of them.
 		"read_in_order_use_buffering": 0,
 		// Whatever the user's profile says, part of an answer must not pass for all of it.
 		"timeout_overflow_mode": "throw", "skip_unavailable_shards": 0,
-	}))
-	err = watch(ctx, func(ctx context.Context) (err error) {
-		page, err = l.read(ctx)
-		return err
-	})
-	return page, err
+	}
+	if !r.readsInOrder.Load() {
+		safe, err := cluster.ReadsInOrderSafely(ctx, conn)
+		if err != nil {
+			return nil, err
+		}
+		if r.readsInOrder.Store(safe); !safe {
+			settings["optimize_read_in_order"] = 0
+		}
+	}
+	return settings, nil
 }
 
 func (r *Reader) devicesOfSite(ctx context.Context, p plan) (devices []string, err error) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
 	"github.com/ClickHouse/clickhouse-go/v2/lib/proto"
 )
 
@@ -14,14 +15,24 @@ var ErrTooOld = errors.New("saltline needs ClickHouse 24.8 or later")
 var minimumVersion = proto.Version{Major: 24, Minor: 8}
 
 // CheckVersion returns an error that wraps [ErrTooOld] if the server is not supported. Above the
-// minimum nothing goes by the version: a setting that some servers lack is looked up in system tables.
+// minimum, a setting that some servers lack is looked up in system tables.
 func (s *Server) CheckVersion(ctx context.Context) error {
+	version, err := versionOf(ctx, s.Conn)
+	if err == nil && !proto.CheckMinVersion(minimumVersion, version) {
+		err = fmt.Errorf("it is version %s, and %w", version, ErrTooOld)
+	}
+	return s.WrapError(err)
+}
+
+// ReadsInOrderSafely reports whether a server may be left to read in the order of a table's key.
+// ClickHouse 24.8 then drops rows from a large LIMIT, and 25.5 is the first that is known not to.
+func ReadsInOrderSafely(ctx context.Context, conn driver.Conn) (bool, error) {
+	version, err := versionOf(ctx, conn)
+	return proto.CheckMinVersion(proto.Version{Major: 25, Minor: 5}, version), err
+}
+
+func versionOf(ctx context.Context, conn driver.Conn) (proto.Version, error) {
 	var version string
-	if err := s.Conn.QueryRow(ctx, "SELECT version()").Scan(&version); err != nil {
-		return s.WrapError(err)
-	}
-	if !proto.CheckMinVersion(minimumVersion, proto.ParseVersion(version)) {
-		return s.WrapError(fmt.Errorf("it is version %s, and %w", version, ErrTooOld))
-	}
-	return nil
+	err := conn.QueryRow(ctx, "SELECT version()").Scan(&version)
+	return proto.ParseVersion(version), err
 }
