@@ -39,7 +39,7 @@ type Inspection interface {
 // Comparison must be ended by End or Discard.
 type Comparison interface {
 	Collector
-	End() Difference
+	End(ctx context.Context) (Difference, error)
 }
 
 // Tally sums up the rows and dead letters of a batch, in any order.
@@ -68,7 +68,7 @@ type comparer struct {
 	source  Source
 	client  *kgo.Client
 	archive Archive
-	// each may be called concurrently. gone counts the batch's offsets that retention has removed.
+	// each is called in the ledger's order, since what a batch lacks depends on those before it. gone counts the batch's offsets that retention has removed.
 	each func(ctx context.Context, entry Entry, difference Difference, gone int64) error
 
 	queue []Entry
@@ -96,18 +96,41 @@ func (c *comparer) flush(ctx context.Context) error {
 	}
 	comparing, ctx := errgroup.WithContext(ctx)
 	comparing.SetLimit(comparedAtOnce)
+	lastDone := make(chan struct{})
+	close(lastDone)
 	for _, entry := range entries {
+		turn, done := lastDone, make(chan struct{})
+		lastDone = done
 		comparing.Go(func() error {
-			comparison, err := inspection.Compare(entry)
-			if err != nil {
-				return err
+			err := c.compare(ctx, inspection, entry, turn)
+			if err == nil {
+				close(done)
 			}
-			gone, err := c.source.collect(ctx, c.client, entry.Intent, comparison)
-			if err != nil {
-				return err
-			}
-			return c.each(ctx, entry, comparison.End(), gone)
+			return err
 		})
 	}
 	return comparing.Wait()
+}
+
+// compare reads a batch's records at once, and goes on when turn is closed.
+func (c *comparer) compare(ctx context.Context, inspection Inspection, entry Entry, turn <-chan struct{}) error {
+	comparison, err := inspection.Compare(entry)
+	if err != nil {
+		return err
+	}
+	gone, err := c.source.collect(ctx, c.client, entry.Intent, comparison)
+	if err != nil {
+		return err
+	}
+	select {
+	case <-turn:
+	case <-ctx.Done():
+		comparison.Discard()
+		return ctx.Err()
+	}
+	difference, err := comparison.End(ctx)
+	if err != nil {
+		return err
+	}
+	return c.each(ctx, entry, difference, gone)
 }

@@ -68,14 +68,20 @@ func (m Mark) paid(shard Shard, id BatchID, r Range) Mark {
 }
 
 // Unfinished is the oldest batch that is pending or owed, or 0.
-func (m Mark) Unfinished() BatchID { return cmp.Or(oldestDebt(map[int32]Mark{0: m}), m.Pending.Batch) }
+func (m Mark) Unfinished() BatchID { return cmp.Or(m.oldestDebt(0), m.Pending.Batch) }
+
+// oldestDebt returns the first batch that the mark owes, or another one that is older. 0 stands for none.
+func (m Mark) oldestDebt(other BatchID) BatchID {
+	for _, debt := range m.Owed {
+		other = min(cmp.Or(other, debt.First), debt.First)
+	}
+	return other
+}
 
 // oldestDebt returns the first batch that any of the marks owes, or 0.
 func oldestDebt(marks map[int32]Mark) (oldest BatchID) {
 	for _, mark := range marks {
-		for _, debt := range mark.Owed {
-			oldest = min(cmp.Or(oldest, debt.First), debt.First)
-		}
+		oldest = mark.oldestDebt(oldest)
 	}
 	return oldest
 }

@@ -122,7 +122,8 @@ func (m *Member) serve(ctx context.Context, held *generation, owned []int32) err
 	}
 	var pauses backoff
 	for ctx.Err() == nil {
-		s := &session{Member: m, generation: held, owned: owned, shards: shardsOf(m.sink)}
+		s := &session{Member: m, generation: held, owned: owned}
+		s.shards = shardsOf(m.sink, s)
 		switch err := s.run(ctx); {
 		case isStop(err), errors.Is(err, errRejoin):
 			return err

@@ -142,7 +142,7 @@ func (s Source) plan(ctx context.Context, client *kgo.Client, sink Sink, topic T
 
 // consultLedger is the part of planning that needs nothing more from Kafka.
 func consultLedger(ctx context.Context, sink Sink, topic Topic, owned []int32, marks map[int32]Mark) (plan takeover, err error) {
-	shards := shardsOf(sink)
+	shards := shardsOf(sink, nil)
 	if err := admit(ctx, shards, topic, owned, marks); err != nil {
 		return plan, err
 	}

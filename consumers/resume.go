@@ -8,7 +8,6 @@ import (
 	"maps"
 	"math"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -100,8 +99,7 @@ type resumer struct {
 	holes    []hole
 	unlisted []BatchID
 
-	counting sync.Mutex
-	done     Resumed
+	done Resumed
 }
 
 func (r *resumer) prepare(ctx context.Context) error {
@@ -248,8 +246,6 @@ func (r *resumer) restoreBatch(ctx context.Context, entry Entry, d Difference, g
 	if err != nil {
 		return fmt.Errorf("restore batch %s: %w", entry.Batch, err)
 	}
-	r.counting.Lock()
-	defer r.counting.Unlock()
 	if r.done.Checked++; r.done.Checked%inspectedAtOnce == 0 {
 		r.log.Info("checking batches", "checked", r.done.Checked, "repaired", r.done.Repaired, "reached", entry.Batch.Time())
 	}

@@ -21,7 +21,8 @@ type session struct {
 	owned      []int32
 	shards     Shards
 
-	topic Topic
+	topic      Topic
+	partitions int
 	// committed is what Kafka holds for the owned partitions, and marks where they really stand.
 	committed, marks map[int32]Mark
 	// marking guards marks, which the writer and the catch-up both replace. Neither changes the map itself.
@@ -151,6 +152,19 @@ func (s *session) currentMarks() map[int32]Mark {
 	return s.marks
 }
 
+// Partitions implements [Session].
+func (s *session) Partitions() (owned, all int) { return len(s.owned), s.partitions }
+
+// Owes implements [Session].
+func (s *session) Owes(shard Shard) bool {
+	for _, mark := range s.currentMarks() {
+		if mark.debtTo(shard) >= 0 {
+			return true
+		}
+	}
+	return false
+}
+
 // takeOver finishes what earlier owners left, and sets the marks to go on from.
 func (s *session) takeOver(ctx context.Context) (bounds map[int32]Range, err error) {
 	plan, err := s.plan(ctx)
@@ -184,7 +198,7 @@ func (s *session) plan(ctx context.Context) (plan takeover, err error) {
 	if !topic.hasID(s.generation.topic.ID) || int(s.owned[len(s.owned)-1]) >= partitions {
 		return plan, errTopicReplaced
 	}
-	s.topic, s.generation.topic = topic, topic
+	s.topic, s.generation.topic, s.partitions = topic, topic, partitions
 	if s.committed, err = FetchMarks(kafkaCtx, s.generation.client, s.options.Group, topic); err != nil {
 		return plan, err
 	}

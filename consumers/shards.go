@@ -16,7 +16,16 @@ func (s Shard) String() string { return fmt.Sprintf("%08x", uint32(s)) }
 type Sharded interface {
 	Sink
 	// Open returns a sink for one session, with every shard offline.
-	Open() Shards
+	// The session is nil if the sink will only be asked about its ledger.
+	Open(Session) Shards
+}
+
+// Session is what a sink may know of the session that it was opened for, from its first batch on.
+type Session interface {
+	// Partitions counts those that the member has, and those of the topic.
+	Partitions() (owned, all int)
+	// Owes reports whether a shard may lack any confirmed batch of the member's partitions.
+	Owes(Shard) bool
 }
 
 // Shards is a [Sink] that reads and writes only the shards that are online. One that fails goes offline.
@@ -43,12 +52,12 @@ func (d *DeferredError) Error() string {
 }
 
 // shardsOf treats a sink that is not [Sharded] as one that is always whole.
-func shardsOf(sink Sink) Shards {
+func shardsOf(sink Sink, session Session) Shards {
 	switch sink := sink.(type) {
 	case Shards:
 		return sink
 	case Sharded:
-		return sink.Open()
+		return sink.Open(session)
 	default:
 		return unsharded{sink}
 	}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -116,8 +115,6 @@ func (s Source) spans(ctx context.Context, client *kgo.Client, positions []Posit
 type verifier struct {
 	Verification
 	found func(string)
-	// judging is held by the comparisons, which overlap each other and nothing else.
-	judging sync.Mutex
 }
 
 func (v *verifier) find(format string, arguments ...any) {
@@ -126,8 +123,6 @@ func (v *verifier) find(format string, arguments ...any) {
 }
 
 func (v *verifier) judge(_ context.Context, entry Entry, d Difference, gone int64) error {
-	v.judging.Lock()
-	defer v.judging.Unlock()
 	if gone > 0 {
 		v.Incomplete++
 		return nil

@@ -19,7 +19,7 @@ const (
 	// refreshEvery is how many readings share one look at the clock and the plan.
 	refreshEvery = 64
 	// Beside its key and value, a reading takes an entry, and a record while the client has it.
-	entryBytes, recordBytes = 48, 224
+	entryBytes, recordBytes = 56, 224
 	// A part is full at either of these.
 	partRecords, partBytes = 16 << 10, 4 << 20
 	// maxNote bounds the reason of an unreadable payload, and what its key holds of the source.
@@ -37,6 +37,7 @@ type Batch struct {
 	full              []part // those before it
 	fullLen, fullSize int
 	headers           [][]kgo.RecordHeader // of the unreadable payloads, in order
+	numbered          int                  // the records before the message at hand
 	heavy             bool
 	now               time.Time
 	router            *salting.Router // nil until the topic is found
@@ -58,10 +59,13 @@ func (p *part) size() int { return len(p.encoded) + entryBytes*len(p.entries) }
 // entry is one record. Its key starts where the entry before ends.
 type entry struct {
 	keyEnd, end     int
-	hash            uint64
+	hash            uint64 // of the device
+	fingerprint     uint64
 	deviceLen       int32 // the key starts with the device
 	weight          uint32
 	home, partition int32
+	repeat          uint16 // as in [reading.HeaderRepeat]
+	replaces        bool
 	unreadable      bool
 }
 
@@ -91,7 +95,16 @@ func (b *Batch) Add(r *reading.Reading) error {
 		return err
 	}
 	hash := partitioner.Hash(r.Device)
-	route := b.route(r.Device, hash)
+	e, dice := entry{hash: hash, deviceLen: int32(len(r.Device)), repeat: reading.KeepRepeat, replaces: r.Replace}, &b.dice
+	// A resend draws the salt of its first copy, and a correction that of the one before, so that one member sees both.
+	if !r.Keep {
+		e.fingerprint, e.repeat = fingerprint(r, hash), 0
+		dice = new(salting.Dice(e.fingerprint))
+	}
+	if r.Replace {
+		dice = new(salting.Dice(pointHash(r, hash)))
+	}
+	route := b.route(r.Device, hash, dice)
 	start := len(b.encoded)
 	encoded, keyEnd := r.AppendRecord(b.encoded, int(route.Salt))
 	size := len(encoded) - start
@@ -100,10 +113,8 @@ func (b *Batch) Add(r *reading.Reading) error {
 	}
 	b.encoded = encoded
 	b.heavy = b.heavy || route.Heavy
-	b.entries = append(b.entries, entry{
-		keyEnd: keyEnd, end: len(encoded), hash: hash, deviceLen: int32(len(r.Device)),
-		weight: hotdetect.Weight(len(r.Values), size), home: route.Home, partition: route.Partition,
-	})
+	e.keyEnd, e.end, e.weight, e.home, e.partition = keyEnd, len(encoded), hotdetect.Weight(len(r.Values), size), route.Home, route.Partition
+	b.entries = append(b.entries, e)
 	return nil
 }
 
@@ -125,7 +136,7 @@ func (b *Batch) AddUnreadable(source string, payload []byte, reason string) {
 	}
 	b.refresh()
 	hash := partitioner.Hash(device)
-	route := b.route(device, hash) // All parts take one route, so they stay in order.
+	route := b.route(device, hash, &b.dice) // All parts take one route, so they stay in order.
 	b.heavy = b.heavy || route.Heavy
 	for {
 		part := payload[:min(room, len(payload))]
@@ -164,11 +175,11 @@ func (b *Batch) refresh() {
 	}
 }
 
-func (b *Batch) route(device string, hash uint64) salting.Route {
+func (b *Batch) route(device string, hash uint64, dice *salting.Dice) salting.Route {
 	if b.router == nil {
 		return salting.Route{Partition: unrouted}
 	}
-	return b.router.Route(device, hash, &b.dice)
+	return b.router.Route(device, hash, dice)
 }
 
 // partAt returns a part by its number, from 0 to len(b.full).
@@ -208,6 +219,6 @@ func (b *Batch) Discard() {
 		return
 	}
 	clear(b.headers)
-	b.encoded, b.entries, b.headers, b.heavy = b.encoded[:0], b.entries[:0], b.headers[:0], false
+	b.encoded, b.entries, b.headers, b.numbered, b.heavy = b.encoded[:0], b.entries[:0], b.headers[:0], 0, false
 	b.publisher.batches.Put(b)
 }

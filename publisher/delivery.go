@@ -146,6 +146,7 @@ func (b *Batch) produce(client *kgo.Client, done func(error)) error {
 		b.Discard()
 		return err
 	}
+	b.EndMessage()
 	b.client, b.done, b.failure = client, done, nil
 	b.nextPart, b.nextHeaders, b.unproduced = 0, 0, b.Len()
 	b.reported.Store(false)
@@ -173,7 +174,7 @@ func (b *Batch) producePart() {
 		*place++
 		record.Key, record.Value = encoded[start:e.keyEnd], encoded[e.keyEnd:e.end]
 		record.Topic, record.Partition, record.Timestamp = b.publisher.options.Topic, e.partition, now
-		record.Headers, record.Attrs = nil, kgo.RecordAttrs{}
+		record.Headers, record.Attrs = e.headers(), kgo.RecordAttrs{}
 		if e.unreadable {
 			record.Headers = b.headers[b.nextHeaders]
 			b.nextHeaders++

@@ -30,7 +30,7 @@ var (
 	// ErrUnavailable means that Kafka or the topic is absent. Nothing was produced.
 	ErrUnavailable = errors.New("the Kafka topic is unavailable")
 	// ErrOutcomeUnknown means that Kafka may have all, some or none of the
-	// readings. Sending them again may store some twice.
+	// readings. Send them again: only those without a time can then be stored twice.
 	ErrOutcomeUnknown = errors.New("the outcome is unknown, as Kafka did not acknowledge every reading")
 )
 
@@ -150,7 +150,7 @@ func (p *Publisher) Publish(ctx context.Context, readings ...reading.Reading) er
 	for i, r := range readings {
 		// Checking reorders the slices, which are the caller's.
 		own := &batch.scratch
-		own.Device, own.Time = r.Device, r.Time
+		own.Device, own.Time, own.Keep, own.Replace = r.Device, r.Time, r.Keep, r.Replace
 		own.Values, own.Tags = append(own.Values[:0], r.Values...), append(own.Tags[:0], r.Tags...)
 		if err := batch.Add(own); err != nil {
 			batch.Discard()

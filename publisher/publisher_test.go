@@ -187,7 +187,7 @@ func TestAMixedBatchKeepsOrderAndHeaders(t *testing.T) {
 			t.Fatalf("got %s on partition %d, want one that ends %s on %d", value, record.Partition, want, placement.Home(device))
 		}
 		next[device]++
-		if unreadable := !strings.Contains(value, "device"); unreadable != (len(record.Headers) > 0) || unreadable && string(record.Headers[1].Value) != device {
+		if unreadable := !strings.Contains(value, "device"); unreadable != (record.Headers[0].Key == reading.HeaderError) || unreadable && string(record.Headers[1].Value) != device {
 			t.Errorf("%s of %s has the headers %s", value, device, record.Headers)
 		}
 	}

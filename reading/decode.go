@@ -58,7 +58,7 @@ func (d *Decoder) DecodeChecked(data []byte, r *Reading, arrived, now time.Time)
 		return err
 	}
 	if r.Time.IsZero() {
-		r.Time = arrived
+		r.Stamp(arrived)
 	}
 	if shape != nil && shape.hasSoundValues {
 		return d.Rules.check(r, now, false)

@@ -12,14 +12,22 @@ import "time"
 // its input. Clone any string that must outlive them.
 type Reading struct {
 	Device string
-	// Time is the device's own. If it is zero, [Rules.Check] sets the time of arrival.
+	// Time is the device's own. If it is zero, [Rules.Check] stamps it.
 	Time   time.Time
 	Values []Value
 	// Tags tell apart the series of one device and metric.
 	Tags []Tag
 	// Skipped counts the values left out because the sensor gave null or NaN.
 	Skipped int
+	// Keep stores the reading even if an equal one is stored. Otherwise it counts as a resend.
+	Keep bool
+	// Replace puts the values in place of any others of their series and time.
+	Replace bool
 }
+
+// Stamp gives a reading that has no time the time of its arrival. That tells nothing
+// of which reading it is, so it is neither a resend nor a correction of another.
+func (r *Reading) Stamp(arrived time.Time) { r.Time, r.Keep, r.Replace = arrived, true, false }
 
 // Tag is a label on all values of a reading.
 type Tag struct {

@@ -19,6 +19,17 @@ const (
 	HeaderError = "saltline-error"
 	// HeaderSource says where such a payload came from, such as its MQTT topic.
 	HeaderSource = "saltline-source"
+	// HeaderRepeat holds how many equal readings came before this one in its message, if any did, or else [Keep].
+	HeaderRepeat = "saltline-repeat"
+	// HeaderReplace holds "true" for [Reading.Replace].
+	HeaderReplace = "saltline-replace"
+)
+
+const (
+	// Keep is what [HeaderRepeat] holds for [Reading.Keep].
+	Keep = "keep"
+	// KeepRepeat is the number of repeats from which on they are no longer counted, and all are kept.
+	KeepRepeat = 1<<15 - 1
 )
 
 // Version is the record format that this package reads and writes.

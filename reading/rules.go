@@ -34,6 +34,8 @@ type Rules struct {
 	MaxAhead time.Duration
 	// Retention refuses what storage would delete at once. Zero keeps everything.
 	Retention time.Duration
+	// KeepRepeats sets [Reading.Keep] on every reading.
+	KeepRepeats bool
 }
 
 // DefaultRules are set above what real devices send.
@@ -63,8 +65,9 @@ func (rules *Rules) check(r *Reading, now time.Time, withValues bool) error {
 		return err
 	}
 	if r.Time.IsZero() {
-		r.Time = now
+		r.Stamp(now)
 	}
+	r.Keep = r.Keep || rules.KeepRepeats
 	if err := rules.checkTime(r.Time, now); err != nil {
 		return err
 	}

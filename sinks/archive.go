@@ -27,7 +27,7 @@ func (s *ClickHouse) Note(ctx context.Context, entry consumers.Entry) error {
 	if err != nil {
 		return err
 	}
-	_, err = s.note(ctx, layout.Version, layout.Shards, entry, nil)
+	_, err = s.note(ctx, layout.Version, layout.Shards, entry, foldTally{}, nil)
 	return err
 }
 

@@ -17,8 +17,10 @@ import (
 
 	"github.com/saltline/saltline/consumers"
 	"github.com/saltline/saltline/internal/clickhouse/cluster"
+	"github.com/saltline/saltline/internal/clickhouse/deletion"
 	"github.com/saltline/saltline/internal/clickhouse/schema"
 	"github.com/saltline/saltline/internal/clickhouse/shardmap"
+	"github.com/saltline/saltline/internal/support/borrow"
 )
 
 const (
@@ -36,7 +38,10 @@ const (
 	liveBudget = 1500 * time.Millisecond
 )
 
-var errUsedUp = errors.New("the batch was given to Store before: rebuild it")
+var (
+	errUsedUp   = errors.New("the batch was given to Store before: rebuild it")
+	errOutdated = errors.New("readings were deleted since the batch was begun: rebuild it")
+)
 
 // batch is a sealed batch.
 type batch struct {
@@ -49,8 +54,16 @@ type batch struct {
 	memory *columns
 	// salted are the devices that have rows outside their home slot.
 	salted []string
+	// deletions are those that its records were decoded under.
+	deletions *deletion.Filter
+	// inquiry has the shards that were asked for resends. No other gets the batch's rows.
+	inquiry   *inquiry
+	unsettled []question
+	// flight is set for a session's next batch.
+	flight *flight
 
 	counts      counts
+	folds       foldTally
 	dead        int
 	firstReason string
 }
@@ -73,13 +86,20 @@ func (b *batch) Store(ctx context.Context, intent consumers.Intent, asOf time.Ti
 		b.memory = nil
 	}()
 	unsent.Store(int64(len(b.pieces)))
-	return b.writeAll(ctx, consumers.Entry{Intent: intent}, asOf, func(w *shardWriter, ctx context.Context, pieces []piece) error {
+	err := b.writeAll(ctx, consumers.Entry{Intent: intent}, asOf, func(w *shardWriter, ctx context.Context, pieces []piece) error {
 		return w.insertAll(ctx, pieces, 0, func() {
 			if unsent.Add(-1) == 0 {
 				release()
 			}
 		})
 	})
+	if b.flight != nil {
+		if deferred, ok := errors.AsType[*consumers.DeferredError](err); ok {
+			b.flight.deferred = deferred.Shards
+		}
+		close(b.flight.landed)
+	}
+	return err
 }
 
 func (b *batch) Repair(ctx context.Context, intent consumers.Intent, asOf time.Time) error {
@@ -109,38 +129,70 @@ func (b *batch) writeAll(ctx context.Context, entry consumers.Entry, asOf time.T
 	return err
 }
 
-// write notes the batch on some shards, and then puts their pieces. After the budget, it begins no more inserts.
+// write notes the batch on some shards, puts their pieces, and settles it. After the budget, it begins no more inserts.
+//
+// Whatever it cannot finish as the batch was built, it defers: a catch-up builds the batch again.
 func (b *batch) write(ctx context.Context, entry consumers.Entry, asOf time.Time, ids []shardmap.ShardID, budget time.Duration, put putPieces) error {
-	deadline, shards := asOf.Add(insertDeadline), b.layout.Shards
-	ctx, cancel := context.WithDeadline(ctx, deadline)
+	deadline := asOf.Add(insertDeadline)
+	writeCtx, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
-	if b.sink.attendance != nil {
-		shards = b.sink.attendance.present()
-	}
-	shards = slices.DeleteFunc(slices.Clone(shards), func(s *cluster.Shard) bool { return !slices.Contains(ids, s.ID()) })
-	noted, err := b.sink.note(ctx, b.layout.Version, shards, entry, b.salted)
+	// A deletion waits only for the intents that were committed before it was saved. Any later one must find it here.
+	asked, err := b.sink.pollAll(writeCtx, b.sink.stillOnline(b.inquiry.shards), 0)
 	if err != nil {
 		return err
 	}
-	if len(noted) == 0 && len(ids) == len(b.layout.Map.Shards()) {
+	shards := slices.DeleteFunc(slices.Clone(asked), func(s *cluster.Shard) bool { return !slices.Contains(ids, s.ID()) })
+	if shards, err = b.sink.note(writeCtx, b.layout.Version, shards, entry, b.folds, b.salted); err != nil {
+		return err
+	}
+	if len(shards) == 0 && len(ids) == len(b.layout.Map.Shards()) {
 		return errors.New("none of the batch's shards is online")
 	}
+	b.sink.log.Debug("batch noted", "batch", entry.Batch)
+	if b.isOutdated(entry.Topic) {
+		if b.sink.attendance == nil {
+			return errOutdated
+		}
+		return deferral(ids, nil)
+	}
 	writers := map[*cluster.Shard]*shardWriter{}
-	for _, shard := range noted {
+	for _, shard := range shards {
 		writers[shard] = &shardWriter{
 			sink: b.sink, to: shard, intent: entry.Intent, terms: b.terms, lastStart: time.Now().Add(budget), deadline: deadline,
 		}
 	}
-	written, err := b.sink.onEach(ctx, noted, func(ctx context.Context, shard *cluster.Shard) error {
+	shards, err = b.sink.onEach(writeCtx, shards, func(ctx context.Context, shard *cluster.Shard) error {
 		return put(writers[shard], ctx, slices.DeleteFunc(slices.Clone(b.pieces), func(p piece) bool { return p.shard != shard.ID() }))
 	})
 	if err != nil {
 		return err
 	}
-	written = slices.DeleteFunc(written, func(shard *cluster.Shard) bool { return writers[shard].outOfTime })
+	settled, err := b.finish(ctx, b.sink.stillOnline(asked))
+	if err != nil {
+		return err
+	}
+	if len(ids) < len(b.layout.Map.Shards()) && len(settled) < len(b.layout.Map.Shards()) && b.hasRoamingUnsettled() {
+		return deferral(ids, nil) // A copy may be on a shard that is down, and that is not owed this batch.
+	}
+	return deferral(ids, slices.DeleteFunc(shards, func(s *cluster.Shard) bool { return writers[s].outOfTime || !slices.Contains(settled, s) }))
+}
+
+// isOutdated reports whether a deletion that bears on the batch has come since it was begun.
+func (b *batch) isOutdated(topic consumers.Topic) bool {
+	now := b.sink.notices.filterFor(topic)
+	for device := 1; now != b.deletions && device < b.inquiry.devices.count(); device++ {
+		if !now.Agrees(b.deletions, borrow.String(b.inquiry.devices.word(uint32(device)))) {
+			return true
+		}
+	}
+	return b.dead > 0 && now.Generation() != b.deletions.Generation()
+}
+
+// deferral is the error for the shards that are not done, or nil.
+func deferral(ids []shardmap.ShardID, done []*cluster.Shard) error {
 	var deferred consumers.DeferredError
 	for _, id := range ids {
-		if !hasShard(written, id) {
+		if !hasShard(done, id) {
 			deferred.Shards = append(deferred.Shards, consumers.Shard(id))
 		}
 	}

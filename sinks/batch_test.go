@@ -96,7 +96,8 @@ func TestTokensKeepOneOfManyWriters(t *testing.T) {
 	tr.must(writers.Wait())
 	tr.holds(100, 1)
 
-	// The same readings in another batch are not taken for a repeat.
+	// An equal block of another batch is not taken for a repeat.
+	tr.sink.options.Rules.KeepRepeats = true
 	tr.intent.Batch = consumers.NewBatchID(time.Now(), tr.intent.Batch, consumers.Topic{}, 0, 1)
 	tr.must(tr.batch(0).Store(t.Context(), tr.intent, time.Now()))
 	tr.holds(200, 2)
@@ -230,6 +231,7 @@ func TestEveryDecoderVersionGivesWhatItGave(t *testing.T) {
 		records := []*kgo.Record{kgo.StringRecord(fmt.Sprintf(`{"device":"d%d","ts":1767225600,"v":"-2.5"}`, i))}
 		tr.intent.Batch = consumers.NewBatchID(time.Now(), tr.intent.Batch, consumers.Topic{}, 0, 1)
 		tr.intent.Terms = fmt.Sprintf("d%d now=1798851600 ways=1 values=10000 tags=128 name=1024 depth=32 earliest=631152000 ahead=86400 keep=0", i+1)
+		tr.intent.Terms += []string{"", " fold=0"}[i]
 		builder, err := tr.sink.Rebuild(tr.intent.Terms)
 		tr.must(err)
 		builder.Add(records)
@@ -244,7 +246,8 @@ func TestEveryDecoderVersionGivesWhatItGave(t *testing.T) {
 		comparison, err := inspection.Compare(consumers.Entry{Intent: tr.intent})
 		tr.must(err)
 		comparison.Add(records)
-		if d := comparison.End(); d.Want != d.Have || d.Have.Rows != 1 {
+		d, err := comparison.End(t.Context())
+		if tr.must(err); d.Want != d.Have || d.Have.Rows != 1 {
 			t.Errorf("decoder %d: verify wants %+v, and finds %+v", i+1, d.Want, d.Have)
 		}
 	}
@@ -256,7 +259,7 @@ func TestTermsFormat(t *testing.T) {
 		t.Fatal(err)
 	}
 	golden := strings.TrimSpace(string(file))
-	want := terms{version: 1, now: time.Unix(1798851600, 0), splits: 2, rules: reading.Rules{
+	want := terms{version: 1, foldFrom: never, now: time.Unix(1798851600, 0), splits: 2, rules: reading.Rules{
 		MaxValues: 10000, MaxTags: 128, MaxNameBytes: 1024, MaxDepth: 32, Earliest: time.Unix(631152000, 0), MaxAhead: 24 * time.Hour, Retention: 90 * 24 * time.Hour,
 	}}
 	if got, err := parseTerms(golden); got != want || err != nil || want.String() != golden {

@@ -2,7 +2,6 @@ package sinks
 
 import (
 	"encoding/binary"
-	"slices"
 	"sync"
 	"time"
 
@@ -19,6 +18,7 @@ type columns struct {
 	tags, shapes            wordColumn
 	nanos                   []proto.DateTime64
 	slots                   proto.ColUInt16
+	arrivals                proto.ColUInt64
 }
 
 // encode makes the pieces' blocks in out. Its groups of columns are filled side by side.
@@ -41,6 +41,7 @@ func (rows *sortedRows) encode(cuts []*pieceEntries, id consumers.BatchID, out *
 		}
 	})
 	out.devices, out.nanos, out.slots = refit(out.devices, deviceBytes)[:0], refit(out.nanos, count), refit(out.slots, count)
+	out.arrivals = refit(out.arrivals, count)
 	out.tags.reset(rows.tags.wordList, count)
 	out.shapes.reset(rows.shapes.wordList, count)
 	row := 0
@@ -49,7 +50,7 @@ func (rows *sortedRows) encode(cuts []*pieceEntries, id consumers.BatchID, out *
 		for _, place := range cut.places {
 			e := &rows.entries[place]
 			out.devices = appendString(out.devices, rows.devices.word(e.device))
-			out.nanos[row], out.slots[row] = proto.DateTime64(e.nanos), e.slot
+			out.nanos[row], out.slots[row], out.arrivals[row] = proto.DateTime64(e.nanos), e.slot, uint64(e.arrival)
 			out.tags.set(row, e.tags)
 			out.shapes.set(row, e.shape)
 			row++
@@ -71,10 +72,10 @@ func (rows *sortedRows) encode(cuts []*pieceEntries, id consumers.BatchID, out *
 			{Name: "texts", Data: texts[i]},
 			{Name: "slot", Data: out.slots[start:end]},
 			{Name: "batch", Data: constantColumn{uint64(id), end - start}},
+			{Name: "arrival", Data: out.arrivals[start:end]},
 		}
 		pieces[i] = piece{
-			pieceKey: cut.pieceKey, table: schema.ReadingsTable, rows: end - start, columns: func(consumers.Topic) proto.Input { return block },
-			firstDevice: slices.Clone(rows.devices.word(rows.entries[cut.places[0]].device)), slots: out.slots[start:end],
+			pieceKey: cut.pieceKey, table: schema.ReadingsTable, rows: end - start, slots: cut.slots, columns: func(consumers.Topic) proto.Input { return block },
 		}
 		start = end
 	}

@@ -172,6 +172,7 @@ func TestAReadingCostsTheServerInProportionToItsSize(t *testing.T) {
 	}
 	database, server := tr.sink.options.Database, tr.sink.cluster.Conn()
 	for range 2 {
+		r.Time = r.Time.Add(time.Second)
 		builder := tr.sink.Begin()
 		builder.Add([]*kgo.Record{{Value: r.AppendJSON(nil)}})
 		tr.intent.Batch = consumers.NewBatchID(time.Now(), tr.intent.Batch, consumers.Topic{}, 0, 1)

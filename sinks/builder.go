@@ -10,6 +10,7 @@ import (
 
 	"github.com/saltline/saltline/consumers"
 	"github.com/saltline/saltline/internal/clickhouse/cluster"
+	"github.com/saltline/saltline/internal/clickhouse/deletion"
 	"github.com/saltline/saltline/internal/clickhouse/shardmap"
 )
 
@@ -25,9 +26,12 @@ const (
 
 // builder is a batch that is still being decoded.
 type builder struct {
-	sink  *ClickHouse
-	terms terms
-	begun time.Time
+	sink      *ClickHouse
+	terms     terms
+	deletions *deletion.Filter
+	begun     time.Time
+	// isNext is set for the batch that a session stores next.
+	isNext bool
 	// segmentOf deals the partitions out in turn, as a member may hold every second one.
 	segmentOf map[int32]*segment
 	*workspace
@@ -39,13 +43,13 @@ type workspace struct {
 	sorted   []entry
 }
 
-func (s *ClickHouse) newBuilder(t terms) *builder {
-	b := &builder{sink: s, terms: t, begun: time.Now(), segmentOf: map[int32]*segment{}, workspace: s.workspaces.take()}
+func (s *ClickHouse) newBuilder(t terms, deletions *deletion.Filter) *builder {
+	b := &builder{sink: s, terms: t, deletions: deletions, begun: time.Now(), segmentOf: map[int32]*segment{}, workspace: s.workspaces.take()}
 	for len(b.segments) < s.cores {
 		b.segments = append(b.segments, new(segment))
 	}
 	for _, next := range b.segments {
-		next.reset(t)
+		next.reset(t, deletions)
 	}
 	return b
 }
@@ -93,16 +97,33 @@ func (b *builder) Seal(ctx context.Context, id consumers.BatchID) (consumers.Bat
 	if err != nil {
 		return nil, err
 	}
-	return b.seal(id, layout, func(_ *sortedRows, cuts []*pieceEntries) []*pieceEntries { return cuts }), nil
+	sealed, f := b.sort(id, layout)
+	// The other members must be able to know that a device roams before any of its rows can race with theirs.
+	if f.shards, err = b.sink.pollAll(ctx, f.shards, noticeAge); err != nil {
+		return nil, err
+	}
+	unnoted, _ := b.sink.notices.markRoaming(f.facts)
+	if f.shards, err = b.sink.noteRoaming(ctx, f.shards, unnoted); err != nil {
+		return nil, err
+	}
+	if f.rows.assignSequences(); b.isNext {
+		sealed.flight = &flight{landed: make(chan struct{})}
+		err = f.foldNext(ctx, sealed.flight, b.deletions.Generation())
+	} else {
+		err = f.foldRebuilt(ctx, func([]entry) bool { return true })
+	}
+	if err != nil {
+		return nil, err
+	}
+	b.encode(sealed, f, b.cut(f.rows.entries, layout))
+	return sealed, nil
 }
 
-// seal makes pieces of the readings that keep returns, and of all dead letters.
-func (b *builder) seal(id consumers.BatchID, layout cluster.Layout, keep func(*sortedRows, []*pieceEntries) []*pieceEntries) *batch {
-	sealed := &batch{sink: b.sink, id: id, layout: layout}
-	var dead []deadLetter
+// sort ends the decoding. It returns a batch that has no pieces yet, and its readings.
+func (b *builder) sort(id consumers.BatchID, layout cluster.Layout) (*batch, *folding) {
+	sealed := &batch{sink: b.sink, id: id, layout: layout, deletions: b.deletions}
 	for _, s := range b.segments {
 		s.decoding.Wait()
-		dead = append(dead, s.dead...)
 		sealed.counts.values += s.counts.values
 		sealed.counts.skippedValues += s.counts.skippedValues
 		sealed.counts.emptyRecords += s.counts.emptyRecords
@@ -112,21 +133,39 @@ func (b *builder) seal(id consumers.BatchID, layout cluster.Layout, keep func(*s
 		b.terms.splits = max(min(sealed.counts.values/splitValues, b.sink.cores/2)/len(layout.Map.Shards()), 1)
 	}
 	sealed.terms = b.terms
-
 	rows := b.sortByDevice()
-	sealed.salted = rows.assignSlots(id)
-	cuts := keep(rows, b.cut(rows.entries, layout))
+	sealed.salted = rows.assignSlots(id, b.sink.placement())
+	return sealed, b.sink.newFolding(id, layout, rows)
+}
+
+// encode gives the batch pieces for those readings of the cuts that are not folded, and for all dead letters.
+func (b *builder) encode(sealed *batch, f *folding, cuts []*pieceEntries) {
+	sealed.inquiry, sealed.unsettled, sealed.folds = f.inquiry, f.unsettled, f.tally
+	cuts = slices.DeleteFunc(cuts, func(cut *pieceEntries) bool {
+		var hasSlot [shardmap.Slots]bool
+		cut.places = slices.DeleteFunc(cut.places, func(place uint32) bool {
+			e := &f.rows.entries[place]
+			if !hasSlot[e.slot] {
+				hasSlot[e.slot], cut.slots = true, append(cut.slots, e.slot)
+			}
+			return e.folded
+		})
+		return len(cut.places) == 0
+	})
 	sealed.memory = b.sink.takeColumns()
-	sealed.pieces = rows.encode(cuts, id, sealed.memory)
+	sealed.pieces = f.rows.encode(cuts, sealed.id, sealed.memory)
+	var dead []deadLetter
+	for _, s := range b.segments {
+		dead = append(dead, s.dead...)
+	}
 	if sealed.dead = len(dead); len(dead) > 0 {
 		sealed.firstReason = dead[0].reason
-		for _, shard := range holders(layout, shardmap.DeadLetterSlot) {
+		for _, shard := range holders(sealed.layout, shardmap.DeadLetterSlot) {
 			if shard != 0 {
-				sealed.pieces = append(sealed.pieces, deadLetterPiece(shard, id, dead))
+				sealed.pieces = append(sealed.pieces, deadLetterPiece(shard, sealed.id, dead))
 			}
 		}
 	}
-	return sealed
 }
 
 // holders are a slot's owner and, while it moves, its target or else 0.
@@ -145,6 +184,7 @@ type pieceKey struct {
 type pieceEntries struct {
 	pieceKey
 	places []uint32
+	slots  []uint16
 }
 
 // cut shares the entries out among pieces, and keeps their order within each.

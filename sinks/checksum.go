@@ -15,7 +15,7 @@ import (
 // the table's layout matters. Each hash is written twice here: for the server, and for the records.
 const (
 	// Adding 0 turns -0 into 0, which a server's sparse columns may do too.
-	rowHashSQL = `xxHash64(concat(toString(device), '\0', toString(metric), '\0', toString(tags), '\0', toString(text), '\0',
+	rowHashSQL = `xxHash64(concat(toString(device), '\0', splitByChar(char(254), toString(metric))[-1], '\0', toString(tags), '\0', toString(text), '\0',
 		reinterpretAsFixedString(toUnixTimestamp64Nano(ts)), reinterpretAsFixedString(slot),
 		if(value IS NULL, '', toString(reinterpretAsUInt64(assumeNotNull(value) + 0)))))`
 	// The reason is left out, as its wording may change between releases.
@@ -60,4 +60,34 @@ func letterHash(letter deadLetter) uint64 {
 	row := binary.LittleEndian.AppendUint32(nil, uint32(letter.partition))
 	row = binary.LittleEndian.AppendUint64(row, uint64(letter.offset))
 	return xxhash.Sum64(append(row, letter.payload...))
+}
+
+// contentSQL is [sortedRows.content] for a row. A weight for each place makes the sum depend on the order.
+const contentSQL = `toUInt64(xxHash64(arrayStringConcat(splitByChar(char(254), toString(metrics))))
+	+ arraySum(arrayMap((number, place) -> xxHash64(number) * (4 * toUInt64(place) + 1), numbers, arrayEnumerate(numbers)))
+	+ arraySum(arrayMap((text, place) -> xxHash64(text) * (4 * toUInt64(place) + 3), texts, arrayEnumerate(texts))))`
+
+// content is the same for readings that have the same names and values.
+func (rows *sortedRows) content(e *entry) uint64 {
+	sum, values := rows.shapeHashes[e.shape], rows.segments[e.segment].values[e.start:e.end]
+	for place := uint64(1); place <= uint64(e.numbers); place, values = place+1, values[floatBytes:] {
+		sum += xxhash.Sum64(values[:floatBytes]) * (4*place + 1)
+	}
+	for place := uint64(1); len(values) > 0; place++ {
+		length, size := binary.Uvarint(values)
+		sum, values = sum+xxhash.Sum64(values[size:][:length])*(4*place+3), values[size:][length:]
+	}
+	return sum
+}
+
+// fingerprint is the same for a reading and its resends, until the deletions are of another generation.
+func (rows *sortedRows) fingerprint(e *entry, generation uint64) uint64 {
+	var words [7 * 8]byte
+	values := xxhash.Sum64(rows.segments[e.segment].values[e.start:e.end])
+	for i, word := range [...]uint64{
+		rows.facts[e.device].hash, uint64(e.nanos), rows.tagHashes[e.tags], rows.shapeHashes[e.shape], values, uint64(e.arrival.WithSequence(0)), generation,
+	} {
+		binary.LittleEndian.PutUint64(words[8*i:], word)
+	}
+	return xxhash.Sum64(words[:])
 }

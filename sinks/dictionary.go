@@ -6,6 +6,8 @@ import (
 	"encoding/binary"
 	"hash/maphash"
 	"slices"
+
+	"github.com/cespare/xxhash/v2"
 )
 
 // wordList holds strings end to end, where the collector has no pointers to follow.
@@ -21,6 +23,14 @@ func (l *wordList) word(id uint32) []byte {
 		return l.text[:l.ends[0]]
 	}
 	return l.text[l.ends[id-1]:l.ends[id]]
+}
+
+func (l *wordList) hashes() []uint64 {
+	hashes := make([]uint64, l.count())
+	for id := range hashes {
+		hashes[id] = xxhash.Sum64(l.word(uint32(id)))
+	}
+	return hashes
 }
 
 func (l *wordList) add(word []byte) uint32 {

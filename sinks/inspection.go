@@ -27,7 +27,21 @@ type inspection struct {
 	firstKept int32
 	// tallies count only the rows that their shard owns, as the views do.
 	tallies map[consumers.BatchID]consumers.Tally
-	slots   map[holding][]uint16
+	slots   map[holding]heldSlots
+}
+
+// heldSlots are in order, each with the checksum of its rows.
+type heldSlots struct {
+	slots     []uint16
+	checksums []uint64
+}
+
+func (h heldSlots) checksum(slot uint16) (checksum uint64, held bool) {
+	i, held := slices.BinarySearch(h.slots, slot)
+	if held {
+		checksum = h.checksums[i]
+	}
+	return checksum, held
 }
 
 // holding is one batch's rows in one table partition of one shard.
@@ -43,7 +57,10 @@ func (s *ClickHouse) Inspect(ctx context.Context, batches []consumers.BatchID) (
 	if err != nil {
 		return nil, err
 	}
-	i := &inspection{sink: s, layout: layout, firstKept: math.MinInt32, tallies: map[consumers.BatchID]consumers.Tally{}, slots: map[holding][]uint16{}}
+	if _, err := s.pollAll(ctx, layout.Shards, 0); err != nil {
+		return nil, err
+	}
+	i := &inspection{sink: s, layout: layout, firstKept: math.MinInt32, tallies: map[consumers.BatchID]consumers.Tally{}, slots: map[holding]heldSlots{}}
 	if keep := layout.Retention.Keep; keep > 0 {
 		i.firstKept = s.partitioning.Partition(time.Now().Add(-keep).UnixNano())
 	}
@@ -69,12 +86,16 @@ func (i *inspection) scan(ctx context.Context, shard *cluster.Shard, table, hash
 		Batch     uint64   `ch:"batch"`
 		Partition int32    `ch:"table_partition"`
 		Slots     []uint16 `ch:"slots"`
+		Checksums []uint64 `ch:"checksums"`
 		Count     uint64   `ch:"owned"`
 		Checksum  uint64   `ch:"checksum"`
 	}
 	source, partition := i.sink.rowsOf(table)
-	query := fmt.Sprintf(`SELECT batch, %[2]s AS table_partition, arraySort(groupUniqArray(slot)) AS slots, countIf(%[4]s) AS owned, sumIf(%[3]s, %[4]s) AS checksum
-		FROM %[1]s WHERE batch IN ? AND table_partition >= ? GROUP BY batch, table_partition`, source, partition, hash, schema.SlotIn(owned))
+	query := fmt.Sprintf(`SELECT batch, table_partition, arraySort(groupArray(slot)) AS slots, arraySort((sum, slot) -> slot, groupArray(hashes), groupArray(slot)) AS checksums,
+			sumIf(held, %[4]s) AS owned, sumIf(hashes, %[4]s) AS checksum
+		FROM (SELECT batch, %[2]s AS table_partition, slot, count() AS held, sum(%[3]s) AS hashes
+			FROM %[1]s WHERE batch IN ? AND table_partition >= ? GROUP BY batch, table_partition, slot)
+		GROUP BY batch, table_partition`, source, partition, hash, schema.SlotIn(owned))
 	if err := selectFrom(ctx, shard, table, &groups, query, numbers(batches), i.firstKept); err != nil {
 		return err
 	}
@@ -86,7 +107,7 @@ func (i *inspection) scan(ctx context.Context, shard *cluster.Shard, table, hash
 		} else {
 			tally.Rows += int64(group.Count)
 		}
-		i.tallies[id], i.slots[holding{id, shard.ID(), group.Partition}] = tally, group.Slots
+		i.tallies[id], i.slots[holding{id, shard.ID(), group.Partition}] = tally, heldSlots{group.Slots, group.Checksums}
 	}
 	return nil
 }
@@ -96,7 +117,7 @@ func (i *inspection) Compare(entry consumers.Entry) (consumers.Comparison, error
 	if err != nil {
 		return nil, fmt.Errorf("batch %s: %w", entry.Batch, err)
 	}
-	return &comparison{builder: i.sink.newBuilder(earlier), inspection: i, entry: entry}, nil
+	return &comparison{builder: i.sink.newBuilder(earlier, i.sink.notices.filterFor(entry.Topic)), inspection: i, entry: entry}, nil
 }
 
 // comparison builds a batch again, with pieces that hold only what is absent.
@@ -112,10 +133,21 @@ type comparison struct {
 	moving bool
 }
 
-func (c *comparison) End() consumers.Difference {
+func (c *comparison) End(ctx context.Context) (consumers.Difference, error) {
 	defer c.Discard()
 	id := c.entry.Batch
-	lacking := c.seal(id, c.inspection.layout, c.keepAbsent)
+	lacking, f := c.sort(id, c.inspection.layout)
+	c.sink.notices.markRoaming(f.facts)
+	f.rows.assignSequences()
+	// Where the rows differ from the records, those that are not there may have been resends.
+	differing := c.differingSlots(f.rows)
+	err := f.foldRebuilt(ctx, func(run []entry) bool {
+		return slices.ContainsFunc(run, func(e entry) bool { return differing[c.slotOf(&e)] })
+	})
+	if err != nil {
+		return consumers.Difference{}, err
+	}
+	c.encode(lacking, f, c.keepAbsent(f.rows, c.cut(f.rows.entries, c.inspection.layout)))
 	for _, s := range c.segments {
 		for _, letter := range s.dead {
 			c.want.DeadLetters++
@@ -128,7 +160,29 @@ func (c *comparison) End() consumers.Difference {
 	})
 	return consumers.Difference{Want: c.want, Have: c.inspection.tallies[id], Restore: func(ctx context.Context, asOf time.Time) (int, error) {
 		return c.absent, c.restore(ctx, lacking, asOf)
-	}}
+	}}, nil
+}
+
+func (c *comparison) slotOf(e *entry) slotOfPartition {
+	return slotOfPartition{c.sink.partitioning.Partition(e.nanos), e.slot}
+}
+
+// differingSlots says where the rows on some shard are not those that the records give if none is folded.
+func (c *comparison) differingSlots(rows *sortedRows) map[slotOfPartition]bool {
+	hasher, checksums := rowHasher{rows: rows}, map[slotOfPartition]uint64{}
+	for i := range rows.entries {
+		sum, _ := hasher.sum(&rows.entries[i])
+		checksums[c.slotOf(&rows.entries[i])] += sum
+	}
+	differing := map[slotOfPartition]bool{}
+	for where, want := range checksums {
+		for _, shard := range holders(c.inspection.layout, shardmap.Slot(where.slot)) {
+			if have, _ := c.inspection.slots[holding{c.entry.Batch, shard, where.partition}].checksum(where.slot); shard != 0 && have != want {
+				differing[where] = where.partition >= c.inspection.firstKept
+			}
+		}
+	}
+	return differing
 }
 
 // keepAbsent tallies the batch's readings, and keeps those that a shard lacks.
@@ -140,6 +194,9 @@ func (c *comparison) keepAbsent(rows *sortedRows, cuts []*pieceEntries) []*piece
 		}
 		cut.places = slices.DeleteFunc(cut.places, func(place uint32) bool {
 			e := &rows.entries[place]
+			if e.folded {
+				return true
+			}
 			sum, count := hasher.sum(e)
 			if c.inspection.layout.Owners[e.slot] == cut.shard {
 				c.want.Rows += int64(count)
@@ -157,7 +214,7 @@ func (c *comparison) lacks(shard shardmap.ShardID, partition int32, slot shardma
 	owns := layout.Owners[slot] == shard
 	// A move copies the batches of earlier maps itself.
 	copied := layout.Targets[slot] != 0 && uint16(id.Epoch()) < layout.Version
-	if _, held := slices.BinarySearch(c.inspection.slots[holding{id, shard, partition}], uint16(slot)); held || copied && !owns {
+	if _, held := c.inspection.slots[holding{id, shard, partition}].checksum(uint16(slot)); held || copied && !owns {
 		return false
 	}
 	if c.moving = c.moving || copied; owns {

@@ -18,17 +18,13 @@ import (
 
 // note writes to some shards what must be there before a batch's rows: its
 // entry in the ledger, and its salted devices. It returns those that now have it.
-func (s *ClickHouse) note(ctx context.Context, version uint16, shards []*cluster.Shard, entry consumers.Entry, salted []string) ([]*cluster.Shard, error) {
-	noted, err := s.onEach(ctx, shards, func(ctx context.Context, shard *cluster.Shard) error {
+func (s *ClickHouse) note(ctx context.Context, version uint16, shards []*cluster.Shard, entry consumers.Entry, folds foldTally, salted []string) ([]*cluster.Shard, error) {
+	return s.onEach(ctx, shards, func(ctx context.Context, shard *cluster.Shard) error {
 		if err := s.noteSalted(ctx, version, shard, salted); err != nil {
 			return err
 		}
-		return s.insertNote(ctx, shard, "batches", ledgerEntry(entry))
+		return s.insertNote(ctx, shard, "batches", ledgerEntry(entry, folds))
 	})
-	if err == nil {
-		s.log.Debug("batch noted", "batch", entry.Batch)
-	}
-	return noted, err
 }
 
 func (s *ClickHouse) noteSalted(ctx context.Context, version uint16, shard *cluster.Shard, salted []string) error {
@@ -58,7 +54,7 @@ func (s *ClickHouse) insertNote(ctx context.Context, shard *cluster.Shard, table
 	})
 }
 
-func ledgerEntry(entry consumers.Entry) proto.Input {
+func ledgerEntry(entry consumers.Entry, folds foldTally) proto.Input {
 	intent := entry.Intent
 	var (
 		partitions   proto.ColInt32
@@ -81,6 +77,8 @@ func ledgerEntry(entry consumers.Entry) proto.Input {
 		{Name: "ends", Data: &proto.ColArr[int64]{Offsets: oneRow, Data: &ends}},
 		{Name: "terms", Data: terms},
 		{Name: "owed_since", Data: proto.ColUInt64{uint64(intent.OwedSince)}},
+		{Name: "folded", Data: proto.ColUInt64{uint64(folds.readings)}},
+		{Name: "replaced", Data: proto.ColUInt64{uint64(folds.replaced)}},
 		{Name: "truncated", Data: proto.ColBool{entry.Truncated}},
 	}
 }

@@ -3,7 +3,9 @@ package sinks
 import (
 	"context"
 	"fmt"
+	"time"
 
+	"github.com/saltline/saltline/consumers"
 	"github.com/saltline/saltline/internal/clickhouse/schema"
 )
 
@@ -42,4 +44,12 @@ func (s *ClickHouse) Parts(ctx context.Context) ([]Parts, error) {
 		}
 	}
 	return all, nil
+}
+
+// Folds counts the readings that were resends, and the values that corrections replaced, in the batches since a time.
+func (s *ClickHouse) Folds(ctx context.Context, since time.Time) (readings, values uint64, err error) {
+	query := fmt.Sprintf(`SELECT sum(readings), sum(corrected) FROM (SELECT max(folded) AS readings, max(replaced) AS corrected
+		FROM %s.batches WHERE batch >= ? AND folded + replaced > 0 GROUP BY batch)`, s.options.Database)
+	err = s.cluster.Conn().QueryRow(ctx, query, uint64(consumers.BatchAt(since))).Scan(&readings, &values)
+	return readings, values, err
 }

@@ -20,9 +20,8 @@ type piece struct {
 	table   string
 	columns func(consumers.Topic) proto.Input
 	rows    int
-	// slots has the slot of each row. The batch's other pieces of the same table partition have none of them.
-	slots       []uint16
-	firstDevice []byte
+	// slots are those of its readings, folded or not. The batch's other pieces of the same table partition have none of them.
+	slots []uint16
 }
 
 // deadPartition stands for the table of dead letters, which is not partitioned.

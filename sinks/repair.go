@@ -2,10 +2,8 @@ package sinks
 
 import (
 	"context"
-	"encoding/hex"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/saltline/saltline/consumers"
 	"github.com/saltline/saltline/internal/clickhouse/cluster"
@@ -15,8 +13,8 @@ import (
 const (
 	// maxAttempts is far more crashes at the one bad moment than a piece can meet.
 	maxAttempts = 16
-	// lookupBytes of device ids keep a lookup well within the server's max_query_size.
-	lookupBytes = 32 << 10
+	// piecesInALookup keep it well within the server's max_query_size.
+	piecesInALookup = 2000
 )
 
 // repair inserts those of the pieces that are absent. It looks for all of them at once, so that
@@ -26,7 +24,7 @@ const (
 // with that token and reports success. So success is checked, and what is still absent gets the next token.
 func (w *shardWriter) repair(ctx context.Context, pieces []piece) error {
 	for attempt := range maxAttempts {
-		absent, err := w.absent(ctx, pieces, attempt == 0)
+		absent, err := w.absent(ctx, pieces)
 		if err != nil {
 			return err
 		}
@@ -50,10 +48,7 @@ func (w *shardWriter) repair(ctx context.Context, pieces []piece) error {
 }
 
 // absent returns the pieces of which the shard holds no row.
-//
-// A quick lookup reads only each piece's first device. It can miss the piece of a member that got fewer
-// records, as retention had moved on, and so must not be the reason to take another token.
-func (w *shardWriter) absent(ctx context.Context, pieces []piece, quick bool) ([]piece, error) {
+func (w *shardWriter) absent(ctx context.Context, pieces []piece) ([]piece, error) {
 	server, err := w.to.Synced(ctx, schema.ReadingsTable, schema.ValuesTable, schema.DeadLettersTable)
 	if err != nil {
 		return nil, err
@@ -61,10 +56,10 @@ func (w *shardWriter) absent(ctx context.Context, pieces []piece, quick bool) ([
 	var absent []piece
 	for len(pieces) > 0 {
 		count := 1
-		for size := 0; count < len(pieces) && size < lookupBytes && pieces[count].table == pieces[0].table; count++ {
-			size += len(pieces[count].firstDevice) + len(", 20260301")
+		for count < min(len(pieces), piecesInALookup) && pieces[count].table == pieces[0].table {
+			count++
 		}
-		held, err := w.heldSlots(ctx, server, pieces[:count], quick)
+		held, err := w.heldSlots(ctx, server, pieces[:count])
 		if err != nil {
 			return nil, err
 		}
@@ -84,21 +79,15 @@ type slotOfPartition struct {
 }
 
 // heldSlots says where the batch has rows, among those of some pieces of one table.
-func (w *shardWriter) heldSlots(ctx context.Context, server *cluster.Server, pieces []piece, quick bool) (map[slotOfPartition]bool, error) {
-	var (
-		partitions []int32
-		devices    []string
-	)
+func (w *shardWriter) heldSlots(ctx context.Context, server *cluster.Server, pieces []piece) (map[slotOfPartition]bool, error) {
+	var partitions []int32
 	for _, p := range pieces {
-		// Hex keeps a name's bytes clear of any quoting.
-		partitions, devices = append(partitions, p.partition), append(devices, "unhex('"+hex.EncodeToString(p.firstDevice)+"')")
+		partitions = append(partitions, p.partition)
 	}
-	tables, condition := []string{pieces[0].table}, "batch = ? AND table_partition IN ?"
+	tables := []string{pieces[0].table}
 	if pieces[0].table == schema.ReadingsTable {
 		// A conversion adds to the new table before it takes from the old, so two looks in this order miss nothing.
-		if tables = []string{schema.ValuesTable, schema.ReadingsTable}; quick {
-			condition += " AND device IN (" + strings.Join(slices.Compact(devices), ", ") + ")"
-		}
+		tables = []string{schema.ValuesTable, schema.ReadingsTable}
 	}
 	_, partition := w.sink.rowsOf(pieces[0].table)
 	held := map[slotOfPartition]bool{}
@@ -107,7 +96,7 @@ func (w *shardWriter) heldSlots(ctx context.Context, server *cluster.Server, pie
 			Partition int32  `ch:"table_partition"`
 			Slot      uint16 `ch:"slot"`
 		}
-		query := fmt.Sprintf("SELECT DISTINCT %s AS table_partition, slot FROM %s.%s WHERE %s", partition, w.sink.options.Database, table, condition)
+		query := fmt.Sprintf("SELECT DISTINCT %s AS table_partition, slot FROM %s.%s WHERE batch = ? AND table_partition IN ?", partition, w.sink.options.Database, table)
 		if err := server.Conn.Select(ctx, &rows, query, uint64(w.intent.Batch), partitions); err != nil {
 			return nil, server.WrapError(err)
 		}

@@ -21,11 +21,12 @@ func (s *ClickHouse) Replace(ctx context.Context, lost uint32, addr string) erro
 
 // Align brings each shard's ledger, shard map and views up to those of the others.
 func (s *ClickHouse) Align(ctx context.Context, topic consumers.Topic, warn func(string)) error {
-	if s.options.Cluster == "" {
-		return nil
-	}
 	layout, err := s.current(ctx)
 	if err != nil {
+		return err
+	}
+	s.notices.filterFor(topic)
+	if _, err := s.pollAll(ctx, layout.Shards, 0); err != nil || s.options.Cluster == "" {
 		return err
 	}
 	for _, shard := range layout.Shards {

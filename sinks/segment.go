@@ -10,6 +10,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/saltline/saltline/internal/clickhouse/deletion"
+	"github.com/saltline/saltline/internal/clickhouse/schema"
 	"github.com/saltline/saltline/internal/support/borrow"
 	"github.com/saltline/saltline/reading"
 )
@@ -23,11 +25,12 @@ type segment struct {
 	// size is in bytes, and blockSize is the part of it that is sent. Both may be read while the segment is being added to.
 	size, blockSize atomic.Int64
 
-	terms   terms
-	decoder reading.Decoder
-	reading reading.Reading
-	cells   []cell
-	text    []byte
+	terms     terms
+	deletions *deletion.Filter
+	decoder   reading.Decoder
+	reading   reading.Reading
+	cells     []cell
+	text      []byte
 	// layouts spare most readings their sort, as a fleet sends its values in few orders.
 	layouts [64]layout
 }
@@ -48,15 +51,22 @@ type decoded struct {
 
 // entry is one reading, and so one row.
 type entry struct {
-	nanos               int64
+	nanos int64
+	// arrival holds the Kafka timestamp until the batch is sealed.
+	arrival             schema.Arrival
+	partition           int32
 	device, tags, shape uint32
 	// The reading has so many numbers and texts, in its segment's values from start up to end.
 	numbers, texts, start, end uint32
 	salt                       uint16
-	// These two are set when the batch is sealed.
+	// These three are set when the batch is sealed. A reading that is folded is a resend, and gives no row.
 	slot    uint16
 	segment uint8
+	folded  bool
 }
+
+// mayResend reports whether the readings that are stored can bear on this one.
+func (e entry) mayResend() bool { return !e.arrival.Keeps() || e.arrival.Replaces() }
 
 func (e *entry) textStart() uint32 { return e.start + e.numbers*floatBytes }
 
@@ -75,12 +85,12 @@ type counts struct {
 
 const (
 	// entryBytes is an entry as it is decoded and as it is sorted, and its place in a piece.
-	entryBytes = 2*48 + 4
-	// rowBytes is what the columns take for a row besides its device and values: time, slot, keys and the arrays' counts.
-	rowBytes = 32
+	entryBytes = 2*56 + 4
+	// rowBytes is what the columns take for a row besides its device and values: time, slot, arrival, keys and the arrays' counts.
+	rowBytes = 40
 )
 
-func (s *segment) reset(t terms) {
+func (s *segment) reset(t terms, deletions *deletion.Filter) {
 	for _, d := range []*dictionary{&s.devices, &s.tags, &s.shapes} {
 		d.reset()
 	}
@@ -89,7 +99,7 @@ func (s *segment) reset(t terms) {
 	for i := range s.layouts {
 		s.layouts[i].key = s.layouts[i].key[:0]
 	}
-	s.terms = t
+	s.terms, s.deletions = t, deletions
 	s.decoder = t.decoder()
 	s.size.Store(0)
 	s.blockSize.Store(0)
@@ -131,16 +141,43 @@ func (s *segment) addRecord(record *kgo.Record) {
 		s.addDeadLetter(record, err.Error())
 		return
 	}
+	if !s.deletions.Apply(record, r) {
+		return
+	}
 	s.counts.values, s.counts.skippedValues = s.counts.values+len(r.Values), s.counts.skippedValues+r.Skipped
 	s.deviceBytes += len(r.Device)
 
 	e := entry{nanos: r.Time.UnixNano(), device: s.devices.id(r.Device), salt: saltOf(record.Key, r.Device)}
+	e.arrival, e.partition = s.terms.arrivalOf(record, r.Keep), record.Partition
 	if len(r.Tags) > 0 {
 		s.text = r.AppendTags(s.text[:0])
 		e.tags = s.tags.id(borrow.String(s.text))
 	}
 	s.addValues(&e, r.Values)
 	s.entries = append(s.entries, e)
+}
+
+// arrivalOf takes a header that it cannot read for a wish to keep the reading, which loses nothing.
+func (t terms) arrivalOf(record *kgo.Record, keep bool) schema.Arrival {
+	repeat, replaces := uint64(0), false
+	for _, header := range record.Headers {
+		switch value := borrow.String(header.Value); {
+		case header.Key == reading.HeaderReplace:
+			replaces = value == "true" && !keep && t.version > 1
+		case header.Key != reading.HeaderRepeat:
+		case value == reading.Keep:
+			repeat = reading.KeepRepeat
+		default:
+			var err error
+			if repeat, err = strconv.ParseUint(value, 10, 64); err != nil {
+				repeat = reading.KeepRepeat
+			}
+		}
+	}
+	if keep || t.foldFrom > 0 && record.Timestamp.Unix() < t.foldFrom {
+		repeat = reading.KeepRepeat
+	}
+	return schema.NewArrival(record.Timestamp.UnixMilli(), uint16(min(repeat, reading.KeepRepeat)), replaces)
 }
 
 // saltOf is 0 for any key that a saltline publisher did not make for this device.
@@ -178,6 +215,9 @@ func (s *segment) addDeadLetter(record *kgo.Record, reason string) {
 		if header.Key == reading.HeaderSource {
 			letter.source = string(header.Value)
 		}
+	}
+	if s.deletions.DeletesLetter(record, letter.source) {
+		return
 	}
 	s.dead = append(s.dead, letter)
 	// The struct with its row, and the bytes here, in the column and in the buffer that is sent.

@@ -11,13 +11,43 @@ import (
 	"github.com/saltline/saltline/consumers"
 	"github.com/saltline/saltline/internal/clickhouse/cluster"
 	"github.com/saltline/saltline/internal/clickhouse/shardmap"
+	"github.com/saltline/saltline/partitioner"
 )
 
 var _ consumers.Sharded = (*ClickHouse)(nil)
 
 // Open returns a sink for one session of a member, which goes on without the shards that fail.
-func (s *ClickHouse) Open() consumers.Shards {
-	return sessionSink{&ClickHouse{shared: s.shared, attendance: &attendance{}}}
+func (s *ClickHouse) Open(session consumers.Session) consumers.Shards {
+	return sessionSink{&ClickHouse{shared: s.shared, attendance: &attendance{}, session: session, recollection: &recollection{devices: map[uint64]deviceMemory{}}}}
+}
+
+// isSole reports whether the sink is that of a member which has every partition.
+func (s *ClickHouse) isSole() bool {
+	if s.session == nil {
+		return false
+	}
+	owned, all := s.session.Partitions()
+	return owned == all
+}
+
+// placement tells each device's home partition. It is nil outside a session.
+func (s *ClickHouse) placement() *partitioner.Placement {
+	if s.session == nil {
+		return nil
+	}
+	s.placing.Do(func() {
+		_, all := s.session.Partitions()
+		s.placed = s.options.Strategy.Place(all)
+	})
+	return s.placed
+}
+
+// stillOnline returns those of the shards that have not failed.
+func (s *ClickHouse) stillOnline(shards []*cluster.Shard) []*cluster.Shard {
+	if s.attendance == nil {
+		return shards
+	}
+	return slices.DeleteFunc(s.attendance.present(), func(shard *cluster.Shard) bool { return !slices.Contains(shards, shard) })
 }
 
 // sessionSink is a sink whose attendance is set.
@@ -94,7 +124,7 @@ func (s *ClickHouse) onEach(ctx context.Context, shards []*cluster.Shard, do fun
 
 // currentOnline asks only the shards that are online, unless they have a new map.
 func (s *ClickHouse) currentOnline(ctx context.Context) (cluster.Layout, error) {
-	online, err := s.onEach(ctx, s.attendance.present(), func(ctx context.Context, shard *cluster.Shard) error { return shard.Poll(ctx) })
+	online, err := s.pollAll(ctx, s.attendance.present(), noticeAge)
 	if err != nil {
 		return cluster.Layout{}, err
 	}
@@ -127,6 +157,7 @@ func (s sessionSink) Admit(ctx context.Context, topic consumers.Topic, held func
 		return nil, err
 	}
 	s.attendance.meet(survey)
+	s.notices.filterFor(topic)
 	failures, online := survey.Errors, s.attendance.present()
 	for _, shard := range survey.Reached {
 		if slices.Contains(online, shard) {

@@ -23,6 +23,7 @@ import (
 	"github.com/saltline/saltline/consumers"
 	"github.com/saltline/saltline/internal/clickhouse/cluster"
 	"github.com/saltline/saltline/internal/clickhouse/schema"
+	"github.com/saltline/saltline/partitioner"
 	"github.com/saltline/saltline/reading"
 )
 
@@ -38,6 +39,8 @@ type Options struct {
 	Monthly bool
 	// Rules decide which records become dead letters. The zero value means [reading.DefaultRules].
 	Rules reading.Rules
+	// Strategy is the publishers'. With another, every device seems to use several partitions, which costs lookups.
+	Strategy partitioner.Strategy
 	// Memory is the budget of the whole process. Zero means [consumers.DefaultMemory].
 	Memory int64
 	// Log and Metrics may be nil.
@@ -56,6 +59,13 @@ type ClickHouse struct {
 	attendance *attendance
 	latest     atomic.Pointer[cluster.Layout]
 	salted     saltedNotes
+	notices    notices
+
+	// These are set in a member's session.
+	session      consumers.Session
+	recollection *recollection
+	placing      sync.Once
+	placed       *partitioner.Placement
 }
 
 // shared is what a sink has in common with those that it opens.
@@ -68,6 +78,8 @@ type shared struct {
 	cores int
 
 	partitioning schema.Partitioning
+	// foldFrom is as in [terms].
+	foldFrom int64
 	// values is a table expression for the values on a shard, whether or not they are converted yet.
 	values string
 
@@ -114,12 +126,17 @@ func (s *ClickHouse) Migrate(ctx context.Context) (err error) {
 	if errors.Is(err, schema.ErrNewer) || errors.Is(err, cluster.ErrTooOld) {
 		return &consumers.StopError{Err: err}
 	}
+	if err == nil {
+		s.foldFrom, err = schema.UpgradedAt(ctx, s.cluster)
+	}
 	return err
 }
 
 // SkipMigration takes the place of [ClickHouse.Migrate] while a shard is down. It fails unless the others show that none is needed.
 func (s *ClickHouse) SkipMigration(ctx context.Context) (err error) {
-	s.partitioning, err = schema.Migrated(ctx, s.cluster)
+	if s.partitioning, err = schema.Migrated(ctx, s.cluster); err == nil {
+		s.foldFrom, err = schema.UpgradedAt(ctx, s.cluster)
+	}
 	return err
 }
 
@@ -177,7 +194,9 @@ func (s *ClickHouse) Begin() consumers.Builder {
 	if latest := s.latest.Load(); latest != nil && latest.Retention.Keep > 0 {
 		rules.Retention = min(cmp.Or(rules.Retention, latest.Retention.Keep), latest.Retention.Keep)
 	}
-	return s.newBuilder(newTerms(rules, time.Now()))
+	b := s.newBuilder(newTerms(rules, time.Now(), s.foldFrom), s.notices.filter())
+	b.isNext = s.session != nil
+	return b
 }
 
 // Rebuild starts a batch under the terms of an earlier one.
@@ -186,5 +205,5 @@ func (s *ClickHouse) Rebuild(text string) (consumers.Builder, error) {
 	if err != nil {
 		return nil, &consumers.StopError{Err: err}
 	}
-	return s.newBuilder(earlier), nil
+	return s.newBuilder(earlier, s.notices.filter()), nil
 }

@@ -1,8 +1,6 @@
 package main
 
 import (
-	"bufio"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -74,23 +72,7 @@ func agree(command *cobra.Command, change ingest.RetentionChange, yes bool) erro
 	if yes {
 		return nil
 	}
-	fmt.Fprint(out, "Go ahead? [y/N] ")
-	// Reading cannot be interrupted, so Ctrl-C leaves this goroutine to end with the process.
-	answers := make(chan string, 1)
-	go func() {
-		line, _ := bufio.NewReader(command.InOrStdin()).ReadString('\n')
-		answers <- strings.ToLower(strings.TrimSpace(line))
-	}()
-	select {
-	case <-command.Context().Done():
-		return command.Context().Err()
-	case answer := <-answers:
-		if slices.Contains([]string{"y", "yes"}, answer) {
-			return nil
-		}
-		fmt.Fprintln(out)
-		return errors.New("nothing was deleted, and the retention is unchanged: answer y, or pass --yes in a script")
-	}
+	return cli.Confirm(command, "nothing was deleted, and the retention is unchanged")
 }
 
 func describeRetention(keep time.Duration) string {

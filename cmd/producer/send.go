@@ -39,8 +39,9 @@ With - as the file, or none, it reads standard input.
 It finds the format, the header and the device and time columns by itself, and stops to ask
 for a flag where a file can be read in two ways. Try --dry-run first.
 
-Rejected rows are listed by line, and make the exit code 5. After Ctrl-C it finishes what is
-in flight, and prints the command that goes on from there.`,
+Rejected rows are listed by line, and make the exit code 5. Sending a file again adds nothing,
+so the same command finishes an import that was interrupted. After Ctrl-C it also prints a
+quicker one, which skips what was sent.`,
 		Example: `  producer send --dry-run history.csv
   producer send --device boiler --timezone Europe/Berlin logger.csv
   producer send --device '{file}' exports/*.csv.gz
@@ -263,7 +264,7 @@ func (s *sendRun) explainResume(result files.Result, paths []string) {
 	}
 	var advice string
 	if result.InDoubt > 0 {
-		advice = fmt.Sprintf("Kafka did not confirm the next %d rows. It may have some, which going on would store twice.\n", result.InDoubt)
+		advice = fmt.Sprintf("Kafka did not confirm the next %d rows. It may have some, but those with a time of their own are stored once.\n", result.InDoubt)
 	}
 	if advice += "To go on from here"; paths[0] == textstream.Stdin {
 		advice += ", pipe the same input to"

@@ -22,9 +22,9 @@ import (
 type sendFlags struct {
 	options parse.Options
 
-	dryRun  bool
-	skip    int64
-	timeout time.Duration
+	dryRun, replace bool
+	skip            int64
+	timeout         time.Duration
 
 	format, encoding, delimiter, decimal, timeFormat, timezone, mapping string
 }
@@ -53,6 +53,7 @@ func (f *sendFlags) register(command *cobra.Command) {
 	flags.StringVar(&o.ExtraCells, "extra-cells", parse.ExtraStop, "`action` for a row wider than the header: stop, reject the row, or drop the extra cells")
 	flags.StringVar(&o.Records, "records", "", "`key` of the list that holds the records in a JSON document")
 	flags.StringVar(&f.mapping, "mapping", "", "`name` of a mapping in the settings by which to read JSON records")
+	flags.BoolVar(&f.replace, "replace", false, "put the values in place of stored ones of the same series and time")
 	flags.Int64Var(&f.skip, "skip", 0, "`rows` at the start of the first file that were sent already")
 	flags.DurationVar(&f.timeout, "timeout", 5*time.Minute, "how long to wait for a Kafka that has stopped answering")
 
@@ -63,7 +64,7 @@ func (f *sendFlags) register(command *cobra.Command) {
 }
 
 func (f *sendFlags) sender(cfg config.Config) (*files.Sender, error) {
-	s := &files.Sender{Parse: f.options, MaxRecordBytes: int(cfg.Publisher.MaxRecordBytes), Grace: cfg.Publisher.Timeout}
+	s := &files.Sender{Parse: f.options, Replace: f.replace, MaxRecordBytes: int(cfg.Publisher.MaxRecordBytes), Grace: cfg.Publisher.Timeout}
 	o := &s.Parse
 	o.Rules, o.Now, o.DeviceTags = new(cfg.Rules()), time.Now(), cfg.Influx.DeviceTags
 

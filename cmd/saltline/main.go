@@ -35,5 +35,6 @@ func main() {
 		newStatusCommand(app),
 		newDeadCommand(app),
 		newVerifyCommand(app),
+		newDeleteCommand(app),
 	))
 }

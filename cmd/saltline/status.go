@@ -96,6 +96,7 @@ func printStatus(w io.Writer, r *status.Report) error {
 	}
 	if s := r.Storage; s != nil {
 		line("dead letters", "%s", humanize.Comma(int64(s.DeadLetters)))
+		line("last 24 h", "%s resends folded, %s values replaced", humanize.Comma(int64(s.FoldedReadings)), humanize.Comma(int64(s.ReplacedValues)))
 		var unconverted uint64
 		for _, p := range s.Shards {
 			unconverted += p.Unconverted

@@ -96,19 +96,20 @@ func TestUpStoresAReadingAndKeepsItThroughRestarts(t *testing.T) {
 	w.awaitResult("SELECT device, metric, ts, value, text FROM saltline.readings ORDER BY metric",
 		"pump-7\tmode\t2026-12-30 10:00:00.000000000\t\\N\teco\npump-7\trpm\t2026-12-30 10:00:00.000000000\t1450\t\n")
 	w.expectRefusal(cli.ExitFailure, "another 'saltline up' is running on .saltline", "up", "--free-ports")
-	w.post(addresses["gateway"], pump)
+	w.post(addresses["gateway"], strings.Replace(pump, ":00Z", ":01Z", 1))
 	if code := up.Stop(); code != 0 || strings.Contains(up.Stderr(), "level=ERROR") {
 		t.Fatalf("a clean stop exits with %d", code)
 	}
 	w.expectRefusal(cli.ExitUnavailable, "start 'saltline up'", "sql", "SELECT 1")
 
 	up, addresses = w.up()
-	w.post(addresses["gateway"], pump)
+	w.post(addresses["gateway"], strings.Replace(pump, ":00Z", ":02Z", 1))
 	up.Kill()
 	w.awaitClosed(addresses["clickhouse"])
 
 	_, addresses = w.up("--shards", "2")
-	w.post(addresses["gateway"], pump)
+	w.post(addresses["gateway"], pump) // A resend.
+	w.post(addresses["gateway"], strings.Replace(pump, ":00Z", ":03Z", 1))
 	w.awaitResult("SELECT count(), sum(value) FROM readings", "8\t5800\n")
 	w.awaitResult("SELECT count() FROM system.clusters WHERE cluster = 'saltline'", "2\n")
 }

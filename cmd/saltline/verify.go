@@ -45,7 +45,8 @@ It changes nothing, and may run beside ingest.`,
 				fmt.Fprintf(out, "Not compared: %d not confirmed yet, and %d that Kafka no longer has in full.\n", result.Unconfirmed, result.Incomplete)
 			}
 			if result.Findings > 0 {
-				return cli.Exit(cli.ExitData, errors.New("ClickHouse differs from the topic; 'ingest resume --from earliest' stores what is missing"))
+				return cli.Exit(cli.ExitData, errors.New("ClickHouse differs from the topic; 'ingest resume --from earliest' stores what is missing, "+
+					"even rows that were erased by hand: make that final with 'saltline delete' first"))
 			}
 			return nil
 		},

@@ -18,6 +18,7 @@ import (
 	"github.com/saltline/saltline/internal/app/config"
 	"github.com/saltline/saltline/internal/app/connect"
 	"github.com/saltline/saltline/internal/app/wiring"
+	"github.com/saltline/saltline/internal/clickhouse/cluster"
 	"github.com/saltline/saltline/internal/kafka/topic"
 	"github.com/saltline/saltline/internal/support/pause"
 	"github.com/saltline/saltline/sinks"
@@ -75,17 +76,52 @@ func (s *Service) prepareToRun(ctx context.Context) error {
 	if isUnreachable(err) && s.sink.SkipMigration(ctx) == nil {
 		return nil
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	// A database that was made anew must know of the deletions before it gets the topic's records.
+	return s.withShards(ctx, func(c *cluster.Cluster, layout cluster.Layout) error {
+		_, err := s.restoreDeletions(ctx, c, layout)
+		return err
+	})
 }
 
-func (s *Service) ensureTopic(ctx context.Context) error {
+func (s *Service) withKafka(use func(*kgo.Client) error) error {
 	client, err := kgo.NewClient(s.source.Client...)
 	if err != nil {
 		return err
 	}
 	defer client.Close()
-	_, err = topic.Ensure(ctx, client, connect.ReadingsTopic(s.config.Kafka))
-	return err
+	return use(client)
+}
+
+// withShards needs every shard to answer.
+func (s *Service) withShards(ctx context.Context, use func(*cluster.Cluster, cluster.Layout) error) error {
+	c, err := connect.Cluster(s.config.ClickHouse)
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	layout, err := c.Current(ctx)
+	if err != nil {
+		return err
+	}
+	return use(c, layout)
+}
+
+func (s *Service) ensureTopic(ctx context.Context) error {
+	return s.withKafka(func(client *kgo.Client) error {
+		_, err := topic.Ensure(ctx, client, connect.ReadingsTopic(s.config.Kafka))
+		return err
+	})
+}
+
+func (s *Service) positions(ctx context.Context) (readings consumers.Topic, positions []consumers.Position, err error) {
+	err = s.withKafka(func(client *kgo.Client) error {
+		readings, positions, err = s.source.Positions(ctx, client, s.config.Kafka.Group)
+		return err
+	})
+	return readings, positions, err
 }
 
 // Run prepares, waiting for servers that cannot be reached yet, and then stores

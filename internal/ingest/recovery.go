@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/saltline/saltline/consumers"
+	"github.com/saltline/saltline/internal/clickhouse/cluster"
 )
 
 // Verify is [consumers.Verify].
@@ -40,9 +41,21 @@ func (s *Service) Resume(ctx context.Context, how consumers.ResumeOptions, repla
 				return err
 			}
 		}
-		return s.sink.Migrate(ctx)
+		if err := s.sink.Migrate(ctx); err != nil {
+			return err
+		}
+		return s.withShards(ctx, func(c *cluster.Cluster, layout cluster.Layout) error {
+			_, err := s.restoreDeletions(ctx, c, layout)
+			return err
+		})
 	}
 	done, err := consumers.Resume(ctx, s.groupOptions(), s.sink, how)
+	if err == nil {
+		// A backup from before a deletion has brought its rows back.
+		if err := s.withShards(ctx, func(c *cluster.Cluster, layout cluster.Layout) error { return s.finishDeletions(ctx, c, layout) }); err != nil {
+			done.Warnings = append(done.Warnings, "deleted readings may be back until a member removes them again: "+err.Error())
+		}
+	}
 	for _, r := range replacements {
 		done.Warnings = append(done.Warnings, r.Addr+" has taken a lost shard's place. Those of its rows that are older than Kafka holds are lost")
 	}

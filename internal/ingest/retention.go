@@ -5,9 +5,6 @@ import (
 	"errors"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kgo"
-
-	"github.com/saltline/saltline/internal/app/connect"
 	"github.com/saltline/saltline/internal/clickhouse/cluster"
 	"github.com/saltline/saltline/internal/clickhouse/reshard"
 	"github.com/saltline/saltline/internal/clickhouse/schema"
@@ -32,16 +29,15 @@ func (s *Service) retention() schema.Retention {
 
 // ApplyRetention puts the settings' retention in force, and returns the partitions
 // that it then deleted. If that is a change, it asks agree first, and stops at its error.
-func (s *Service) ApplyRetention(ctx context.Context, agree func(RetentionChange) error) ([]schema.Expired, error) {
-	shards, err := connect.Cluster(s.config.ClickHouse)
-	if err != nil {
-		return nil, err
-	}
-	defer shards.Close()
-	layout, err := shards.Current(ctx)
-	if err != nil {
-		return nil, err
-	}
+func (s *Service) ApplyRetention(ctx context.Context, agree func(RetentionChange) error) (dropped []schema.Expired, err error) {
+	err = s.withShards(ctx, func(c *cluster.Cluster, layout cluster.Layout) error {
+		dropped, err = s.applyRetention(ctx, c, layout, agree)
+		return err
+	})
+	return dropped, err
+}
+
+func (s *Service) applyRetention(ctx context.Context, shards *cluster.Cluster, layout cluster.Layout, agree func(RetentionChange) error) ([]schema.Expired, error) {
 	agreed, err := schema.AgreedRetention(ctx, shards, layout)
 	if err != nil {
 		return nil, err
@@ -57,7 +53,7 @@ func (s *Service) ApplyRetention(ctx context.Context, agree func(RetentionChange
 			return nil, err
 		}
 	}
-	dropped, err := s.dropExpired(ctx, shards)
+	dropped, err := s.dropExpired(ctx, shards, layout, s.retention())
 	if errors.Is(err, cluster.ErrLocked) {
 		return nil, nil // A member is at its upkeep, and will see to it.
 	}
@@ -66,16 +62,11 @@ func (s *Service) ApplyRetention(ctx context.Context, agree func(RetentionChange
 
 // dropExpired goes by the time of the oldest batch that is not stored yet. A day that
 // was archived before such a batch's rows arrive would lack them in its hourly figures.
-func (s *Service) dropExpired(ctx context.Context, shards *cluster.Cluster) ([]schema.Expired, error) {
+func (s *Service) dropExpired(ctx context.Context, shards *cluster.Cluster, layout cluster.Layout, keep schema.Retention) ([]schema.Expired, error) {
 	// A batch accepts readings by the time that it was begun, which is at most this long before it is sealed.
 	const openFor = 2 * time.Minute
-	client, err := kgo.NewClient(s.source.Client...)
-	if err != nil {
-		return nil, err
-	}
-	defer client.Close()
 	asOf := time.Now()
-	_, positions, err := s.source.Positions(ctx, client, s.config.Kafka.Group)
+	_, positions, err := s.positions(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -84,5 +75,5 @@ func (s *Service) dropExpired(ctx context.Context, shards *cluster.Cluster) ([]s
 			asOf = id.Time()
 		}
 	}
-	return reshard.Expire(ctx, shards, asOf.Add(-openFor))
+	return reshard.Expire(ctx, shards, layout, keep, asOf.Add(-openFor))
 }

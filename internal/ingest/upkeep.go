@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/saltline/saltline/internal/app/config"
-	"github.com/saltline/saltline/internal/app/connect"
 	"github.com/saltline/saltline/internal/clickhouse/cluster"
 	"github.com/saltline/saltline/internal/clickhouse/reshard"
 	"github.com/saltline/saltline/internal/clickhouse/schema"
@@ -20,8 +19,8 @@ const (
 	upkeepRetry = 5 * time.Second
 )
 
-// keepUp converts the rows of the release before, and deletes partitions as they pass
-// the retention that was agreed to, until ctx ends. The settings have no say in that.
+// keepUp converts the rows of the release before, finishes deletions that were interrupted, marks replaced values,
+// and deletes partitions as they pass the retention that was agreed to, until ctx ends. The settings have no say in that.
 func (s *Service) keepUp(ctx context.Context) {
 	for retry := upkeepRetry; ; {
 		wait := upkeepInterval
@@ -29,7 +28,7 @@ func (s *Service) keepUp(ctx context.Context) {
 		case ctx.Err() != nil:
 			return
 		case err != nil && !errors.Is(err, cluster.ErrLocked):
-			s.log.Warn("could not convert old rows or delete expired ones", "error", err)
+			s.log.Warn("could not convert, mark or delete stored rows", "error", err)
 			wait, retry = retry, min(2*retry, upkeepInterval)
 		case !done:
 			wait, retry = upkeepRetry, upkeepRetry
@@ -41,24 +40,20 @@ func (s *Service) keepUp(ctx context.Context) {
 }
 
 func (s *Service) keepUpOnce(ctx context.Context) (done bool, err error) {
-	shards, err := connect.Cluster(s.config.ClickHouse)
-	if err != nil {
-		return false, err
-	}
-	defer shards.Close()
-	members, err := shards.Members(ctx)
-	if err != nil {
-		return false, err
-	}
-	done, err = reshard.Convert(ctx, shards, members)
-	return done, errors.Join(err, s.expire(ctx, shards))
+	err = s.withShards(ctx, func(c *cluster.Cluster, layout cluster.Layout) error {
+		members, err := c.Members(ctx)
+		if err != nil {
+			return err
+		}
+		if done, err = reshard.Convert(ctx, c, members); done {
+			err = errors.Join(err, s.finishDeletions(ctx, c, layout))
+		}
+		return errors.Join(err, reshard.MarkReplaced(ctx, c, layout), s.expire(ctx, c, layout))
+	})
+	return done, err
 }
 
-func (s *Service) expire(ctx context.Context, shards *cluster.Cluster) error {
-	layout, err := shards.Current(ctx)
-	if err != nil {
-		return err
-	}
+func (s *Service) expire(ctx context.Context, shards *cluster.Cluster, layout cluster.Layout) error {
 	agreed, err := schema.AgreedRetention(ctx, shards, layout)
 	if err != nil {
 		return err
@@ -67,7 +62,7 @@ func (s *Service) expire(ctx context.Context, shards *cluster.Cluster) error {
 		s.log.Warn("storage.retention is not what the database holds to: run 'ingest migrate' to apply it",
 			"database_retention", config.FormatDuration(agreed.Readings), "database_rollup_retention", config.FormatDuration(agreed.Rollup))
 	}
-	dropped, err := s.dropExpired(ctx, shards)
+	dropped, err := s.dropExpired(ctx, shards, layout, agreed)
 	for _, p := range dropped {
 		s.log.Info("deleted an expired partition", "shard", p.Shard.Addr, "table", p.Table, "partition", p.ID, "rows", p.Rows)
 	}

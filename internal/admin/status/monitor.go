@@ -7,7 +7,6 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -24,6 +23,7 @@ import (
 	"github.com/saltline/saltline/internal/app/wiring"
 	"github.com/saltline/saltline/internal/clickhouse/cluster"
 	"github.com/saltline/saltline/internal/clickhouse/reshard"
+	"github.com/saltline/saltline/internal/kafka/topic"
 	"github.com/saltline/saltline/sinks"
 )
 
@@ -176,27 +176,21 @@ func (m *Monitor) lookAtKafka(ctx context.Context, now time.Time) (s topicState,
 			return s, err
 		}
 	}
-	admin := kadm.NewClient(m.client)
-	groups, err := admin.DescribeGroups(ctx, m.group)
+	groups, err := kadm.NewClient(m.client).DescribeGroups(ctx, m.group)
 	if err = cmp.Or(err, groups.Error()); err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
 		return s, err
 	}
 	s.group = groups[m.group]
-	configs, err := admin.DescribeTopicConfigs(ctx, m.source.Topic)
-	if err != nil {
-		return s, err
-	}
-	for _, setting := range configs[0].Configs {
-		if ms, err := strconv.ParseInt(setting.MaybeValue(), 10, 43); setting.Key == "retention.ms" && err == nil && ms > 0 {
-			s.retention = time.Duration(ms) * time.Millisecond
-		}
-	}
-	return s, configs[0].Err
+	s.retention, err = topic.Retention(ctx, m.client, m.source.Topic)
+	return s, err
 }
 
 func (m *Monitor) lookAtStorage(ctx context.Context, now time.Time) (_ *Storage, err error) {
 	var s Storage
 	if s.Shards, err = m.sink.Parts(ctx); err != nil {
+		return nil, err
+	}
+	if s.FoldedReadings, s.ReplacedValues, err = m.sink.Folds(ctx, now.Add(-24*time.Hour)); err != nil {
 		return nil, err
 	}
 	if s.DeadLetters, err = m.letters.Count(ctx, deadletters.Filter{}); err != nil {

@@ -95,6 +95,9 @@ type Storage struct {
 	// DeadLetters have not been replayed. RecentDeadLetters are those of them from the last hour.
 	DeadLetters       int `json:"dead_letters"`
 	RecentDeadLetters int `json:"recent_dead_letters"`
+	// FoldedReadings were resends, and ReplacedValues were corrected, in the last 24 hours.
+	FoldedReadings uint64 `json:"folded_readings"`
+	ReplacedValues uint64 `json:"replaced_values"`
 }
 
 // Severity is how bad a problem is.

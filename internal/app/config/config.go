@@ -14,12 +14,19 @@
 // empty", and is given the section's path as a prefix.
 package config
 
-import "github.com/saltline/saltline/internal/format/mapping"
+import (
+	"fmt"
+
+	"github.com/saltline/saltline/internal/format/mapping"
+	"github.com/saltline/saltline/reading"
+)
 
 //go:generate go test -run TestReferenceIsCurrent -update
 
 // Config is every setting.
 type Config struct {
+	Repeats string `key:"repeats" default:"fold" doc:"fold stores a reading once, however often it is sent. keep stores every one, and line protocol then replaces nothing. Give the gateways and ingest the same."`
+
 	Kafka      Kafka      `key:"kafka" doc:"The Kafka or Redpanda cluster that carries the readings."`
 	ClickHouse ClickHouse `key:"clickhouse" doc:"The ClickHouse server or cluster that stores the readings."`
 
@@ -45,4 +52,9 @@ type Config struct {
 }
 
 // Validate implements the check that follows loading.
-func (c Config) Validate() error { return validateWatches(c.Watches) }
+func (c Config) Validate() error {
+	if c.Repeats != "fold" && c.Repeats != reading.Keep {
+		return fmt.Errorf("repeats: %q is not fold or keep", c.Repeats)
+	}
+	return validateWatches(c.Watches)
+}

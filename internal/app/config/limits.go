@@ -41,6 +41,6 @@ func (c Config) Rules() reading.Rules {
 	earliest, _ := reading.ParseTime(l.Earliest, time.UTC) // Loading has checked it.
 	return reading.Rules{
 		MaxValues: l.MaxValues, MaxTags: l.MaxTags, MaxNameBytes: l.MaxNameBytes, MaxDepth: l.MaxDepth,
-		Earliest: earliest, MaxAhead: l.MaxAhead, Retention: c.Storage.Retention,
+		Earliest: earliest, MaxAhead: l.MaxAhead, Retention: c.Storage.Retention, KeepRepeats: c.Repeats == reading.Keep,
 	}
 }

@@ -25,6 +25,6 @@ func Sink(cfg config.Config, metrics prometheus.Registerer, log *slog.Logger) (*
 	}
 	return sinks.New(sinks.Options{
 		Client: client, Database: cfg.ClickHouse.Database, Cluster: cfg.ClickHouse.Cluster, Monthly: cfg.Storage.PartitionBy == "month",
-		Rules: cfg.Rules(), Memory: int64(cfg.Ingest.Memory), Log: log, Metrics: metrics,
+		Rules: cfg.Rules(), Strategy: cfg.Salting.Placement(), Memory: int64(cfg.Ingest.Memory), Log: log, Metrics: metrics,
 	})
 }

@@ -114,20 +114,6 @@ func (s *Shard) ServerTime(local time.Time) time.Time {
 	return last.server.Add(local.Sub(last.local))
 }
 
-// Poll is [Shard.Identify] for a caller that asks every second. Most of the time it
-// only looks for a new map, which costs the server a fraction of the whole state.
-func (s *Shard) Poll(ctx context.Context) error {
-	const stateLifetime = 10 * time.Second
-	if last := s.state.Load(); time.Since(last.local) < stateLifetime && !s.IsReplicated() {
-		var newest uint16
-		err := s.Conn.QueryRow(ctx, fmt.Sprintf("SELECT max(version) FROM %s.shard_maps", s.database)).Scan(&newest)
-		if err != nil || newest == last.newest {
-			return s.WrapError(err)
-		}
-	}
-	return s.Identify(ctx)
-}
-
 // Identify reads the shard's state afresh.
 func (s *Shard) Identify(ctx context.Context) error {
 	server, err := s.Synced(ctx, "shard_maps", "retentions")

@@ -17,7 +17,7 @@ func Align(ctx context.Context, c *cluster.Cluster) (aligned bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	if err := schema.PoolShared(ctx, c, members, "salted_devices", "devices_local", "retentions", "shard_moves"); err != nil {
+	if err := schema.PoolShared(ctx, c, members, "salted_devices", "devices_local", "retentions", "shard_moves", schema.RoamingTable); err != nil {
 		return false, err
 	}
 	err = withMoveLock(ctx, c, members, func(ctx context.Context) error {

@@ -85,12 +85,18 @@ func (r *run) copyAll(ctx context.Context) error {
 
 // copyShared brings the tables that are not placed by slot to the shards that join, and saves them from those that leave.
 func (r *run) copyShared(ctx context.Context) error {
+	// Since the announcement, ingest has listed replaced values on both shards.
+	for _, transfer := range r.moving.Transfers() {
+		if err := schema.CopyShared(ctx, r.Cluster, r.shard(transfer.From), r.shard(transfer.To), schema.ReplacedTable); err != nil {
+			return err
+		}
+	}
 	final := r.final()
 	for _, member := range r.members {
 		before, after := len(r.moving.SlotsOf(member.ID())), len(final.SlotsOf(member.ID()))
 		if before == 0 && after > 0 {
 			// Since the announcement, ingest has written to this shard's ledger too.
-			tables := []string{"batches", "salted_devices", "shard_maps", "devices_local", "retentions"}
+			tables := []string{"batches", "salted_devices", "shard_maps", "devices_local", "retentions", schema.RoamingTable, schema.DeletionsTable}
 			if err := schema.CopyShared(ctx, r.Cluster, r.shard(r.moving.Owners[0]), member.Shard, tables...); err != nil {
 				return err
 			}
@@ -111,7 +117,7 @@ func (r *run) copyShared(ctx context.Context) error {
 func (r *run) syncAll(ctx context.Context) error {
 	for _, member := range r.members {
 		for _, replica := range member.Replicas {
-			if err := member.Sync(ctx, replica, schema.ReadingsTable, schema.DeadLettersTable, schema.ArchiveTable, "batches", "salted_devices"); err != nil {
+			if err := member.Sync(ctx, replica, schema.ReadingsTable, schema.DeadLettersTable, schema.ArchiveTable, schema.ReplacedTable, "batches", "salted_devices"); err != nil {
 				return err
 			}
 		}

@@ -11,15 +11,15 @@ import (
 
 const (
 	moveLock cluster.Lock = "move"
-	// upkeepLock is held while rows are converted or expire. A move waits for it, and once it is in the journal nothing expires.
+	// upkeepLock is held while rows are converted, changed or expire. A move waits for it, and once it is in the journal nothing expires.
 	upkeepLock cluster.Lock = "upkeep"
 )
 
 // ErrRunning means that another process is working on a move.
 var ErrRunning = errors.New("another 'saltline shards' command is moving slots: wait for it, or stop it with Ctrl-C first")
 
-// ErrMoving means that nothing expires now, as a move is unfinished.
-var ErrMoving = errors.New("nothing expires until the move between shards is finished: see 'saltline shards list'")
+// ErrMoving means that no rows can be changed now, as a move is unfinished.
+var ErrMoving = errors.New("nothing expires or is deleted until the move between shards is finished: see 'saltline shards list'")
 
 func withMoveLock(ctx context.Context, c *cluster.Cluster, members []cluster.Member, work func(context.Context) error) error {
 	err := c.WithLock(ctx, moveLock, members, work)
@@ -43,41 +43,64 @@ func Convert(ctx context.Context, c *cluster.Cluster, members []cluster.Member) 
 	return done, err
 }
 
-// Expire deletes the partitions that have expired under the agreed retention as of some time, and returns them.
-//
-// It leaves them alone during a move, which could otherwise copy the hourly
-// figures before a day is archived, and its readings after they are dropped.
-func Expire(ctx context.Context, c *cluster.Cluster, asOf time.Time) (dropped []schema.Expired, err error) {
-	layout, err := c.Current(ctx)
-	if err != nil {
-		return nil, err
-	}
-	agreed, err := schema.AgreedRetention(ctx, c, layout)
-	if err != nil {
-		return nil, err
-	}
-	if agreed.Readings > 0 {
-		agreed.Readings += time.Since(asOf)
-	}
-	if expired, err := schema.FindExpired(ctx, c, layout, agreed); err != nil || len(expired) == 0 {
-		return nil, err
-	}
+// Rewrite runs work that changes stored rows, while no other process does and no move between shards is unfinished.
+// A move could otherwise copy some rows before the change and others after it.
+func Rewrite(ctx context.Context, c *cluster.Cluster, layout cluster.Layout, work func(context.Context) error) error {
 	members, err := c.Members(ctx)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	err = c.WithLock(ctx, upkeepLock, members, func(ctx context.Context) error {
-		last, err := lastEntry(ctx, c.Database, layout.Shards)
-		if err != nil {
+	return c.WithLock(ctx, upkeepLock, members, func(ctx context.Context) error {
+		if err := CheckNoMove(ctx, c, layout); err != nil {
 			return err
 		}
-		if last.isUnfinished() {
-			return ErrMoving
+		return work(ctx)
+	})
+}
+
+// CheckNoMove returns [ErrMoving] if a move is unfinished.
+func CheckNoMove(ctx context.Context, c *cluster.Cluster, layout cluster.Layout) error {
+	last, err := lastEntry(ctx, c.Database, layout.Shards)
+	if err == nil && last.isUnfinished() {
+		return ErrMoving
+	}
+	return err
+}
+
+// Expire deletes the partitions that have expired under a retention as of some time, and returns them.
+func Expire(ctx context.Context, c *cluster.Cluster, layout cluster.Layout, keep schema.Retention, asOf time.Time) (dropped []schema.Expired, err error) {
+	if keep.Readings > 0 {
+		keep.Readings += time.Since(asOf)
+	}
+	if expired, err := schema.FindExpired(ctx, c, layout, keep); err != nil || len(expired) == 0 {
+		return nil, err
+	}
+	err = Rewrite(ctx, c, layout, func(ctx context.Context) error {
+		// The archive knows only of the values that are marked.
+		if err := markReplaced(ctx, c, layout); err != nil {
+			return err
 		}
-		dropped, err = schema.DropExpired(ctx, c, layout, agreed)
+		dropped, err = schema.DropExpired(ctx, c, layout, keep)
 		return err
 	})
 	return dropped, err
+}
+
+// MarkReplaced is [schema.MarkReplaced] on every shard.
+func MarkReplaced(ctx context.Context, c *cluster.Cluster, layout cluster.Layout) error {
+	if has, err := schema.HasReplaced(ctx, c.Database, layout.Shards...); err != nil || !has {
+		return err
+	}
+	return Rewrite(ctx, c, layout, func(ctx context.Context) error { return markReplaced(ctx, c, layout) })
+}
+
+func markReplaced(ctx context.Context, c *cluster.Cluster, layout cluster.Layout) error {
+	for _, shard := range layout.Shards {
+		if err := schema.MarkReplaced(ctx, c.Database, shard); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // awaitUpkeep returns once all rows are converted and none are expiring.

@@ -131,3 +131,12 @@ func (c conversion) count(ctx context.Context, table, aggregate, condition strin
 	query := fmt.Sprintf("SELECT %s FROM %s.%s WHERE %s AND %s", aggregate, c.database, table, c.partition.condition(), condition)
 	return count, c.WrapError(c.Conn.QueryRow(ctx, query).Scan(&count))
 }
+
+// UpgradedAt returns when a database that the first release had written to got schema version 2, in Unix seconds, or
+// else 0. That release's gateways did not number equal readings, so none of their records may be taken for a resend.
+func UpgradedAt(ctx context.Context, c *cluster.Cluster) (seconds int64, err error) {
+	query := fmt.Sprintf(`SELECT toInt64(minIf(applied, version = 2)) * assumeNotNull((
+		SELECT count() FROM (SELECT 1 FROM %[1]s.batches WHERE startsWith(terms, 'd1 ') LIMIT 1)) > 0) FROM %[1]s.schema_versions`, c.Database)
+	err = c.WatchEntry(ctx, func(ctx context.Context) error { return c.Conn().QueryRow(ctx, query).Scan(&seconds) })
+	return seconds, err
+}

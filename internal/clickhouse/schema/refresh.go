@@ -40,7 +40,7 @@ func ensureViews(ctx context.Context, c *cluster.Cluster, layout cluster.Layout,
 				return err
 			}
 			if slices.ContainsFunc(servers, isSetUp) {
-				if err := CopyShared(ctx, c, layout.Shards[0], s.shard, "shard_maps", "devices_local", "retentions"); err != nil {
+				if err := CopyShared(ctx, c, layout.Shards[0], s.shard, "shard_maps", "devices_local", "retentions", DeletionsTable); err != nil {
 					return err
 				}
 			}

@@ -73,7 +73,7 @@ func (s *server) checkBlank(ctx context.Context) error {
 		case len(rows) > 0:
 			return fmt.Errorf("%s is not blank: %s.%s has rows", s.Addr, s.database, table)
 		case s.shard.IsReplicated():
-			return s.WrapError(errors.New("its empty tables are in Keeper under another shard id: drop treplacement database on each of the new replicas first"))
+			return s.WrapError(errors.New("its empty tables are in Keeper under another shard id: drop the database on each of the new replicas first"))
 		}
 	}
 	return nil

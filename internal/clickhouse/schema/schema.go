@@ -20,10 +20,23 @@ const (
 	ArchiveTable = "hourly_archive_local"
 	// ValuesTable is where schema version 1 stored a row for each value. It takes no more, and [Convert] empties it.
 	ValuesTable = "readings_local"
+	// ReplacedTable lists the replaced values that [MarkReplaced] has yet to mark in their rows.
+	ReplacedTable = "replaced_values"
 )
 
-// MetricSeparator joins the names in the column metrics. Valid UTF-8 never holds it.
-const MetricSeparator = 0xFF
+// Two of the tables that every shard has a copy of.
+const (
+	RoamingTable   = "roaming_devices"
+	DeletionsTable = "deletions"
+)
+
+// Valid UTF-8 holds neither of these bytes of the column metrics.
+const (
+	// MetricSeparator joins the names.
+	MetricSeparator = 0xFF
+	// ReplacedMark begins the name of a value that the views leave out.
+	ReplacedMark = 0xFE
+)
 
 const identityView = "shard_identity"
 

@@ -71,6 +71,13 @@ func (w *viewWriter) execute(name string) string {
 	return text.String()
 }
 
+// And is for the templates. It returns a writer whose rows must also meet the condition that a template gives.
+func (w *viewWriter) And(condition string) (*viewWriter, error) {
+	narrower := *w
+	narrower.Owned += " AND " + narrower.execute(condition)
+	return &narrower, narrower.err
+}
+
 func (w *viewWriter) part(view View, part string) string { return w.execute(string(view) + "." + part) }
 
 // add gives the hidden columns to all but the view that analysts read.
@@ -126,11 +133,19 @@ func distributed(c *cluster.Cluster, m *shardmap.Map) string {
 	return fmt.Sprintf("Distributed('%s', '%s', '%s')", c.Name, c.Database, Readings.own(m))
 }
 
-// ValuesOn is a table expression with a row for each value that a shard holds of any slot, and the columns of [Stored].
+// ValuesOn is a table expression with a row for each value that a shard holds of any slot, replaced or not, and the columns of [Stored].
 func ValuesOn(database string) (string, error) {
 	w := newViewWriter(database, replacing)
 	w.Converting = true
 	return "(" + w.execute("values") + ")", w.err
+}
+
+// ReadingsOn is a table expression with the rows of [ReadingsTable] that meet a condition on device and ts, in
+// which all replaced values are marked. With converting set, it includes those that are still in [ValuesTable].
+func ReadingsOn(database, condition string, converting bool) (string, error) {
+	w := newViewWriter(database, replacing)
+	w.Owned, w.Converting = condition, converting
+	return "(" + w.execute("marked readings") + ")", w.err
 }
 
 // isConverting reports whether a server's views must read [ValuesTable] too. If it is empty they are quicker without.

@@ -109,6 +109,8 @@ func (rd *Reader) Next() (*reading.Reading, error) {
 	if err != nil {
 		return nil, err
 	}
+	// InfluxDB keeps the last value of a series and time.
+	rd.reading.Replace = rd.Rules == nil || !rd.Rules.KeepRepeats
 	return &rd.reading, nil
 }
 

@@ -28,6 +28,7 @@ type Config struct {
 	Tags        map[string]string `key:"tags" doc:"Tags to add, each a template. A tag whose fields are missing is left out."`
 	Each        string            `key:"each" doc:"Field that holds an array of readings. Fields missing from an element are looked up around the array."`
 	SkipWithout []string          `key:"skip_without" doc:"Drop the messages that have none of these fields, as events that are no readings."`
+	Repeats     string            `key:"repeats" doc:"keep stores every reading, even one that equals a stored one: for devices whose clock is coarser than their events."`
 	Webhook     bool              `key:"webhook" doc:"The HTTP sender never sends a message again, so keep a bad one as a dead letter, and answer 202."`
 }
 
@@ -71,7 +72,7 @@ func (c Config) withPreset() ([]preset, error) {
 	mappings[0].Config = c
 	for i := range mappings[1:] {
 		m := &mappings[1+i]
-		m.Device, m.Timezone, m.Tags, m.Ignore, m.Exclude = c.Device, c.Timezone, c.Tags, c.Ignore, c.Exclude
+		m.Device, m.Timezone, m.Tags, m.Ignore, m.Exclude, m.Repeats = c.Device, c.Timezone, c.Tags, c.Ignore, c.Exclude, c.Repeats
 	}
 	return mappings, nil
 }

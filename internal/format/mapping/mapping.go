@@ -26,6 +26,7 @@ type mapping struct {
 
 	format            *format // nil if the settings name none
 	isPreset, webhook bool
+	keepsRepeats      bool
 
 	devices, times     []string
 	timeFormat         string
@@ -81,6 +82,9 @@ func compile(c Config) (_ *mapping, err error) {
 		name: c.Name, times: orList(c.Time, reading.TimeKeys()), timeFormat: c.TimeFormat,
 		values: c.Values, exclude: c.Exclude, each: c.Each, skipWithout: c.SkipWithout,
 		devices: reading.DeviceKeys(), valueNames: shortNames(c.Values), isPreset: c.Preset != "", webhook: c.Webhook,
+	}
+	if m.keepsRepeats = c.Repeats == reading.Keep; !m.keepsRepeats && c.Repeats != "" {
+		return nil, fmt.Errorf("repeats: %q is not keep; leave it out to follow the top-level setting", c.Repeats)
 	}
 	if c.Format != "" {
 		if m.format, err = formatNamed(c.Format); err != nil {

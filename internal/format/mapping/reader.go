@@ -188,6 +188,9 @@ func (rd *Reader) name(r *reading.Reading, message []byte) error {
 		}
 	}
 	r.Device = cmp.Or(r.Device, rd.route.Device)
+	if rd.route.mapping.keepsRepeats {
+		r.Keep, r.Replace = true, false
+	}
 	for _, tag := range shape.tags {
 		if value, _ := rd.expand(tag.value, message); value != "" {
 			r.Tags = append(r.Tags, reading.Tag{Name: tag.name, Value: value})

@@ -207,7 +207,7 @@ func (p *senmlParser) setTime(r *reading.Reading, seconds float64) error {
 	case p.rd.Arrived.IsZero():
 		return fmt.Errorf("SenML: time %g is relative to a time of sending, which is not known here", seconds)
 	default:
-		r.Time = time.UnixMicro(p.rd.Arrived.UnixMicro() + micros)
+		r.Stamp(time.UnixMicro(p.rd.Arrived.UnixMicro() + micros))
 	}
 	return nil
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
+	"github.com/saltline/saltline/internal/kafka/control"
 	"github.com/saltline/saltline/internal/testenv"
 )
 
@@ -43,6 +44,7 @@ func commonFaults() []fault {
 		{"kill -9 a gateway", (*rig).killGateway},
 		{"kill -9 ClickHouse in an insert", (*rig).killClickHouse},
 		{"a member joins or leaves", (*rig).joinOrLeave},
+		{"the hot device's salts change", (*rig).changeSalts},
 	}
 	for _, step := range []string{committing, committed, noted, inserting, inserted, stored} {
 		faults = append(faults, fault{"kill -9 a member at: " + step, func(r *rig) bool { return r.killMemberAt(step) }})
@@ -107,6 +109,13 @@ func (r *rig) suffer(faults []fault, count int) {
 	for _, name := range slices.Sorted(maps.Keys(happened)) {
 		r.t.Logf("%4d  %s", happened[name], name)
 	}
+}
+
+func (r *rig) changeSalts() bool {
+	if r.random.IntN(3) == 0 {
+		return r.salt(control.Change{Action: control.ActionNever}) == nil
+	}
+	return r.salt(control.Change{Action: control.ActionPin, Buckets: 2 + r.random.IntN(6)}) == nil
 }
 
 func happens(done <-chan struct{}) bool {

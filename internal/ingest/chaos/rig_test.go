@@ -80,7 +80,7 @@ func newRig(t *testing.T, brokers, shards int) *rig {
 	r.must(r.service.Prepare(t.Context()))
 	r.client = testenv.KafkaClient(t, r.cfg.Kafka, kgo.DefaultProduceTopic(r.cfg.Kafka.Topic), kgo.MetadataMinAge(100*time.Millisecond))
 	// The load is too light to be salted by itself.
-	r.must(connect.ControlTopics(r.cfg.Kafka).Append(t.Context(), r.client, control.Change{Action: control.ActionPin, Device: hotDevice, Buckets: 4, At: time.Now(), By: "chaos"}))
+	r.must(r.salt(control.Change{Action: control.ActionPin, Buckets: 4}))
 
 	for range usualMembers {
 		r.members = append(r.members, r.startMember())
@@ -100,6 +100,11 @@ func (r *rig) must(err error) {
 	}
 }
 
+func (r *rig) salt(change control.Change) error {
+	change.Device, change.At, change.By = hotDevice, time.Now(), "chaos"
+	return connect.ControlTopics(r.cfg.Kafka).Append(r.t.Context(), r.client, change)
+}
+
 func (r *rig) startMember() *testenv.Process {
 	return testenv.Start(r.t, "ingest", "run", "--config", r.configFile)
 }
@@ -113,7 +118,7 @@ func (r *rig) startLoad() {
 	ctx, cancel := context.WithCancel(r.t.Context())
 	var sending sync.WaitGroup
 	for _, addr := range r.gatewayAddrs {
-		sending.Go(func() { r.load.post(ctx, addr) })
+		sending.Go(func() { r.load.post(r.t.Context(), ctx, addr) })
 	}
 	sending.Go(func() { r.load.producePoison(ctx, r.client) })
 	r.stopLoad = func() {
@@ -179,7 +184,7 @@ func (r *rig) check() {
 	}
 	result, err := r.service.Verify(r.t.Context(), time.Time{}, time.Time{}, func(finding string) { r.t.Error("verify:", finding) })
 	r.must(err)
-	r.t.Logf("verify: %+v", result)
+	r.t.Logf("requests sent again: %d; verify: %+v", r.load.resends, result)
 }
 
 func (r *rig) countReadings() account {
@@ -197,7 +202,11 @@ func (r *rig) countReadings() account {
 		)
 		r.must(rows.Scan(&device, &metric, &at, &value, &text))
 		n := numberOf(at)
-		switch wantDevice, wantAt, level, label := r.load.sample(n); {
+		wantDevice, wantAt, level, label := r.load.sample(n)
+		if isCorrected(n) {
+			level = -level
+		}
+		switch {
 		case n >= sent || device != wantDevice || !at.Equal(wantAt):
 			changed++
 		case metric == "level" && value == level && text == "":

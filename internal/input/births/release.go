@@ -39,7 +39,7 @@ func (s *Store) keepReleasing(ctx context.Context) {
 }
 
 // releaseDue stores nothing more until what it has stored is deleted, since that would come due again.
-// A batch whose outcome is unknown stays held: storing it twice is better than losing it.
+// A batch whose outcome is unknown stays held: ingest folds what is sent twice.
 func (s *Store) releaseDue(ctx context.Context, takeoverDelay time.Duration) error {
 	if err := s.deleteStored(ctx); err != nil {
 		return err

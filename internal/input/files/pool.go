@@ -7,8 +7,10 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/saltline/saltline/internal/format/parse"
+	"github.com/saltline/saltline/publisher"
 	"github.com/saltline/saltline/reading"
 )
 
@@ -35,8 +37,9 @@ type workerPool struct {
 	running  sync.WaitGroup
 
 	// These belong to the worker whose turn it is.
-	read  Totals
-	stats *Stats
+	read    Totals
+	stats   *Stats
+	repeats *publisher.Repeats
 
 	skipped atomic.Bool // read has passed the rows to skip
 	failed  atomic.Bool // the sink takes no more
@@ -125,12 +128,16 @@ func (w *worker) work() {
 
 func (w *worker) take(row parse.Row) {
 	t := &w.totals
+	r, err := row.Reading, row.Err
 	if t.Rows++; w.toSkip > 0 {
-		w.toSkip--
+		// The rows that follow must be numbered as they were when these were sent.
+		if w.toSkip--; err == nil && w.pool.sender.Parse.Rules.Check(r, time.Now()) == nil {
+			w.pool.repeats.Pass(r)
+		}
 		return
 	}
-	r, err := row.Reading, row.Err
 	if err == nil {
+		r.Replace = r.Replace || w.pool.sender.Replace
 		err = w.batch.Add(r)
 	}
 	switch {

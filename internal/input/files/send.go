@@ -38,6 +38,9 @@ type Sender struct {
 	// Grace is how long an interrupted send waits for Kafka to acknowledge what is in flight.
 	Grace time.Duration
 
+	// Replace sets [reading.Reading.Replace] on the rows that have a time.
+	Replace bool
+
 	Parse    parse.Options
 	Encoding encoding.Encoding
 	Stdin    io.Reader
@@ -130,10 +133,11 @@ func (s *Sender) Inspect(ctx context.Context, path string) error {
 // what it has read. The Result is right whatever the error.
 func (s *Sender) Send(ctx context.Context, path string, skip int64) (Result, error) {
 	var out sink = &dryRun{rules: s.Parse.Rules, maxRecordBytes: s.MaxRecordBytes}
+	repeats := new(publisher.Repeats)
 	if s.Publisher != nil {
-		out = startKafkaSink(ctx, s)
+		out = startKafkaSink(ctx, s, repeats)
 	}
-	pool := &workerPool{sender: s, out: out, path: path, skip: skip, stats: newStats(s.Publisher == nil)}
+	pool := &workerPool{sender: s, out: out, repeats: repeats, path: path, skip: skip, stats: newStats(s.Publisher == nil)}
 	result := Result{Path: path, Stats: pool.stats}
 	reader, closeFile, err := s.open(ctx, path, textstream.Options{Progress: &s.BytesRead, OnIdle: pool.dispatch})
 	defer closeFile()

@@ -79,6 +79,7 @@ func (b *dryBatch) send(through Totals) bool {
 // that, and takes their outcomes in order on another.
 type kafkaSink struct {
 	publisher *publisher.Publisher
+	repeats   *publisher.Repeats
 	flushed   bool
 
 	// ctx ends when a batch fails, or a while after the caller's does.
@@ -100,12 +101,12 @@ type pendingBatch struct {
 	outcome chan error
 }
 
-func startKafkaSink(ctx context.Context, sender *Sender) *kafkaSink {
+func startKafkaSink(ctx context.Context, sender *Sender, repeats *publisher.Repeats) *kafkaSink {
 	const maxInFlight = 8
 	grace := sender.Grace
 	s := &kafkaSink{
-		publisher: sender.Publisher,
-		queue:     make(chan pendingBatch, 1), inFlight: make(chan pendingBatch, maxInFlight), done: make(chan struct{}),
+		publisher: sender.Publisher, repeats: repeats,
+		queue: make(chan pendingBatch, 1), inFlight: make(chan pendingBatch, maxInFlight), done: make(chan struct{}),
 	}
 	s.ctx, s.fail = context.WithCancelCause(context.WithoutCancel(ctx))
 	stop := context.AfterFunc(ctx, func() {
@@ -133,6 +134,7 @@ func (s *kafkaSink) newBatch() batch { return kafkaBatch{s.publisher.NewBatch(),
 
 func (b kafkaBatch) send(through Totals) bool {
 	s := b.kafkaSink
+	s.repeats.Number(b.Batch)
 	s.flushed = s.flushed || b.Len() > 0
 	s.queue <- pendingBatch{batch: b.Batch, through: through, outcome: make(chan error, 1)}
 	return s.ctx.Err() == nil

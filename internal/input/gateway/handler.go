@@ -148,12 +148,28 @@ func pathWithout(u *url.URL, token string) string {
 	return u.EscapedPath()
 }
 
+// switchOf reads a parameter that is true or false.
+func switchOf(u *url.URL, name string, otherwise bool) (bool, error) {
+	if !strings.Contains(u.RawQuery, name) || u.Query().Get(name) == "" {
+		return otherwise, nil
+	}
+	on, err := strconv.ParseBool(u.Query().Get(name))
+	if err != nil {
+		return false, failure{http.StatusBadRequest, errors.New(name + " must be true or false")}
+	}
+	return on, nil
+}
+
 var errEmptyBody = failure{http.StatusBadRequest, errors.New(`the body is empty: a reading looks like {"device":"a","values":{"temp":21.5}}`)}
 
 // store reads the request's body into m and produces its good readings, all or none.
 // With whole set, one bad reading keeps the good ones out too.
 func (h *handler) store(r *http.Request, input *intake.Input, m *intake.Message, whole bool) (intake.Outcome, error) {
 	if err := input.Publisher.Ready(); err != nil {
+		return intake.Outcome{}, err
+	}
+	var err error
+	if m.Replace, err = switchOf(r.URL, "replace", false); err != nil {
 		return intake.Outcome{}, err
 	}
 	body, err := h.bodies.read(r)

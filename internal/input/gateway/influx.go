@@ -1,11 +1,9 @@
 package gateway
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"net/http"
-	"strconv"
 	"strings"
 
 	"github.com/saltline/saltline/internal/app/access"
@@ -28,14 +26,13 @@ func (h *handler) writeInflux(w http.ResponseWriter, r *http.Request) (int, erro
 	if err != nil {
 		return 0, unauthorized(err)
 	}
-	query := r.URL.Query()
-	precision, err := influx.ParsePrecision(query.Get("precision"))
+	precision, err := influx.ParsePrecision(r.URL.Query().Get("precision"))
 	if err != nil {
 		return 0, failure{http.StatusBadRequest, err}
 	}
-	partial, err := strconv.ParseBool(cmp.Or(query.Get("accept_partial"), "true"))
+	partial, err := switchOf(r.URL, "accept_partial", true)
 	if err != nil {
-		return 0, failure{http.StatusBadRequest, errors.New("accept_partial must be true or false")}
+		return 0, err
 	}
 	out, err := h.store(r, h.influx, &intake.Message{Route: mapping.LineProtocol(precision), Sender: grant}, !partial)
 	switch {

@@ -22,6 +22,10 @@ type Message struct {
 	// Arrived is the time of the first reading that has none of its own. The next are a
 	// nanosecond later each, so that the last is the latest.
 	Arrived time.Time
+	// Resent says that an earlier attempt, with the same time of arrival, may have reached Kafka.
+	Resent bool
+	// Replace sets [reading.Reading.Replace] on the readings that have a time.
+	Replace bool
 	// Sender, if set, limits the devices that the message may name.
 	Sender *access.Grant
 	// From is the network address of an HTTP sender.
@@ -90,6 +94,7 @@ func (c *Converter) Add(b *Batch, m *Message) (Outcome, error) {
 		}
 		b.Records.AddUnreadable(m.Source.marked(m.Sender), left.Payload(m.Body, out.Accepted > 0), reason+m.Source.place())
 	}
+	b.Records.EndMessage()
 	b.Accepted, b.Rejected, b.Skipped = b.Accepted+out.Accepted, b.Rejected+out.Rejected, b.Skipped+out.Skipped
 	return out, nil
 }
@@ -115,7 +120,7 @@ func (c *Converter) addReadings(b *Batch, m *Message, out *Outcome, left *mappin
 		case keepsBad && b.halfFull():
 			err = ErrTooLarge // The sender would only repeat the message, so the rest is kept for a replay.
 		default:
-			err = addReading(b, r, m.Arrived, out)
+			err = addReading(b, r, m, out)
 		}
 		if err != nil {
 			b.refuse(m, c.deviceOf(r), err)
@@ -155,9 +160,10 @@ func (b *Batch) refuse(m *Message, device string, reason error) {
 	b.refused.Add(sender, reason, m.Arrived)
 }
 
-func addReading(b *Batch, r *reading.Reading, arrived time.Time, out *Outcome) error {
-	if r.Time.IsZero() {
-		r.Time = arrived.Add(time.Duration(out.Untimed))
+func addReading(b *Batch, r *reading.Reading, m *Message, out *Outcome) error {
+	if r.Replace = r.Replace || m.Replace; r.Time.IsZero() {
+		r.Stamp(m.Arrived.Add(time.Duration(out.Untimed)))
+		r.Keep = !m.Resent
 		out.Untimed++
 	}
 	// A reading whose sensors all failed is no fault of its sender, and is only counted.

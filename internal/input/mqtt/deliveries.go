@@ -55,7 +55,7 @@ func (d *deliveries) isRepeat(m *message, dup bool, memory *listen.Budget) bool 
 		switch first := d.original(m.id, digest); {
 		case first == nil:
 		case first.unconfirmed:
-			// Kafka may then have both. With the time of the first attempt, readings_distinct can fold them.
+			// Kafka may then have both. With the time of the first attempt, ingest folds them.
 			m.arrived, m.resent, first.id = time.Unix(0, first.arrived), true, 0
 		case m.qos == 1:
 			first.arrived, first.connection = m.arrived.UnixNano(), d.connection

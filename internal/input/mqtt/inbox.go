@@ -135,7 +135,7 @@ func (e *endpoint) produce(box *inbox, messages []message) (sent int, err error)
 			m.arrived = box.now
 		}
 		out, err := box.converter.Add(&batch, &intake.Message{
-			Route: m.route, Body: m.payload, Arrived: m.arrived, Sender: m.sender, Fault: m.fault,
+			Route: m.route, Body: m.payload, Arrived: m.arrived, Resent: m.resent, Sender: m.sender, Fault: m.fault,
 			Source: intake.Source{Kind: intake.FromMQTT, Name: m.topic},
 		})
 		if err != nil {

@@ -99,6 +99,21 @@ func Describe(ctx context.Context, client *kgo.Client, name string) (Info, error
 	return Info{ID: found.TopicID, Partitions: len(found.Partitions)}, err
 }
 
+// Retention returns how long a topic keeps its records, or 0 if time deletes none.
+func Retention(ctx context.Context, client *kgo.Client, name string) (time.Duration, error) {
+	configs, err := kadm.NewClient(client).DescribeTopicConfigs(ctx, name)
+	if err != nil {
+		return 0, err
+	}
+	for _, setting := range configs[0].Configs {
+		// 43 bits of milliseconds fit a Duration.
+		if ms, err := strconv.ParseInt(setting.MaybeValue(), 10, 43); setting.Key == "retention.ms" && err == nil && ms > 0 {
+			return time.Duration(ms) * time.Millisecond, nil
+		}
+	}
+	return 0, configs[0].Err
+}
+
 // describe asks a broker, since kadm would answer from the client's cache.
 func describe(ctx context.Context, client *kgo.Client, name string) (*kmsg.MetadataResponse, error) {
 	request := kmsg.NewPtrMetadataRequest()

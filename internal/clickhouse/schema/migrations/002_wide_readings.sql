@@ -5,11 +5,12 @@ CREATE TABLE IF NOT EXISTS {{.Database}}.readings_wide_local (
     device  String CODEC(ZSTD(1)),
     ts      DateTime64(9, 'UTC') CODEC(GCD, Delta(8), ZSTD(1)),
     tags    LowCardinality(String) COMMENT 'A JSON object with sorted names, or empty',
-    metrics LowCardinality(String) COMMENT 'The names of the values, joined by the byte 255, which no name holds',
+    metrics LowCardinality(String) COMMENT 'The names of the values, joined by the byte 255, which no name holds. The byte 254 begins that of a replaced value',
     numbers Array(Float64) COMMENT 'Those of the first metrics' CODEC(ZSTD(3)),
     texts   Array(String) COMMENT 'Those of the last metrics. A number that keeps its spelling is in both arrays' CODEC(ZSTD(1)),
     slot    UInt16 COMMENT 'The unit that is placed on a shard' CODEC(ZSTD(1)),
     batch   UInt64 COMMENT 'The batch that stored the row' CODEC(Delta(8), ZSTD(1)),
+    arrival UInt64 DEFAULT {{template "unnumbered"}} COMMENT 'Tells apart and orders the readings of one device, time and tags' CODEC(ZSTD(1)),
     {{template "deadline"}},
     -- Lets a check of recent batches pass over old parts.
     INDEX by_batch batch TYPE minmax GRANULARITY 256,
@@ -49,9 +50,50 @@ PARTITION BY toYYYYMM(hour)
 ORDER BY (device, hour)
 SETTINGS {{template "durable"}}, index_granularity = 1024;
 
+-- Values that a correction has replaced. The views leave them out, and ingest later marks them in their rows and forgets them here.
+CREATE TABLE IF NOT EXISTS {{.Database}}.replaced_values (
+    device   String,
+    ts       DateTime64(9, 'UTC'),
+    tags     String,
+    batch    UInt64,
+    sequence UInt64 COMMENT 'The top 48 bits of the row''s arrival',
+    metric   String,
+    noted    DateTime('UTC') DEFAULT now()
+) ENGINE = {{.Engine "replaced_values" "MergeTree"}} ORDER BY (device, ts)
+SETTINGS {{template "durable"}};
+
+-- Devices that have had readings outside their home partition, and so may be written by several members at once.
+CREATE TABLE IF NOT EXISTS {{.Database}}.roaming_devices (
+    device_hash UInt64,
+    noted       DateTime('UTC') DEFAULT now()
+) ENGINE = {{.Engine "roaming_devices" "MergeTree"}} ORDER BY noted
+SETTINGS {{template "durable"}};
+
+INSERT INTO {{.Database}}.roaming_devices (device_hash) SELECT xxHash64(device) FROM {{.Database}}.salted_devices;
+
+-- What 'saltline delete' has removed. A deletion gets a row at each stage.
+CREATE TABLE IF NOT EXISTS {{.Database}}.deletions (
+    id       UUID,
+    stage    Enum8('announced' = 1, 'bounded' = 2, 'done' = 3),
+    at       DateTime64(3, 'UTC'),
+    who      String,
+    why      String,
+    device   String,
+    metric   String COMMENT 'Empty for all',
+    start    Int64 COMMENT 'The first time that is deleted, in Unix nanoseconds',
+    end      Int64 COMMENT 'The first time after those',
+    topic    String,
+    topic_id UUID,
+    offsets  Array(Int64) COMMENT 'Of each partition: the records from there on are not deleted'
+) ENGINE = {{.Engine "deletions" "MergeTree"}} ORDER BY (at, id)
+SETTINGS {{template "durable"}};
+
 ALTER TABLE {{.Database}}.retentions ADD COLUMN IF NOT EXISTS rollup_seconds UInt64 COMMENT 'For hourly_archive_local. 0 keeps everything';
 
-ALTER TABLE {{.Database}}.batches ADD COLUMN IF NOT EXISTS owed_since UInt64 COMMENT 'The oldest batch that was still owed to a shard, or 0';
+ALTER TABLE {{.Database}}.batches ADD COLUMN IF NOT EXISTS owed_since UInt64 COMMENT 'The oldest batch that was still owed to a shard, or 0',
+    ADD COLUMN IF NOT EXISTS folded UInt64 COMMENT 'Readings that were resends', ADD COLUMN IF NOT EXISTS replaced UInt64 COMMENT 'Values that the batch replaced';
+
+ALTER TABLE {{.Database}}.readings_local ADD COLUMN IF NOT EXISTS arrival UInt64 ALIAS {{template "unnumbered"}};
 
 -- Fences members of the release before, whose rows could otherwise arrive after their day was converted.
 ALTER TABLE {{.Database}}.readings_local ADD CONSTRAINT IF NOT EXISTS upgrade_this_member CHECK 0;

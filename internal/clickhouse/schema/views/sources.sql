@@ -4,7 +4,6 @@ While .Converting, those that are still in readings_local, which has a row for e
 */}}
 
 {{define "names"}}splitByChar(char(255), metrics){{end}}
-{{define "reading columns"}}device, ts, tags, metrics, numbers, texts, slot, batch{{end}}
 
 {{/* A row with no metrics is no reading. It marks its day as converted, and arrives in one step with that day's rows. */}}
 {{define "own readings"}}FROM {{.Database}}.readings_wide_local WHERE {{.Owned}} AND metrics != ''{{end}}
@@ -16,14 +15,20 @@ FROM {{.Database}}.readings_local WHERE {{.Owned}}
 {{- end}}
 
 
-{{/* A row for each value. */}}
+{{/* A row for each reading. */}}
+{{define "readings" -}}
+SELECT device, ts, tags, metrics, numbers, texts, slot, batch, arrival {{template "own readings" .}}
+{{- if .Converting}} UNION ALL SELECT *, toUInt64({{template "unnumbered"}}) FROM ({{template "widened" .}}){{end}}
+{{- end}}
+
+{{/* A row for each value, replaced or not. */}}
 {{define "values" -}}
-SELECT device, metric, ts, value, text, tags, slot, batch FROM {{.Database}}.readings_wide_local
+SELECT device, metric, ts, value, text, tags, slot, batch, arrival FROM {{.Database}}.readings_wide_local
 ARRAY JOIN {{template "names"}} AS metric, arrayResize(numbers, length({{template "names"}}), NULL) AS value,
     arrayResize(texts, -length({{template "names"}})) AS text
 WHERE {{.Owned}} AND metrics != ''
 {{- if .Converting}}
-UNION ALL SELECT device, metric, ts, value, text, tags, slot, batch {{template "unconverted" .}}
+UNION ALL SELECT device, metric, ts, value, text, tags, slot, batch, arrival {{template "unconverted" .}}
 {{- end}}
 {{- end}}
 
@@ -46,7 +51,7 @@ FROM (
     SELECT device, hour, tags, metrics, max(copy.readings) AS readings, max(copy.last) AS last,
         argMax(copy.lows, copy.readings) AS lows, argMax(copy.highs, copy.readings) AS highs, argMax(copy.totals, copy.readings) AS totals, length(copy.totals) AS width
     FROM (
-        {{template "hours" .}}
+        {{template "hours" .And "hour is settled"}}
         UNION ALL SELECT device, hour, tags, metrics, slot, readings, lows, highs, totals, last FROM {{.Database}}.hourly_archive_local WHERE {{.Owned}}
     ) AS copy
     GROUP BY device, hour, tags, metrics, width, slot
@@ -54,10 +59,13 @@ FROM (
 ARRAY JOIN {{template "names"}} AS metric, arrayResize(lows, length({{template "names"}}), NULL) AS low,
     arrayResize(highs, length({{template "names"}}), NULL) AS high, arrayResize(totals, length({{template "names"}}), NULL) AS total,
     arrayResize(arrayWithConstant(width, 1), length({{template "names"}})) AS is_number
+WHERE {{template "is not marked"}}
+UNION ALL SELECT device, metric, toStartOfHour(ts), tags, 1, value, value, value, value IS NOT NULL, ts
+FROM ({{template "values" (.And "hour is corrected").And "value is shown"}})
 {{- if .Converting}}
 UNION ALL SELECT device, metric, hour, tags, part.1, if(part.2, low, NULL), if(part.2, high, NULL), if(part.2, total, NULL), part.2, last FROM (
     SELECT device, metric, toStartOfHour(ts) AS hour, tags, count() AS cells, count(value) AS numeric, min(value) AS low, max(value) AS high, sum(value) AS total, max(ts) AS last
-    {{template "unconverted" .}} GROUP BY device, metric, hour, tags
+    {{template "unconverted" .And "hour is settled"}} GROUP BY device, metric, hour, tags
 ) ARRAY JOIN [(numeric, 1), (toUInt64(cells - numeric), 0)] AS part
 {{- end}}
 {{- end}}
@@ -69,13 +77,15 @@ SELECT device, metric, last_ts AS ts, value, text, tags, recency
 FROM (
     SELECT device, tags, metrics, max({{template "recency"}}) AS recency, argMax(ts, {{template "recency"}}) AS last_ts,
         argMax(numbers, {{template "recency"}}) AS last_numbers, argMax(texts, {{template "recency"}}) AS last_texts
-    {{template "own readings" .}}
+    {{template "own readings" .And "device is settled"}}
     GROUP BY device, tags, metrics, length(numbers)
 )
 ARRAY JOIN {{template "names"}} AS metric, arrayResize(last_numbers, length({{template "names"}}), NULL) AS value,
     arrayResize(last_texts, -length({{template "names"}})) AS text
+WHERE {{template "is not marked"}}
+UNION ALL SELECT device, metric, ts, value, text, tags, {{template "recency"}} FROM ({{template "values" (.And "device is corrected").And "value is shown"}})
 {{- if .Converting}}
-UNION ALL SELECT device, metric, ts, value, text, tags, {{template "recency"}} {{template "unconverted" .}}
+UNION ALL SELECT device, metric, ts, value, text, tags, {{template "recency"}} {{template "unconverted" .And "device is settled"}}
 {{- end}}
 {{- end}}
 

@@ -34,7 +34,7 @@ The rows that they select from are defined in sources.sql.
 {{define "readings.columns"}}{{template "series"}}{{template "ts"}}{{template "cells"}}{{template "tags"}}{{end}}
 
 {{define "readings.own"}}
-SELECT device, metric, ts, value, text, {{template "tag map"}} FROM ({{template "values" .}}) AS stored
+SELECT device, metric, ts, value, text, {{template "tag map"}} FROM ({{template "values" .And "value is shown"}}) AS stored
 {{- end}}
 
 
@@ -45,12 +45,13 @@ SELECT device, metric, ts, value, text, {{template "tag map"}} FROM ({{template 
 {{- end}}
 
 {{define "readings_wide.own"}}
-SELECT device, ts, mapFromArrays(arrayResize({{template "names"}}, length(numbers)), CAST(numbers, 'Array(Nullable(Float64))')) AS `values`,
-    mapFromArrays(arrayResize({{template "names"}}, -length(stored.texts)), stored.texts) AS texts, {{template "tag map"}}
-FROM (
-    SELECT {{template "reading columns"}} {{template "own readings" .}}
-    {{- if .Converting}} UNION ALL {{template "widened" .}}{{end}}
-) AS stored
+SELECT device, ts,
+    mapFilter((metric, value) -> {{template "is not marked"}},
+        mapFromArrays(arrayResize({{template "names"}}, length(numbers)), CAST(numbers, 'Array(Nullable(Float64))'))) AS `values`,
+    mapFilter((metric, text) -> {{template "is not marked"}}, mapFromArrays(arrayResize({{template "names"}}, -length(stored.texts)), stored.texts)) AS texts,
+    {{template "tag map"}}
+FROM ({{template "marked readings" .}}) AS stored
+WHERE {{template "has shown values"}}
 {{- end}}
 
 
@@ -99,7 +100,7 @@ GROUP BY device, metric, tags, hour
     {{- template "cells"}}{{template "tags"}}
 {{- end}}
 
-{{define "readings_latest.hidden"}}, recency Int64{{end}}
+{{define "readings_latest.hidden"}}, recency Int128{{end}}
 
 {{/* argMax would pass over a NULL, and find an older number behind a text value. NaN stands in, as it is never stored. */}}
 {{define "latest"}}
@@ -130,7 +131,7 @@ GROUP BY device, metric, tags
 {{- end}}
 
 {{define "readings_stored.own"}}
-{{template "values" .}}
+SELECT device, metric, ts, value, text, tags, slot, batch FROM ({{template "values" .And "value is shown"}})
 {{- end}}
 
 

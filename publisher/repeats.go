@@ -1,0 +1,130 @@
+package publisher
+
+import (
+	"math"
+	"math/bits"
+	"strconv"
+
+	"github.com/cespare/xxhash/v2"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/saltline/saltline/partitioner"
+	"github.com/saltline/saltline/reading"
+)
+
+// RepeatWindow is how many readings apart two equal ones may be for [Repeats] to tell them from a resend.
+const RepeatWindow = 100_000
+
+// Repeats numbers the equal readings of a message that takes many batches, such as a file.
+// The zero value is ready, and serves one goroutine.
+type Repeats struct {
+	// These count by fingerprint. The older is forgotten when the newer has had a window of readings.
+	newer, older map[uint64]uint16
+	counted      int
+}
+
+// Number takes the place of [Batch.EndMessage] for the message's next batch.
+func (r *Repeats) Number(b *Batch) { b.number(r.next) }
+
+// Pass counts a checked reading that is not sent, as it was before.
+func (r *Repeats) Pass(passed *reading.Reading) {
+	if !passed.Keep {
+		r.next(fingerprint(passed, partitioner.Hash(passed.Device)))
+	}
+}
+
+func (r *Repeats) next(fingerprint uint64) (repeat uint16) {
+	if r.counted%RepeatWindow == 0 {
+		if r.newer, r.older = r.older, r.newer; r.newer == nil {
+			r.newer = map[uint64]uint16{}
+		}
+		clear(r.newer)
+	}
+	r.counted++
+	repeat = max(r.newer[fingerprint], r.older[fingerprint])
+	r.newer[fingerprint] = min(repeat+1, reading.KeepRepeat)
+	return repeat
+}
+
+// EndMessage says that the readings added since it was last called came in one message. Equal ones
+// among them are all stored, while one that equals a reading of another message is a resend.
+// Sending a batch ends its last message.
+func (b *Batch) EndMessage() {
+	count := b.Len() - b.numbered
+	if count <= 1 {
+		b.numbered += count
+		return
+	}
+	seen := make(map[uint64]uint16, count)
+	b.number(func(fingerprint uint64) uint16 {
+		seen[fingerprint] = min(seen[fingerprint]+1, reading.KeepRepeat+1)
+		return seen[fingerprint] - 1
+	})
+}
+
+func (b *Batch) number(next func(fingerprint uint64) uint16) {
+	skip := b.numbered
+	for number := range len(b.full) + 1 {
+		entries := b.partAt(number).entries
+		for i := skip; i < len(entries); i++ {
+			if e := &entries[i]; !e.unreadable && e.repeat != reading.KeepRepeat {
+				e.repeat = next(e.fingerprint)
+			}
+		}
+		skip = max(skip-len(entries), 0)
+	}
+	b.numbered = b.Len()
+}
+
+// mix folds a word into a hash. The constants are those of wyhash.
+func mix(hash, word uint64) uint64 {
+	high, low := bits.Mul64(hash^0xa0761d6478bd642f, word^0xe7037ed1a0b428db)
+	return high ^ low
+}
+
+// pointHash is the same for checked readings of one device, time and set of tags.
+func pointHash(r *reading.Reading, deviceHash uint64) uint64 {
+	hash := mix(deviceHash, uint64(r.Time.UnixNano()))
+	for _, tag := range r.Tags {
+		hash = mix(mix(hash, xxhash.Sum64String(tag.Name)), xxhash.Sum64String(tag.Value))
+	}
+	return hash
+}
+
+// fingerprint is the same for readings that are stored alike, however their values are ordered or spelled.
+func fingerprint(r *reading.Reading, deviceHash uint64) uint64 {
+	var values uint64
+	for i := range r.Values {
+		number, hasNumber, text := r.Values[i].Stored()
+		hash := xxhash.Sum64String(r.Values[i].Name)
+		if hasNumber {
+			hash = mix(hash, math.Float64bits(number))
+		}
+		if text != "" {
+			hash = mix(hash, xxhash.Sum64String(text))
+		}
+		values += hash
+	}
+	return mix(pointHash(r, deviceHash), values)
+}
+
+// The headers of most records that have any. Nothing changes them.
+var (
+	keepHeaders    = []kgo.RecordHeader{{Key: reading.HeaderRepeat, Value: []byte(reading.Keep)}}
+	replaceHeaders = []kgo.RecordHeader{{Key: reading.HeaderReplace, Value: []byte("true")}}
+)
+
+func (e *entry) headers() (headers []kgo.RecordHeader) {
+	if e.repeat == reading.KeepRepeat {
+		headers = keepHeaders
+	} else if e.repeat > 0 {
+		headers = []kgo.RecordHeader{{Key: reading.HeaderRepeat, Value: strconv.AppendUint(nil, uint64(e.repeat), 10)}}
+	}
+	switch {
+	case !e.replaces:
+		return headers
+	case headers == nil:
+		return replaceHeaders
+	}
+	return []kgo.RecordHeader{headers[0], replaceHeaders[0]}
+}

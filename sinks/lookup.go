@@ -1,0 +1,189 @@
+package sinks
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/ClickHouse/clickhouse-go/v2"
+	"github.com/ClickHouse/clickhouse-go/v2/ext"
+	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
+
+	"github.com/saltline/saltline/consumers"
+	"github.com/saltline/saltline/internal/clickhouse/cluster"
+	"github.com/saltline/saltline/internal/clickhouse/schema"
+	"github.com/saltline/saltline/internal/clickhouse/shardmap"
+	"github.com/saltline/saltline/internal/support/borrow"
+)
+
+// questionsAtOnce bounds the memory of a lookup, here and on the server.
+const questionsAtOnce = 1 << 16
+
+// question asks for the stored readings that bear on one of a batch's. Its device and tags are ranks.
+type question struct {
+	nanos        int64
+	content      uint64
+	device, tags uint32
+	replaces     bool
+}
+
+type pointKey struct {
+	device, tags uint64 // Hashes.
+	nanos        int64
+}
+
+// inquiry is a batch's way to the readings that are stored.
+type inquiry struct {
+	sink   *ClickHouse
+	layout cluster.Layout
+	// shards are those that have answered every lookup so far.
+	shards []*cluster.Shard
+
+	devices, tags wordList
+	tagHashes     []uint64
+	facts         []deviceFacts
+}
+
+func (n *inquiry) keyOf(q question) pointKey {
+	return pointKey{n.facts[q.device].hash, n.tagHashes[q.tags], q.nanos}
+}
+
+// mayHold reports whether a shard can have rows of a device.
+func (n *inquiry) mayHold(shard shardmap.ShardID, device uint32) bool {
+	home := holders(n.layout, n.facts[device].home)
+	return n.facts[device].roams || home[0] == shard || home[1] == shard
+}
+
+// ask runs a query on each shard, with the table "wanted" holding the questions that it may have rows for. It calls row on one goroutine at a time.
+func (n *inquiry) ask(ctx context.Context, questions []question, query func(*cluster.Shard) (string, error), row func(*cluster.Shard, driver.Rows) error) (err error) {
+	ctx, cancel := context.WithTimeout(ctx, insertDeadline)
+	defer cancel()
+	var scanning sync.Mutex
+	n.shards, err = n.sink.onEach(ctx, n.shards, func(ctx context.Context, shard *cluster.Shard) error {
+		wanted, err := n.wanted(shard.ID(), questions)
+		if err != nil || wanted.Block().Rows() == 0 {
+			return err
+		}
+		text, err := query(shard)
+		if err != nil {
+			return err
+		}
+		server, err := shard.Synced(ctx, schema.ReadingsTable, schema.ValuesTable, schema.ReplacedTable)
+		if err != nil {
+			return err
+		}
+		rows, err := server.Conn.Query(clickhouse.Context(ctx, clickhouse.WithExternalTable(wanted)), text)
+		if err != nil {
+			return server.WrapError(err)
+		}
+		for err == nil && rows.Next() {
+			scanning.Lock()
+			err = row(shard, rows)
+			scanning.Unlock()
+		}
+		return server.WrapError(errors.Join(err, rows.Err(), rows.Close()))
+	})
+	return err
+}
+
+func (n *inquiry) wanted(shard shardmap.ShardID, questions []question) (*ext.Table, error) {
+	var (
+		devices   []string
+		nanos     []int64
+		contents  []uint64
+		replacing []bool
+	)
+	for _, q := range questions {
+		if n.mayHold(shard, q.device) {
+			devices, nanos = append(devices, borrow.String(n.devices.word(q.device))), append(nanos, q.nanos)
+			contents, replacing = append(contents, q.content), append(replacing, q.replaces)
+		}
+	}
+	table, err := ext.NewTable("wanted", ext.Column("device", "String"), ext.Column("nanos", "Int64"), ext.Column("content", "UInt64"), ext.Column("replaces", "Bool"))
+	for i, values := range []any{devices, nanos, contents, replacing} {
+		if err == nil {
+			_, err = table.Block().Columns[i].Append(values)
+		}
+	}
+	return table, err
+}
+
+// selectVersions leaves out the readings that neither equal a wanted one nor can replace it or be
+// replaced by it, as a device whose clock has stopped has ever more of those at one point.
+const selectVersions = `SELECT xxHash64(device), xxHash64(toString(tags)), toUnixTimestamp64Nano(ts), batch, arrival, ` + contentSQL + ` AS content, metrics, slot
+	FROM %s WHERE content IN (SELECT content FROM wanted) OR length(splitByChar(char(254), metrics)) <= length(splitByChar(char(255), metrics))
+		AND (bitAnd(arrival, 1) OR toUnixTimestamp64Nano(ts) IN (SELECT nanos FROM wanted WHERE replaces))`
+
+// versions returns the stored readings that bear on the questions.
+func (n *inquiry) versions(ctx context.Context, questions []question) (map[pointKey][]version, error) {
+	const atPoints = "(device, ts) IN (SELECT device, fromUnixTimestamp64Nano(nanos, 'UTC') FROM wanted)"
+	query := func(shard *cluster.Shard) (string, error) {
+		source, err := schema.ReadingsOn(n.sink.options.Database, atPoints, n.sink.notices.isConverting(shard))
+		return fmt.Sprintf(selectVersions, source), err
+	}
+	var (
+		points = map[pointKey][]version{}
+		key    pointKey
+		v      version
+	)
+	targets := []any{&key.device, &key.tags, &key.nanos, &v.batch, (*uint64)(&v.arrival), &v.content, &v.metrics, &v.slot}
+	err := n.ask(ctx, questions, query, func(shard *cluster.Shard, rows driver.Rows) error {
+		err := rows.Scan(targets...)
+		v.shard = shard.ID()
+		points[key] = addVersion(points[key], v)
+		return err
+	})
+	return points, err
+}
+
+// addVersion counts a row once although two shards have it, as they do in a move.
+func addVersion(versions []version, v version) []version {
+	i := slices.IndexFunc(versions, func(known version) bool {
+		return known.shard != v.shard && known.batch == v.batch && known.arrival == v.arrival && known.content == v.content
+	})
+	if i < 0 {
+		return append(versions, v)
+	}
+	if versions[i].metrics != v.metrics {
+		versions[i].metrics = strings.ReplaceAll(v.metrics, replacedMark, "") // One of the shards has yet to be told.
+	}
+	return versions
+}
+
+// newest returns, by its hash, each device's last stored time among those from an hour on.
+func (n *inquiry) newest(ctx context.Context, questions []question, hour time.Time) (map[uint64]int64, error) {
+	// In this form, the tables' hourly projections can answer.
+	query := func(shard *cluster.Shard) (string, error) {
+		selectFrom := func(table string) string {
+			return fmt.Sprintf(`SELECT xxHash64(toString(device)), toUnixTimestamp64Nano(max(ts)) FROM %s.%s
+				WHERE device IN (SELECT device FROM wanted) AND toStartOfHour(ts) >= %d GROUP BY device`, n.sink.options.Database, table, hour.Unix())
+		}
+		if n.sink.notices.isConverting(shard) {
+			return selectFrom(schema.ValuesTable) + " UNION ALL " + selectFrom(schema.ReadingsTable), nil
+		}
+		return selectFrom(schema.ReadingsTable), nil
+	}
+	newest := map[uint64]int64{}
+	var (
+		device uint64
+		nanos  int64
+	)
+	err := n.ask(ctx, questions, query, func(_ *cluster.Shard, rows driver.Rows) error {
+		err := rows.Scan(&device, &nanos)
+		newest[device] = max(newest[device], nanos)
+		return err
+	})
+	return newest, err
+}
+
+func (rows *sortedRows) question(e *entry) question {
+	return question{nanos: e.nanos, content: rows.content(e), device: e.device, tags: e.tags, replaces: e.arrival.Replaces()}
+}
+
+func (rows *sortedRows) version(e *entry, id consumers.BatchID) version {
+	return version{batch: uint64(id), arrival: e.arrival, content: rows.content(e), metrics: borrow.String(rows.shapes.word(e.shape)), arriving: e}
+}

@@ -1,0 +1,207 @@
+package sinks
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/saltline/saltline/internal/clickhouse/schema"
+	"github.com/saltline/saltline/internal/clickhouse/shardmap"
+	"github.com/saltline/saltline/reading"
+)
+
+// A point is a device, a time and a set of tags. Which of a point's values are shown follows from its
+// readings and their order alone, so members that see them at different moments cannot disagree.
+
+// version is one reading of a point.
+type version struct {
+	batch   uint64
+	arrival schema.Arrival
+	// content is a hash of the names and values, and metrics the column of that name.
+	content uint64
+	metrics string
+	// A row that is stored has a shard and a slot, and otherwise arriving is set.
+	shard    shardmap.ShardID
+	slot     uint16
+	arriving *entry
+}
+
+// identity is the same for a reading and its resends.
+type identity struct {
+	content uint64
+	repeat  uint16
+}
+
+func (v *version) identity() identity { return identity{v.content, v.arrival.Repeat()} }
+
+func (v *version) names() []string {
+	return strings.Split(strings.ReplaceAll(v.metrics, replacedMark, ""), metricSeparator)
+}
+
+var replacedMark, metricSeparator = string([]byte{schema.ReplacedMark}), string([]byte{schema.MetricSeparator})
+
+// supersedes reports whether v, which replaces, takes the place of an earlier reading's value of the same
+// name. Equal readings that are numbered apart all stay. One that has no number yields to the first that has.
+func (v *version) supersedes(earlier *version) bool {
+	switch {
+	case v.content != earlier.content:
+		return true
+	case earlier.arrival.Keeps():
+		return v.arrival.Repeat() == 0
+	}
+	return v.identity() == earlier.identity()
+}
+
+// loss is a value that is to be shown no longer.
+type loss struct {
+	of     *version
+	metric string
+	// isResend is set if an equal reading is shown in its place.
+	isResend bool
+}
+
+// history goes through a point's versions in order of arrival.
+type history struct {
+	versions []version
+	// copies counts the versions that are stored or will be, and passed holds those of them so far.
+	copies map[identity]int
+	passed map[identity]bool
+	// shown and replacing give, for each metric, the versions whose value is shown so far and those that replace it.
+	shown, replacing map[string][]*version
+	losses           []loss
+}
+
+// resolve sets folded on the arriving versions that add nothing, and returns the values that the others
+// leave with no place, but for those that are marked already. It reorders the versions.
+//
+// isWhole says that no reading of the point is still on its way. If one may be, a reading that
+// replaces is not folded, as it may undo a correction that came between it and its first copy.
+func resolve(versions []version, isWhole bool) []loss {
+	h := history{versions: withoutStoredArrivals(versions), copies: map[identity]int{}, passed: map[identity]bool{}}
+	if len(h.versions) < 2 {
+		return nil
+	}
+	slices.SortStableFunc(h.versions, func(a, b version) int {
+		return cmp.Or(cmp.Compare(a.arrival.Order(a.batch), b.arrival.Order(b.batch)), cmp.Compare(a.batch, b.batch))
+	})
+	for i := range h.versions {
+		h.survey(&h.versions[i])
+	}
+	for i := range h.versions {
+		v := &h.versions[i]
+		if v.arrival.Replaces() {
+			for _, name := range v.names() {
+				h.replacing[name] = h.replacing[name][1:]
+			}
+		}
+		if v.arriving != nil {
+			if v.arriving.folded = h.hasCopy(v) && (!v.arrival.Replaces() || isWhole && h.changesNothing(v)); v.arriving.folded {
+				continue
+			}
+			h.copies[v.identity()]++
+		}
+		h.pass(v)
+	}
+	return slices.DeleteFunc(h.losses, func(l loss) bool {
+		return strings.Contains(l.of.metrics+metricSeparator, replacedMark+l.metric+metricSeparator)
+	})
+}
+
+// withoutStoredArrivals leaves out the arriving versions that their own batch has stored, on an earlier
+// try or another shard. They are no resends. One may have been stored with another arrival.
+func withoutStoredArrivals(versions []version) []version {
+	i := slices.IndexFunc(versions, func(v version) bool { return v.arriving != nil })
+	isOwn := func(v version) bool { return v.arriving == nil && v.batch == versions[i].batch }
+	if i < 0 || !slices.ContainsFunc(versions, isOwn) {
+		return versions
+	}
+	type row struct {
+		content uint64
+		arrival schema.Arrival
+	}
+	rows, contents := map[row]bool{}, map[uint64]int{}
+	for _, v := range versions {
+		if isOwn(v) {
+			rows[row{v.content, v.arrival}] = true
+			contents[v.content]++
+		}
+	}
+	for _, isExact := range []bool{true, false} {
+		versions = slices.DeleteFunc(versions, func(v version) bool {
+			isStored := v.arriving != nil && contents[v.content] > 0 && (!isExact || rows[row{v.content, v.arrival}])
+			if isStored {
+				contents[v.content]--
+			}
+			return isStored
+		})
+	}
+	return versions
+}
+
+func (h *history) survey(v *version) {
+	if v.arriving == nil {
+		h.copies[v.identity()]++
+	}
+	if !v.arrival.Replaces() {
+		return
+	}
+	if h.replacing == nil {
+		h.shown, h.replacing = map[string][]*version{}, map[string][]*version{}
+	}
+	for _, name := range v.names() {
+		h.replacing[name] = append(h.replacing[name], v)
+	}
+}
+
+// hasCopy takes equal readings that have no number for the first of their kind.
+func (h *history) hasCopy(v *version) bool {
+	return !v.arrival.Keeps() && (h.copies[v.identity()] > 0 || h.copies[identity{v.content, reading.KeepRepeat}] > int(v.arrival.Repeat()))
+}
+
+// changesNothing reports whether each of v's values is either shown already, with no other beside it, or undone by a later one.
+func (h *history) changesNothing(v *version) bool {
+	for _, name := range v.names() {
+		isShown, unnumbered, others := false, 0, 0
+		for _, earlier := range h.shown[name] {
+			switch {
+			case earlier.content != v.content:
+				others++
+			case earlier.arrival.Keeps():
+				unnumbered++
+			case earlier.identity() == v.identity():
+				isShown = true
+			}
+		}
+		isShown = isShown || unnumbered > int(v.arrival.Repeat())
+		undoes := func(later *version) bool {
+			return later.supersedes(v) && !slices.ContainsFunc(h.shown[name], func(earlier *version) bool { return v.supersedes(earlier) && !later.supersedes(earlier) })
+		}
+		if (!isShown || others > 0) && !slices.ContainsFunc(h.replacing[name], undoes) {
+			return false
+		}
+	}
+	return true
+}
+
+func (h *history) pass(v *version) {
+	// Two members have stored the same reading at once.
+	isResend := h.passed[v.identity()] && !v.arrival.Keeps() && !v.arrival.Replaces()
+	if h.passed[v.identity()] = true; !isResend && h.shown == nil {
+		return
+	}
+	for _, name := range v.names() {
+		if isResend {
+			h.losses = append(h.losses, loss{v, name, true})
+			continue
+		}
+		if v.arrival.Replaces() {
+			h.shown[name] = slices.DeleteFunc(h.shown[name], func(earlier *version) bool {
+				if v.supersedes(earlier) {
+					h.losses = append(h.losses, loss{earlier, name, earlier.content == v.content})
+				}
+				return v.supersedes(earlier)
+			})
+		}
+		h.shown[name] = append(h.shown[name], v)
+	}
+}

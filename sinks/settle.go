@@ -1,0 +1,99 @@
+package sinks
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/ClickHouse/ch-go/proto"
+
+	"github.com/saltline/saltline/internal/clickhouse/cluster"
+	"github.com/saltline/saltline/internal/clickhouse/schema"
+	"github.com/saltline/saltline/internal/clickhouse/shardmap"
+)
+
+// settleTimeout allows for the lookups of a backlog's largest batch.
+const settleTimeout = 5 * time.Minute
+
+// finish is [batch.settle], unless the batch took a device for its own that another member has begun to write.
+// That one noted the device before its insert. So if there is no note after this one's, it will see both rows.
+func (b *batch) finish(ctx context.Context, shards []*cluster.Shard) (settled []*cluster.Shard, err error) {
+	ctx, cancel := context.WithTimeout(ctx, settleTimeout)
+	defer cancel()
+	if b.sink.session != nil && !b.sink.isSole() {
+		if shards, err = b.sink.pollAll(ctx, shards, 0); err != nil {
+			return nil, err
+		}
+		if _, marked := b.sink.notices.markRoaming(b.inquiry.facts); marked {
+			return nil, nil
+		}
+	}
+	return b.settle(ctx, shards)
+}
+
+func (b *batch) hasRoamingUnsettled() bool {
+	return slices.ContainsFunc(b.unsettled, func(q question) bool { return b.inquiry.facts[q.device].roams })
+}
+
+// settle looks again at the points where the batch has replaced a value, or where another writer may have
+// stored a copy at the same moment, and lists the values that lost. Of two writers, the second to get here
+// sees both rows. It goes by stored rows alone, so it can be repeated. It returns the shards that took part.
+func (b *batch) settle(ctx context.Context, shards []*cluster.Shard) (settled []*cluster.Shard, err error) {
+	n := *b.inquiry
+	n.shards = shards
+	for questions := range slices.Chunk(b.unsettled, questionsAtOnce) {
+		stored, err := n.versions(ctx, questions)
+		if err != nil {
+			return nil, err
+		}
+		lists := map[shardmap.ShardID]*replacedValues{}
+		for _, q := range questions {
+			key := n.keyOf(q)
+			for _, lost := range resolve(stored[key], true) {
+				for _, shard := range holders(b.layout, shardmap.Slot(lost.of.slot)) {
+					if lists[shard] == nil {
+						lists[shard] = new(replacedValues)
+					}
+					lists[shard].add(&n, q, lost)
+				}
+			}
+			delete(stored, key)
+		}
+		n.shards, err = b.sink.onEach(ctx, n.shards, func(ctx context.Context, shard *cluster.Shard) error {
+			if list := lists[shard.ID()]; list != nil {
+				return b.sink.insertNote(ctx, shard, schema.ReplacedTable, list.input())
+			}
+			return nil
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return n.shards, nil
+}
+
+// replacedValues are rows for [schema.ReplacedTable].
+type replacedValues struct {
+	devices, tags, metrics proto.ColStr
+	times                  []proto.DateTime64
+	batches, sequences     proto.ColUInt64
+}
+
+func (r *replacedValues) add(n *inquiry, at question, lost loss) {
+	r.devices.AppendBytes(n.devices.word(at.device))
+	r.tags.AppendBytes(n.tags.word(at.tags))
+	r.metrics.Append(lost.metric)
+	r.times = append(r.times, proto.DateTime64(at.nanos))
+	r.batches, r.sequences = append(r.batches, lost.of.batch), append(r.sequences, lost.of.arrival.Sequence())
+}
+
+func (r *replacedValues) input() proto.Input {
+	return proto.Input{
+		{Name: "device", Data: r.devices},
+		{Name: "ts", Data: (&proto.ColDateTime64{Data: r.times}).WithPrecision(proto.PrecisionNano).WithLocation(time.UTC)},
+		{Name: "tags", Data: r.tags},
+		{Name: "batch", Data: r.batches},
+		{Name: "sequence", Data: r.sequences},
+		{Name: "metric", Data: r.metrics},
+	}
+}
