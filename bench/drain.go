@@ -39,10 +39,11 @@ func (r *rig) withBacklog(w workload, use func(backlog) error) error {
 }
 
 // record is what a gateway makes of a reading, but in this workload's spelling.
+// record goes to the partition that a gateway would choose.
 func (w workload) record(r *reading.Reading) *kgo.Record {
 	return &kgo.Record{
 		Key: reading.AppendKey(nil, r.Device, r.Time, 0), Value: w.appendJSON(make([]byte, 0, 160), r),
-		Partition: int32(partitioner.Hash(r.Device) % uint64(w.partitions)),
+		Partition: int32(partitioner.Strategy{}.Place(w.partitions).Home(r.Device)),
 	}
 }
 

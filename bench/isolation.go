@@ -126,7 +126,7 @@ func (s *store) awaitExactly(readings int) error {
 	if err != nil {
 		return err
 	}
-	err = s.rig.await("the catch-up", time.Second, func() (bool, error) {
+	err = s.rig.await("the catch-up", 250*time.Millisecond, func() (bool, error) {
 		_, now, err := source.Positions(s.rig.ctx, s.rig.admin, s.config.Kafka.Group)
 		return !slices.ContainsFunc(now, func(p consumers.Position) bool { return p.Mark.Needed() < sent[p.Partition].End }), err
 	})

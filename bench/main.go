@@ -33,6 +33,7 @@ func cases() []benchCase {
 		{"latency", "from acknowledged to visible", latencyCase},
 		{"outage", "live readings while one shard of four is down", outageCase},
 		{"backfill", "live readings during an upload of 30 years, and during a large import", backfillCase},
+		{"reimport", "an import of a file that is stored already, against the first", reimportCase},
 		{"disk", "bytes for each value after merges", diskCase},
 		{"shapes", "ingest and the gateway on other shapes of data", shapesCase},
 		{"scale", "ingest on ten times the data, and the Kafka engine on the same", scaleCase},

@@ -64,9 +64,9 @@ func (l load) compare(ours, theirs *store) error {
 	if err := member.awaitAssignment(); err != nil {
 		return err
 	}
-	var want totals
+	var want, withResends totals
 	ourStart, theirStart, started := ours.cpu(), theirs.cpu(), time.Now()
-	if err := ours.rig.produce(ours.config, l.paced(started, &want)); err != nil {
+	if err := ours.rig.produce(ours.config, l.paced(started, &want, &withResends)); err != nil {
 		return err
 	}
 	sent := time.Since(started)
@@ -79,9 +79,9 @@ func (l load) compare(ours, theirs *store) error {
 	if err := member.stop(&ingested); err != nil {
 		return err
 	}
-	engined, err := theirs.fill(engineTable, l.readings, started)
+	engined, err := theirs.fill(engineTable, int(withResends.rows)/l.values, started)
 	engined.serverCPU = theirs.cpu() - theirStart
-	if err := errors.Join(err, ours.check(want), e.check(want)); err != nil {
+	if err := errors.Join(err, ours.check(want), e.check(withResends)); err != nil {
 		return err
 	}
 	perMillion := func(cpu time.Duration) float64 { return cpu.Seconds() / float64(l.readings) * 1e6 }
@@ -94,17 +94,30 @@ func (l load) compare(ours, theirs *store) error {
 	return nil
 }
 
-// paced yields each record when it is due, and adds it to sent.
-func (l load) paced(started time.Time, sent *totals) func(yield func(*kgo.Record) bool) {
+// paced yields each record when it is due, and one in a hundred again 5 s later. It adds each reading to once, and each record to sent.
+func (l load) paced(started time.Time, once, sent *totals) func(yield func(*kgo.Record) bool) {
 	return func(yield func(*kgo.Record) bool) {
-		const burstsASecond = 100
+		const burstsASecond, resentOneIn, resendSeconds = 100, 100, 5
+		var toResend []*kgo.Record
 		count := 0
 		for next := range l.all() {
 			if count++; count%(l.rate/burstsASecond) == 0 {
 				time.Sleep(time.Until(started.Add(time.Duration(count) * time.Second / time.Duration(l.rate))))
 			}
+			once.add(next)
 			sent.add(next)
 			yield(l.record(next))
+			if count%resentOneIn == 0 {
+				sent.add(next)
+				toResend = append(toResend, l.record(next))
+			}
+			if len(toResend) > resendSeconds*l.rate/resentOneIn {
+				yield(toResend[0])
+				toResend = toResend[1:]
+			}
+		}
+		for _, record := range toResend {
+			yield(record)
 		}
 	}
 }

@@ -135,11 +135,17 @@ func (s *session) pay(ctx context.Context, intent Intent, shards []Shard) (unpai
 	defer s.marking.Unlock()
 	s.marks = maps.Clone(s.marks)
 	for _, r := range intent.Ranges {
-		for _, shard := range shards {
-			if mark, owned := s.marks[r.Partition]; owned {
-				s.marks[r.Partition] = mark.paid(shard, intent.Batch, r)
-			}
+		mark, owned := s.marks[r.Partition]
+		if !owned {
+			continue
 		}
+		if mark = mark.owingAgain(unpaid, shards, intent.Batch, r); len(mark.Owed) > maxDebts {
+			return append(unpaid, shards...), nil
+		}
+		for _, shard := range shards {
+			mark = mark.paid(shard, intent.Batch, r)
+		}
+		s.marks[r.Partition] = mark
 	}
 	s.hasPaid.Store(true)
 	return unpaid, nil

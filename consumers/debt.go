@@ -17,7 +17,7 @@ type Debt struct {
 	End   int64   `json:"end"`
 	First BatchID `json:"first"`
 	Last  BatchID `json:"last"`
-	// Held is the partition's batch before them, which the shard has stored.
+	// Held is a batch of the partition that the shard has stored, as a rule the one before them.
 	Held BatchID `json:"held,omitzero"`
 }
 
@@ -48,6 +48,22 @@ func (m Mark) owing(before Mark, shards []Shard) Mark {
 		}
 		debt := &m.Owed[m.debtTo(shard)]
 		debt.End, debt.Last = before.Pending.End, before.Pending.Batch
+	}
+	return m
+}
+
+// owingAgain makes sure that some shards are owed a confirmed batch, whose range in this partition is r, if any of the others still is.
+func (m Mark) owingAgain(shards, others []Shard, id BatchID, r Range) Mark {
+	if !slices.ContainsFunc(m.Owed, func(d Debt) bool { return slices.Contains(others, d.Shard) && d.overlaps(r) }) {
+		return m
+	}
+	m.Owed = slices.Clone(m.Owed)
+	for _, shard := range shards {
+		if m.debtTo(shard) < 0 {
+			m.Owed = append(m.Owed, Debt{Shard: shard, Start: r.Start, First: id, Held: m.Stored})
+		}
+		d := &m.Owed[m.debtTo(shard)]
+		d.Start, d.End, d.First, d.Last = min(d.Start, r.Start), max(d.End, r.End), min(d.First, id), max(d.Last, id)
 	}
 	return m
 }

@@ -39,7 +39,7 @@ type Shards interface {
 	Attendance() (online, offline []Shard)
 	// Ledger is as for an [Archive].
 	Ledger(ctx context.Context, topic Topic, after BatchID) iter.Seq2[Entry, error]
-	// Complete is [Batch.Repair] on some shards, for as long as it takes.
+	// Complete is [Batch.Repair] on some shards, for as long as it takes. It may defer the batch on others too.
 	Complete(ctx context.Context, batch Batch, intent Intent, asOf time.Time, shards []Shard) error
 }
 

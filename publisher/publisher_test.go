@@ -236,7 +236,7 @@ func TestUnreadablePayloads(t *testing.T) {
 	if size := len(records[1].Value) + len(records[2].Value) + len(records[3].Value); size != 2<<20 {
 		t.Errorf("the parts of the large payload have %d bytes", size)
 	}
-	if len(records[4].Headers) != 0 {
+	if len(records[4].Headers) != 1 || records[4].Headers[0].Key != reading.HeaderRepeat {
 		t.Errorf("a reused record kept its headers: %v", records[4].Headers)
 	}
 }

@@ -171,8 +171,9 @@ func (b *batch) write(ctx context.Context, entry consumers.Entry, asOf time.Time
 	if err != nil {
 		return err
 	}
-	if len(ids) < len(b.layout.Map.Shards()) && len(settled) < len(b.layout.Map.Shards()) && b.hasRoamingUnsettled() {
-		return deferral(ids, nil) // A copy may be on a shard that is down, and that is not owed this batch.
+	if b.hasRoamingUnsettled() {
+		// A copy may be on any shard, so one that is down must settle the batch when it is back, even if it has its rows.
+		ids = slices.DeleteFunc(b.layout.Map.Shards(), func(id shardmap.ShardID) bool { return !slices.Contains(ids, id) && hasShard(settled, id) })
 	}
 	return deferral(ids, slices.DeleteFunc(shards, func(s *cluster.Shard) bool { return writers[s].outOfTime || !slices.Contains(settled, s) }))
 }

@@ -102,8 +102,8 @@ func (b *builder) Seal(ctx context.Context, id consumers.BatchID) (consumers.Bat
 	if f.shards, err = b.sink.pollAll(ctx, f.shards, noticeAge); err != nil {
 		return nil, err
 	}
-	unnoted, _ := b.sink.notices.markRoaming(f.facts)
-	if f.shards, err = b.sink.noteRoaming(ctx, f.shards, unnoted); err != nil {
+	unnoted, _ := b.sink.notices.markRoaming(id, f.facts)
+	if f.shards, err = b.sink.noteRoaming(ctx, f.shards, id, unnoted); err != nil {
 		return nil, err
 	}
 	if f.rows.assignSequences(); b.isNext {

@@ -16,7 +16,6 @@ import (
 // folding finds the resends among a batch's readings, before they are encoded. docs/guarantees.md has the reasoning.
 type folding struct {
 	*inquiry
-	id   consumers.BatchID
 	rows *sortedRows
 	// isRebuilt is set unless this is a session's next batch, and so its last.
 	isRebuilt bool
@@ -42,6 +41,7 @@ func (f *folding) foldNext(ctx context.Context, own *flight, generation uint64) 
 	memory.mu.Lock()
 	if len(memory.devices) > int(budget/deviceShare) {
 		clear(memory.devices)
+		clear(memory.recent)
 	}
 	f.before, memory.last = memory.last, own
 	known, unknown := make([]deviceMemory, len(f.facts)), []question(nil)
@@ -281,7 +281,7 @@ func (s *ClickHouse) newFolding(id consumers.BatchID, layout cluster.Layout, row
 	if s.attendance != nil {
 		shards = slices.DeleteFunc(s.attendance.present(), func(shard *cluster.Shard) bool { return !slices.Contains(layout.Map.Shards(), shard.ID()) })
 	}
-	return &folding{id: id, rows: rows, inquiry: &inquiry{
-		sink: s, layout: layout, shards: shards, devices: rows.devices.wordList, tags: rows.tags.wordList, tagHashes: rows.tagHashes, facts: rows.facts,
+	return &folding{rows: rows, inquiry: &inquiry{
+		sink: s, id: id, layout: layout, shards: shards, devices: rows.devices.wordList, tags: rows.tags.wordList, tagHashes: rows.tagHashes, facts: rows.facts,
 	}}
 }

@@ -137,7 +137,7 @@ func (c *comparison) End(ctx context.Context) (consumers.Difference, error) {
 	defer c.Discard()
 	id := c.entry.Batch
 	lacking, f := c.sort(id, c.inspection.layout)
-	c.sink.notices.markRoaming(f.facts)
+	c.sink.notices.markRoaming(id, f.facts)
 	f.rows.assignSequences()
 	// Where the rows differ from the records, those that are not there may have been resends.
 	differing := c.differingSlots(f.rows)
@@ -146,6 +146,12 @@ func (c *comparison) End(ctx context.Context) (consumers.Difference, error) {
 	})
 	if err != nil {
 		return consumers.Difference{}, err
+	}
+	// A shard from a backup may have lost the listing of a value that a row on another shard replaces.
+	for i := range f.rows.entries {
+		if e := &f.rows.entries[i]; f.facts[e.device].roams && e.mayResend() && !differing[c.slotOf(e)] && len(lacking.layout.Shards) > 1 {
+			f.unsettled = append(f.unsettled, f.rows.question(e))
+		}
 	}
 	c.encode(lacking, f, c.keepAbsent(f.rows, c.cut(f.rows.entries, c.inspection.layout)))
 	for _, s := range c.segments {
@@ -231,6 +237,9 @@ func (c *comparison) restore(ctx context.Context, lacking *batch, asOf time.Time
 		_, err := c.sink.onEach(ctx, lacking.layout.Shards, func(ctx context.Context, shard *cluster.Shard) error {
 			return c.sink.noteSalted(ctx, lacking.layout.Version, shard, lacking.salted)
 		})
+		if err == nil {
+			_, err = lacking.finish(ctx, lacking.layout.Shards)
+		}
 		return err
 	}
 	return lacking.writeAll(ctx, c.entry, asOf, (*shardWriter).repair)

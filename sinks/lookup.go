@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -39,6 +38,7 @@ type pointKey struct {
 // inquiry is a batch's way to the readings that are stored.
 type inquiry struct {
 	sink   *ClickHouse
+	id     consumers.BatchID
 	layout cluster.Layout
 	// shards are those that have answered every lookup so far.
 	shards []*cluster.Shard
@@ -112,46 +112,49 @@ func (n *inquiry) wanted(shard shardmap.ShardID, questions []question) (*ext.Tab
 	return table, err
 }
 
-// selectVersions leaves out the readings that neither equal a wanted one nor can replace it or be
-// replaced by it, as a device whose clock has stopped has ever more of those at one point.
-const selectVersions = `SELECT xxHash64(device), xxHash64(toString(tags)), toUnixTimestamp64Nano(ts), batch, arrival, ` + contentSQL + ` AS content, metrics, slot
-	FROM %s WHERE content IN (SELECT content FROM wanted) OR length(splitByChar(char(254), metrics)) <= length(splitByChar(char(255), metrics))
-		AND (bitAnd(arrival, 1) OR toUnixTimestamp64Nano(ts) IN (SELECT nanos FROM wanted WHERE replaces))`
+// selectVersions takes a table and the asking batch. A device whose clock has stopped has ever more rows at one point. So it leaves out
+// those that neither equal a wanted reading nor can replace it or be replaced by it, and all but one of the equal ones that are hidden.
+const selectVersions = `WITH length(splitByChar(char(254), metrics)) <= length(splitByChar(char(255), metrics)) AS is_shown
+	SELECT xxHash64(device) AS device_hash, xxHash64(toString(tags)) AS tags_hash, toUnixTimestamp64Nano(ts) AS at, batch, arrival, ` + contentSQL + ` AS content, metrics, slot
+	FROM %s WHERE content IN (SELECT content FROM wanted) OR is_shown AND (bitAnd(arrival, 1) OR at IN (SELECT nanos FROM wanted WHERE replaces))
+	LIMIT 1 BY if(is_shown OR batch = %d, intHash64(rowNumberInAllBlocks()), cityHash64(device_hash, tags_hash, at, content, bitAnd(arrival, 65535)))`
 
 // versions returns the stored readings that bear on the questions.
 func (n *inquiry) versions(ctx context.Context, questions []question) (map[pointKey][]version, error) {
 	const atPoints = "(device, ts) IN (SELECT device, fromUnixTimestamp64Nano(nanos, 'UTC') FROM wanted)"
 	query := func(shard *cluster.Shard) (string, error) {
 		source, err := schema.ReadingsOn(n.sink.options.Database, atPoints, n.sink.notices.isConverting(shard))
-		return fmt.Sprintf(selectVersions, source), err
+		return fmt.Sprintf(selectVersions, source, n.id), err
+	}
+	type row struct {
+		pointKey
+		batch, content uint64
+		arrival        schema.Arrival
 	}
 	var (
-		points = map[pointKey][]version{}
-		key    pointKey
-		v      version
+		points, places = map[pointKey][]version{}, map[row]int{}
+		hasCopies      = len(n.shards) > 1
+		key            pointKey
+		v              version
 	)
 	targets := []any{&key.device, &key.tags, &key.nanos, &v.batch, (*uint64)(&v.arrival), &v.content, &v.metrics, &v.slot}
 	err := n.ask(ctx, questions, query, func(shard *cluster.Shard, rows driver.Rows) error {
 		err := rows.Scan(targets...)
-		v.shard = shard.ID()
-		points[key] = addVersion(points[key], v)
+		// In a move, two shards have the same row.
+		if v.shard = shard.ID(); hasCopies {
+			same := row{key, v.batch, v.content, v.arrival}
+			if i, seen := places[same]; seen && points[key][i].shard != v.shard {
+				if known := &points[key][i]; known.metrics != v.metrics {
+					known.metrics = strings.ReplaceAll(v.metrics, replacedMark, "") // One of them has yet to be told.
+				}
+				return err
+			}
+			places[same] = len(points[key])
+		}
+		points[key] = append(points[key], v)
 		return err
 	})
 	return points, err
-}
-
-// addVersion counts a row once although two shards have it, as they do in a move.
-func addVersion(versions []version, v version) []version {
-	i := slices.IndexFunc(versions, func(known version) bool {
-		return known.shard != v.shard && known.batch == v.batch && known.arrival == v.arrival && known.content == v.content
-	})
-	if i < 0 {
-		return append(versions, v)
-	}
-	if versions[i].metrics != v.metrics {
-		versions[i].metrics = strings.ReplaceAll(v.metrics, replacedMark, "") // One of the shards has yet to be told.
-	}
-	return versions
 }
 
 // newest returns, by its hash, each device's last stored time among those from an hour on.

@@ -26,8 +26,8 @@ const (
 // notices is what other processes have left on the shards for a sink: the devices that roam, and the deletions.
 type notices struct {
 	mu sync.Mutex
-	// roaming holds the hashes of the devices that have had readings outside their home partition.
-	roaming map[uint64]struct{}
+	// roaming gives, by its hash, the first batch in which a device had readings outside its home partition.
+	roaming map[uint64]uint64
 	// all are the deletions, and deletions what they mean for the records of topic.
 	all       []deletion.Deletion
 	deletions *deletion.Filter
@@ -75,17 +75,17 @@ func (s *ClickHouse) poll(ctx context.Context, shard *cluster.Shard, maxAge time
 		now.identified = now.polled
 	}
 	var (
-		roaming   []uint64
-		deletions []deletion.Deletion
+		roaming, batches []uint64
+		deletions        []deletion.Deletion
 	)
 	if now.roaming != last.roaming {
 		// A row can be there a while after the time that it was given.
-		query := fmt.Sprintf("SELECT groupArray(device_hash) FROM %s.%s WHERE noted >= ?", s.options.Database, schema.RoamingTable)
+		query := fmt.Sprintf("SELECT groupArray(device_hash), groupArray(batch) FROM %s.%s WHERE noted >= ?", s.options.Database, schema.RoamingTable)
 		since := int64(0)
 		if isKnown {
 			since = shard.ServerTime(last.polled).Add(-InsertHorizon).Unix()
 		}
-		if err := server.Conn.QueryRow(ctx, query, since).Scan(&roaming); err != nil {
+		if err := server.Conn.QueryRow(ctx, query, since).Scan(&roaming, &batches); err != nil {
 			return server.WrapError(err)
 		}
 	}
@@ -94,7 +94,8 @@ func (s *ClickHouse) poll(ctx context.Context, shard *cluster.Shard, maxAge time
 			return err
 		}
 	}
-	n.learn(shard.ID(), now, roaming, deletions)
+	n.addRoaming(roaming, batches)
+	n.learn(shard.ID(), now, deletions)
 	return nil
 }
 
@@ -102,8 +103,7 @@ func (s *ClickHouse) pollAll(ctx context.Context, shards []*cluster.Shard, maxAg
 	return s.onEach(ctx, shards, func(ctx context.Context, shard *cluster.Shard) error { return s.poll(ctx, shard, maxAge) })
 }
 
-func (n *notices) learn(shard shardmap.ShardID, now news, roaming []uint64, deletions []deletion.Deletion) {
-	n.addRoaming(roaming)
+func (n *notices) learn(shard shardmap.ShardID, now news, deletions []deletion.Deletion) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if n.read == nil {
@@ -115,14 +115,16 @@ func (n *notices) learn(shard shardmap.ShardID, now news, roaming []uint64, dele
 	}
 }
 
-func (n *notices) addRoaming(devices []uint64) {
+func (n *notices) addRoaming(devices, batches []uint64) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if n.roaming == nil {
-		n.roaming = map[uint64]struct{}{}
+		n.roaming = map[uint64]uint64{}
 	}
-	for _, device := range devices {
-		n.roaming[device] = struct{}{}
+	for i, device := range devices {
+		if first, known := n.roaming[device]; !known || batches[i] < first {
+			n.roaming[device] = batches[i]
+		}
 	}
 }
 
@@ -152,13 +154,13 @@ func (n *notices) filterFor(topic consumers.Topic) *deletion.Filter {
 
 // markRoaming sets roams on the devices that are known to. It returns those that roam and are not known to,
 // and reports whether it had to set any.
-func (n *notices) markRoaming(devices []deviceFacts) (unnoted []uint64, marked bool) {
+func (n *notices) markRoaming(id consumers.BatchID, devices []deviceFacts) (unnoted []uint64, marked bool) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for i := range devices {
 		d := &devices[i]
-		if _, known := n.roaming[d.hash]; known && !d.roams {
-			d.roams, marked = true, true
+		if first, known := n.roaming[d.hash]; known && !d.roams {
+			d.roams, d.isStamped, marked = true, first <= uint64(id), true
 		} else if !known && d.roams {
 			unnoted = append(unnoted, d.hash)
 		}
@@ -167,15 +169,16 @@ func (n *notices) markRoaming(devices []deviceFacts) (unnoted []uint64, marked b
 }
 
 // noteRoaming tells the other members of devices that roam, and returns the shards that have the note.
-func (s *ClickHouse) noteRoaming(ctx context.Context, shards []*cluster.Shard, devices []uint64) (noted []*cluster.Shard, err error) {
+func (s *ClickHouse) noteRoaming(ctx context.Context, shards []*cluster.Shard, id consumers.BatchID, devices []uint64) (noted []*cluster.Shard, err error) {
 	if len(devices) == 0 {
 		return shards, nil
 	}
+	batches := slices.Repeat(proto.ColUInt64{uint64(id)}, len(devices))
 	noted, err = s.onEach(ctx, shards, func(ctx context.Context, shard *cluster.Shard) error {
-		return s.insertNote(ctx, shard, schema.RoamingTable, proto.Input{{Name: "device_hash", Data: proto.ColUInt64(devices)}})
+		return s.insertNote(ctx, shard, schema.RoamingTable, proto.Input{{Name: "device_hash", Data: proto.ColUInt64(devices)}, {Name: "batch", Data: batches}})
 	})
 	if len(noted) > 0 {
-		s.notices.addRoaming(devices)
+		s.notices.addRoaming(devices, batches)
 	}
 	return noted, err
 }

@@ -34,6 +34,8 @@ type deviceFacts struct {
 	home       shardmap.Slot
 	// roams is set if it has had readings outside its home partition, and mayResend if that holds for any of its entries.
 	roams, mayResend bool
+	// isStamped is set if it roamed by the time of the batch, however much later that is rebuilt.
+	isStamped bool
 }
 
 // sortByDevice is a counting sort on the devices' ranks.
@@ -137,7 +139,7 @@ func (rows *sortedRows) assignSlots(id consumers.BatchID, placement *partitioner
 			facts.roams = facts.roams || e.salt != 0 || placement != nil && e.partition != homePartition
 			facts.mayResend = facts.mayResend || e.mayResend()
 		}
-		if isSalted {
+		if facts.isStamped = facts.roams; isSalted {
 			salted = append(salted, strings.Clone(name))
 		}
 	}
@@ -148,12 +150,12 @@ func (rows *sortedRows) assignSlots(id consumers.BatchID, placement *partitioner
 func (rows *sortedRows) assignSequences() {
 	for _, facts := range rows.facts[1:] {
 		for point := range points(rows.entries[facts.start:facts.end]) {
-			if facts.roams && len(point) > 1 {
+			if facts.isStamped && len(point) > 1 {
 				slices.SortStableFunc(point, func(a, b entry) int { return cmp.Compare(a.arrival.Sequence(), b.arrival.Sequence()) })
 			}
 			for i := range point {
 				sequence := uint64(i)
-				if facts.roams {
+				if facts.isStamped {
 					sequence = point[i].arrival.Sequence()
 				}
 				if i > 0 {

@@ -24,7 +24,7 @@ func (b *batch) finish(ctx context.Context, shards []*cluster.Shard) (settled []
 		if shards, err = b.sink.pollAll(ctx, shards, 0); err != nil {
 			return nil, err
 		}
-		if _, marked := b.sink.notices.markRoaming(b.inquiry.facts); marked {
+		if _, marked := b.sink.notices.markRoaming(b.id, b.inquiry.facts); marked {
 			return nil, nil
 		}
 	}
@@ -61,6 +61,7 @@ func (b *batch) settle(ctx context.Context, shards []*cluster.Shard) (settled []
 		}
 		n.shards, err = b.sink.onEach(ctx, n.shards, func(ctx context.Context, shard *cluster.Shard) error {
 			if list := lists[shard.ID()]; list != nil {
+				defer b.sink.countListed(len(list.times))
 				return b.sink.insertNote(ctx, shard, schema.ReplacedTable, list.input())
 			}
 			return nil
@@ -71,6 +72,21 @@ func (b *batch) settle(ctx context.Context, shards []*cluster.Shard) (settled []
 	}
 	return n.shards, nil
 }
+
+// longList is how many listed values begin to slow queries down.
+const longList = 100_000
+
+func (s *ClickHouse) countListed(values int) {
+	if total := s.listed.Add(int64(values)); total/longList != (total-int64(values))/longList {
+		select {
+		case s.listGrew <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// ListGrew signals when the sink has listed so many replaced values that they should be marked soon.
+func (s *ClickHouse) ListGrew() <-chan struct{} { return s.listGrew }
 
 // replacedValues are rows for [schema.ReplacedTable].
 type replacedValues struct {
@@ -95,5 +111,6 @@ func (r *replacedValues) input() proto.Input {
 		{Name: "batch", Data: r.batches},
 		{Name: "sequence", Data: r.sequences},
 		{Name: "metric", Data: r.metrics},
+		{Name: "listing", Data: constantColumn{uint64(time.Now().UnixNano()), len(r.times)}},
 	}
 }

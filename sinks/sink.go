@@ -83,6 +83,10 @@ type shared struct {
 	// values is a table expression for the values on a shard, whether or not they are converted yet.
 	values string
 
+	// listed counts the replaced values that the sink has listed.
+	listed   atomic.Int64
+	listGrew chan struct{}
+
 	workspaces spares[workspace]
 	columns    spares[columns]
 	// sending is read-locked while a batch's blocks are on their way out, and the next batch waits for their memory.
@@ -111,6 +115,7 @@ func New(options Options) (*ClickHouse, error) {
 		metrics: newMetrics(options.Metrics),
 		cores:   min(runtime.GOMAXPROCS(0), maxSegments),
 
+		listGrew:   make(chan struct{}, 1),
 		workspaces: make(spares[workspace], 1),
 		columns:    make(spares[columns], 1),
 	}}, nil

@@ -51,7 +51,7 @@ func (f fleet) store(ctx context.Context, cfg config.ClickHouse) error {
 	now, step := time.Now().Unix(), max(insertValues/f.devices/metrics, 1)
 	for left := f.minutes; left > 0; left -= step {
 		for _, shard := range layout.Shards {
-			insert := fmt.Sprintf("INSERT INTO %s.%s %s AND %s", cfg.Database, schema.ReadingsTable, readingsSQL, schema.SlotIn(layout.SlotsOf(shard.ID())))
+			insert := fmt.Sprintf("INSERT INTO %s.%s (* EXCEPT arrival) %s AND %s", cfg.Database, schema.ReadingsTable, readingsSQL, schema.SlotIn(layout.SlotsOf(shard.ID())))
 			if err := shard.Write(ctx, insert, f.devices, max(left-step, 0), min(step, left), now, uint64(consumers.BatchAt(time.Now()))); err != nil {
 				return err
 			}

@@ -52,10 +52,13 @@ func (s *Service) Delete(ctx context.Context, request deletion.Deletion, agree f
 			return err
 		}
 		// A member may be at its upkeep, and may even finish this deletion.
-		for err = s.finishDeletions(ctx, c, layout); errors.Is(err, cluster.ErrLocked); {
+		for err = cluster.ErrLocked; errors.Is(err, cluster.ErrLocked); {
 			err = s.finishDeletions(ctx, c, layout)
 		}
-		return err
+		if err != nil {
+			return fmt.Errorf("the deletion is recorded, and an ingest member will finish it: %w", err)
+		}
+		return nil
 	})
 	return kept, err
 }
@@ -144,11 +147,16 @@ func (s *Service) restoreDeletions(ctx context.Context, c *cluster.Cluster, layo
 
 // finishDeletions removes the rows of each deletion that some shard has not done.
 func (s *Service) finishDeletions(ctx context.Context, c *cluster.Cluster, layout cluster.Layout) error {
-	if unfinished, err := s.restoreDeletions(ctx, c, layout); err != nil || len(unfinished) == 0 {
+	unfinished, err := s.restoreDeletions(ctx, c, layout)
+	if err != nil || len(unfinished) == 0 {
+		return err
+	}
+	// This waits for no lock, as all that is stored meanwhile would be deleted too.
+	if err := s.boundDeletions(ctx, unfinished); err != nil {
 		return err
 	}
 	return reshard.Rewrite(ctx, c, layout, func(ctx context.Context) error {
-		if err := errors.Join(checkConverted(ctx, c), s.boundDeletions(ctx, c, layout)); err != nil {
+		if err := checkConverted(ctx, c); err != nil {
 			return err
 		}
 		unfinished, err := s.restoreDeletions(ctx, c, layout)
@@ -161,7 +169,7 @@ func (s *Service) finishDeletions(ctx context.Context, c *cluster.Cluster, layou
 		// One that was announced meanwhile is left to its own command.
 		for _, d := range slices.DeleteFunc(unfinished, func(d deletion.Deletion) bool { return d.Stage < deletion.Bounded }) {
 			for _, shard := range layout.Shards {
-				if err := d.Erase(ctx, c.Database, shard); err != nil {
+				if err := d.Erase(ctx, c.Database, shard, uint64(consumers.BatchAt(d.At))); err != nil {
 					return err
 				}
 			}
@@ -173,11 +181,7 @@ func (s *Service) finishDeletions(ctx context.Context, c *cluster.Cluster, layou
 
 // boundDeletions extends those that are only announced over every batch that has been intended. Any later batch
 // finds the deletion before it is written. So no batch holds both deleted rows and ones that came afterwards.
-func (s *Service) boundDeletions(ctx context.Context, c *cluster.Cluster, layout cluster.Layout) error {
-	unfinished, err := s.restoreDeletions(ctx, c, layout)
-	if err != nil {
-		return err
-	}
+func (s *Service) boundDeletions(ctx context.Context, unfinished []deletion.Deletion) error {
 	readings, positions, err := s.positions(ctx)
 	if err != nil {
 		return err

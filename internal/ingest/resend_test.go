@@ -119,7 +119,6 @@ func TestACorrectionReplacesOnlyItsOwnValuesForGood(t *testing.T) {
 	defer c.Close()
 	layout, err := c.Current(t.Context())
 	s.must(err)
-	s.exec("ALTER TABLE db.replaced_values UPDATE noted = noted - 600 WHERE true SETTINGS mutations_sync = 1")
 	s.must(reshard.MarkReplaced(t.Context(), c, layout))
 	s.expect("SELECT toString(count()) FROM db.replaced_values", "0")
 	check()

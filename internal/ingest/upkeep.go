@@ -9,7 +9,6 @@ import (
 	"github.com/saltline/saltline/internal/clickhouse/cluster"
 	"github.com/saltline/saltline/internal/clickhouse/reshard"
 	"github.com/saltline/saltline/internal/clickhouse/schema"
-	"github.com/saltline/saltline/internal/support/pause"
 )
 
 const (
@@ -30,11 +29,14 @@ func (s *Service) keepUp(ctx context.Context) {
 		case err != nil && !errors.Is(err, cluster.ErrLocked):
 			s.log.Warn("could not convert, mark or delete stored rows", "error", err)
 			wait, retry = retry, min(2*retry, upkeepInterval)
-		case !done:
+		case !done || err != nil:
 			wait, retry = upkeepRetry, upkeepRetry
 		}
-		if pause.For(ctx, wait) != nil {
+		select {
+		case <-ctx.Done():
 			return
+		case <-time.After(wait):
+		case <-s.sink.ListGrew():
 		}
 	}
 }

@@ -17,7 +17,7 @@ type Salting struct {
 	Hold       time.Duration `key:"hold" default:"30s" doc:"How long a device stays salted after it last needed to be."`
 	MaxDevices int           `key:"max_devices" default:"512" doc:"The most devices salted at once, not counting pins."`
 
-	Strategy     string    `key:"strategy" default:"jump" doc:"How a device's home partition is found: jump, murmur2 (as the Java client places the device id) or ring. Give all gateways the same."`
+	Strategy     string    `key:"strategy" default:"jump" doc:"How a device's home partition is found: jump, murmur2 (as the Java client places the device id) or ring. Give all gateways and ingest the same."`
 	VirtualNodes int       `key:"virtual_nodes" default:"256" doc:"Points that each partition has on the ring."`
 	Weights      []float64 `key:"weights" doc:"Relative capacity of each partition on the ring, from partition 0. The rest weigh 1."`
 }

@@ -58,10 +58,10 @@ const Forever = (1<<63 - 1) / int64(time.Hour) * int64(time.Hour)
 // IsWhole reports whether all of the device goes, with its dead letters and its entry in the view devices.
 func (d Deletion) IsWhole() bool { return d.Metric == "" && d.Start == 0 && d.End == Forever }
 
-// Latest keeps the furthest stage of each deletion, and puts the oldest first.
+// Latest keeps the furthest stage of each deletion, with its first offsets if two processes have bounded it, and puts the oldest first.
 func Latest(deletions []Deletion) []Deletion {
 	slices.SortFunc(deletions, func(a, b Deletion) int {
-		return cmp.Or(a.At.Compare(b.At), slices.Compare(a.ID[:], b.ID[:]), cmp.Compare(b.Stage, a.Stage))
+		return cmp.Or(a.At.Compare(b.At), slices.Compare(a.ID[:], b.ID[:]), cmp.Compare(b.Stage, a.Stage), slices.Compare(a.Offsets, b.Offsets))
 	})
 	return slices.CompactFunc(deletions, func(a, b Deletion) bool { return a.ID == b.ID })
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/hex"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -89,9 +90,14 @@ func (d Deletion) Measure(ctx context.Context, c *cluster.Cluster, shards []*clu
 
 // Erase removes the rows of a deletion that is [Bounded] from a shard, and records it there as [Done]. It may be repeated.
 // The shard's rows must all be converted, none may be moving, and no batch from before the deletion may still land.
-func (d Deletion) Erase(ctx context.Context, database string, shard *cluster.Shard) error {
-	server, err := shard.Synced(ctx, "batches", schema.ReadingsTable, schema.DeadLettersTable, schema.ArchiveTable)
+// The batches of other topics are told by their ids.
+func (d Deletion) Erase(ctx context.Context, database string, shard *cluster.Shard, batchAtTheTime uint64) error {
+	server, err := shard.Synced(ctx, "batches", schema.ReadingsTable, schema.DeadLettersTable, schema.ArchiveTable, schema.DeletionsTable)
 	if err != nil {
+		return err
+	}
+	held, err := Load(ctx, database, server)
+	if err != nil || slices.ContainsFunc(held, func(h Deletion) bool { return h.ID == d.ID && h.Stage == Done }) {
 		return err
 	}
 	var statements []string
@@ -100,8 +106,8 @@ func (d Deletion) Erase(ctx context.Context, database string, shard *cluster.Sha
 	}
 	// A batch with later records knew of the deletion, and holds nothing that it covers.
 	isLater := fmt.Sprintf("topic = %s AND (topic_id = '%s' OR empty(topic_id) OR empty(toUUID('%[2]s')))", literal(d.Topic), d.TopicID)
-	isLater = fmt.Sprintf("if(%s, arrayExists((partition, end) -> end > %s[partition + 1], partitions, ends), bitShiftRight(batch, 26) > %d)",
-		isLater, d.offsetsSQL(), d.At.Sub(time.Date(2020, 1, 1, 0, 0, 0, 0, time.UTC))/(10*time.Millisecond))
+	isLater = fmt.Sprintf("if(%s, arrayExists((partition, end) -> end > %s[partition + 1], partitions, ends), batch > %d)",
+		isLater, d.offsetsSQL(), batchAtTheTime)
 	earlier := fmt.Sprintf(" AND batch NOT IN (SELECT batch FROM %s.batches WHERE %s)", database, isLater)
 	if d.Metric == "" {
 		alter(schema.ReadingsTable, "DELETE WHERE "+d.ofReadings()+earlier)

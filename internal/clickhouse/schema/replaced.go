@@ -3,7 +3,8 @@ package schema
 import (
 	"context"
 	"fmt"
-	"time"
+	"strconv"
+	"strings"
 
 	"github.com/saltline/saltline/internal/clickhouse/cluster"
 )
@@ -20,32 +21,43 @@ func HasReplaced(ctx context.Context, database string, shards ...*cluster.Shard)
 	return has, err
 }
 
-// MarkReplaced marks the values that a shard lists as replaced in their rows, and takes those off the list
-// that have been on it for a while. It changes no answer, and may be stopped at any moment. None of
-// the shard's rows may be on their way to another. While some are not converted, the list stays.
+// MarkReplaced marks the values that a shard lists as replaced in their rows, and takes them off the list. It changes no answer,
+// and may be stopped at any moment. None of the shard's rows may be on their way to another. While some are not converted, it does nothing.
 func MarkReplaced(ctx context.Context, database string, shard *cluster.Shard) error {
-	if has, err := HasReplaced(ctx, database, shard); err != nil || !has {
-		return err
-	}
-	// listedFor is longer than an insert into the list can take, so the mutation has seen all that are older.
-	const listedFor = 2 * time.Minute
-	before := shard.ServerTime(time.Now()).Add(-listedFor)
+	// valuesAtOnce bounds the memory of a mutation, to about 200 MB.
+	const valuesAtOnce = 2_000_000
 	server, err := shard.Synced(ctx, ReplacedTable, ReadingsTable)
 	if err != nil {
 		return err
 	}
-	if converting, err := isConverting(ctx, database, shard, server); err != nil {
+	if converting, err := isConverting(ctx, database, shard, server); err != nil || converting {
 		return err
-	} else if converting {
-		before = time.Unix(0, 0)
 	}
-	w := newViewWriter(database, replacing)
-	marked := w.execute("marked metrics")
-	if w.err != nil {
-		return w.err
+	var listings []struct {
+		ID     uint64 `ch:"listing"`
+		Values uint64 `ch:"listed"`
 	}
-	return server.Exec(ctx,
-		fmt.Sprintf("ALTER TABLE %[1]s.%[2]s UPDATE metrics = %[4]s WHERE (device, ts) IN (SELECT device, ts FROM %[1]s.%[3]s) AND metrics != %[4]s",
-			database, ReadingsTable, ReplacedTable, marked)+Mutating,
-		fmt.Sprintf("ALTER TABLE %s.%s DELETE WHERE noted <= %d", database, ReplacedTable, before.Unix())+Mutating)
+	if err := server.Conn.Select(ctx, &listings, fmt.Sprintf("SELECT listing, count() AS listed FROM %s.%s GROUP BY listing ORDER BY listing", database, ReplacedTable)); err != nil {
+		return server.WrapError(err)
+	}
+	for len(listings) > 0 {
+		var ids []string
+		for values := uint64(0); len(listings) > 0 && values < valuesAtOnce && len(ids) < idsInAMutation; listings = listings[1:] {
+			ids, values = append(ids, strconv.FormatUint(listings[0].ID, 10)), values+listings[0].Values
+		}
+		w := newViewWriter(database, replacing)
+		w.Listed = " WHERE listing IN (" + strings.Join(ids, ", ") + ")"
+		mark := fmt.Sprintf("ALTER TABLE %[1]s.%[2]s UPDATE metrics = %[4]s WHERE (device, ts) IN (SELECT device, ts FROM %[1]s.%[3]s%[5]s)",
+			database, ReadingsTable, ReplacedTable, w.execute("marked metrics"), w.Listed)
+		if w.err != nil {
+			return w.err
+		}
+		if err := server.Exec(ctx, mark+Mutating, fmt.Sprintf("ALTER TABLE %s.%s DELETE%s", database, ReplacedTable, w.Listed)+Mutating); err != nil {
+			return err
+		}
+	}
+	return nil
 }
+
+// idsInAMutation keep it within the server's max_query_size.
+const idsInAMutation = 2000

@@ -41,9 +41,9 @@ func (v View) own(m *shardmap.Map) string { return ownPrefix + m.Fingerprint() +
 
 // viewWriter writes the statements that create views.
 type viewWriter struct {
-	// These four are for the templates.
-	Database, Owned, Gathered string
-	Converting                bool
+	// These five are for the templates. Listed may narrow [ReplacedTable] by a WHERE.
+	Database, Owned, Gathered, Listed string
+	Converting                        bool
 
 	templates *template.Template
 	// create is a format that gives the start of a statement from "VIEW" or "TABLE".

@@ -90,6 +90,7 @@ func (s *Sender) send(size int64, finished func()) (admitted bool, err error) {
 	batch, now := s.Publisher.NewBatch(), time.Now().Truncate(time.Millisecond)
 	for range size {
 		s.Fleet.Next(&r, now)
+		r.Keep = true // A hot device repeats itself within a millisecond.
 		if err := batch.Add(&r); err != nil {
 			batch.Discard()
 			finished()

@@ -137,7 +137,7 @@ func (g *running) stored() []string {
 	var lines []string
 	for _, record := range g.records() {
 		line := "dead: " + string(record.Value)
-		if len(record.Headers) == 0 {
+		if len(record.Headers) == 0 || record.Headers[0].Key != reading.HeaderError {
 			var r reading.Reading
 			testenv.Must(g.t, new(reading.Decoder).Decode(record.Value, &r))
 			line = r.Device

@@ -58,13 +58,14 @@ CREATE TABLE IF NOT EXISTS {{.Database}}.replaced_values (
     batch    UInt64,
     sequence UInt64 COMMENT 'The top 48 bits of the row''s arrival',
     metric   String,
-    noted    DateTime('UTC') DEFAULT now()
+    listing  UInt64 COMMENT 'Is the same for the rows of one insert'
 ) ENGINE = {{.Engine "replaced_values" "MergeTree"}} ORDER BY (device, ts)
 SETTINGS {{template "durable"}};
 
 -- Devices that have had readings outside their home partition, and so may be written by several members at once.
 CREATE TABLE IF NOT EXISTS {{.Database}}.roaming_devices (
     device_hash UInt64,
+    batch       UInt64 COMMENT 'The batch that showed it',
     noted       DateTime('UTC') DEFAULT now()
 ) ENGINE = {{.Engine "roaming_devices" "MergeTree"}} ORDER BY noted
 SETTINGS {{template "durable"}};

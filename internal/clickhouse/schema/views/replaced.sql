@@ -11,7 +11,7 @@ Use only splitByChar and startsWith on the bytes 254 and 255. In 26.7, replaceAl
 {{define "none listed"}}(SELECT count() FROM {{.Database}}.replaced_values) = 0{{end}}
 
 {{define "is listed" -}}
-(device, ts, tags, batch, bitShiftRight(arrival, 16), metric) IN (SELECT device, ts, tags, batch, sequence, metric FROM {{.Database}}.replaced_values)
+(device, ts, tags, batch, bitShiftRight(arrival, 16), metric) IN (SELECT device, ts, tags, batch, sequence, metric FROM {{.Database}}.replaced_values{{.Listed}})
 {{- end}}
 
 {{define "is not marked"}}NOT startsWith(metric, char(254)){{end}}
