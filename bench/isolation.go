@@ -30,11 +30,8 @@ func outageCase(r *rig) error {
 	l := steadyLoads(r.outage)[0]
 	l.rate, l.readings = l.rate/2, l.readings/2
 	return r.disturb("a shard is down", 4, func(s *store) (int, error) {
-		var (
-			sending errgroup.Group
-			want    totals
-		)
-		sending.Go(func() error { return r.produce(s.config, l.paced(time.Now(), &want)) })
+		var sending errgroup.Group
+		sending.Go(func() error { return r.produce(s.config, l.paced(time.Now(), new(totals), new(totals))) })
 		victim := s.servers[3]
 		err := syscall.Kill(victim.Pid(), syscall.SIGSTOP)
 		time.Sleep(r.outage / 10)
