@@ -19,6 +19,9 @@ const (
 	trickleWait = time.Second
 	flowWait    = 750 * time.Millisecond
 	flowRecords = 20_000
+	// A torrent spreads that cost over enough records sooner, and its batches take longer to write.
+	torrentWait    = 450 * time.Millisecond
+	torrentRecords = 40_000
 	// With more than backlogRecords still to fetch, a batch waits to fill up.
 	backlogWait    = 3 * time.Second
 	backlogRecords = 50_000
@@ -43,6 +46,8 @@ func due(sinceLast time.Duration, records int, lag int64, isFirst bool) bool {
 		return true
 	case isFirst || lag > backlogRecords:
 		return sinceLast >= backlogWait
+	case records >= torrentRecords:
+		return sinceLast >= torrentWait
 	case records >= flowRecords:
 		return sinceLast >= flowWait
 	default:

@@ -38,6 +38,7 @@ type Batch struct {
 	fullLen, fullSize int
 	headers           [][]kgo.RecordHeader // of the unreadable payloads, in order
 	numbered          int                  // the records before the message at hand
+	seen              counts               // of that message
 	heavy             bool
 	now               time.Time
 	router            *salting.Router // nil until the topic is found

@@ -3,6 +3,7 @@ package publisher
 import (
 	"math"
 	"math/bits"
+	"slices"
 	"strconv"
 
 	"github.com/cespare/xxhash/v2"
@@ -18,8 +19,8 @@ const RepeatWindow = 100_000
 // Repeats numbers the equal readings of a message that takes many batches, such as a file.
 // The zero value is ready, and serves one goroutine.
 type Repeats struct {
-	// These count by fingerprint. The older is forgotten when the newer has had a window of readings.
-	newer, older map[uint64]uint16
+	// The older is forgotten when the newer has had a window of readings.
+	newer, older counts
 	counted      int
 }
 
@@ -35,15 +36,40 @@ func (r *Repeats) Pass(passed *reading.Reading) {
 
 func (r *Repeats) next(fingerprint uint64) (repeat uint16) {
 	if r.counted%RepeatWindow == 0 {
-		if r.newer, r.older = r.older, r.newer; r.newer == nil {
-			r.newer = map[uint64]uint16{}
-		}
-		clear(r.newer)
+		r.newer, r.older = r.older.emptied(RepeatWindow), r.newer
 	}
-	r.counted++
-	repeat = max(r.newer[fingerprint], r.older[fingerprint])
-	r.newer[fingerprint] = min(repeat+1, reading.KeepRepeat)
-	return repeat
+	if r.counted++; r.older != nil {
+		repeat = uint16(*r.older.find(fingerprint))
+	}
+	return r.newer.add(fingerprint, repeat)
+}
+
+// counts is a hash table with linear probing, at most half full. A word holds the top 48 bits
+// of a fingerprint and its count. A map costs ten times as much, which is a tenth of an import.
+type counts []uint64
+
+func (c counts) emptied(room int) counts {
+	size := 2 << bits.Len(uint(room))
+	c = slices.Grow(c[:0], size)[:size]
+	clear(c)
+	return c
+}
+
+// find returns the fingerprint's word, or the empty one where it would go.
+func (c counts) find(fingerprint uint64) *uint64 {
+	for i := fingerprint; ; i++ {
+		if word := &c[i&uint64(len(c)-1)]; *word == 0 || *word>>16 == fingerprint>>16 {
+			return word
+		}
+	}
+}
+
+// add counts a reading, and returns how many equal ones came before it: at least as many as given.
+func (c counts) add(fingerprint uint64, before uint16) uint16 {
+	word := c.find(fingerprint)
+	before = max(before, uint16(*word))
+	*word = fingerprint>>16<<16 | uint64(min(before+1, reading.KeepRepeat))
+	return before
 }
 
 // EndMessage says that the readings added since it was last called came in one message. Equal ones
@@ -55,11 +81,8 @@ func (b *Batch) EndMessage() {
 		b.numbered += count
 		return
 	}
-	seen := make(map[uint64]uint16, count)
-	b.number(func(fingerprint uint64) uint16 {
-		seen[fingerprint] = min(seen[fingerprint]+1, reading.KeepRepeat+1)
-		return seen[fingerprint] - 1
-	})
+	b.seen = b.seen.emptied(count)
+	b.number(func(fingerprint uint64) uint16 { return b.seen.add(fingerprint, 0) })
 }
 
 func (b *Batch) number(next func(fingerprint uint64) uint16) {

@@ -83,9 +83,8 @@ func (rows *sortedRows) content(e *entry) uint64 {
 // fingerprint is the same for a reading and its resends, until the deletions are of another generation.
 func (rows *sortedRows) fingerprint(e *entry, generation uint64) uint64 {
 	var words [7 * 8]byte
-	values := xxhash.Sum64(rows.segments[e.segment].values[e.start:e.end])
 	for i, word := range [...]uint64{
-		rows.facts[e.device].hash, uint64(e.nanos), rows.tagHashes[e.tags], rows.shapeHashes[e.shape], values, uint64(e.arrival.WithSequence(0)), generation,
+		rows.facts[e.device].hash, uint64(e.nanos), rows.tagHashes[e.tags], rows.shapeHashes[e.shape], e.valuesHash, uint64(e.arrival.WithSequence(0)), generation,
 	} {
 		binary.LittleEndian.PutUint64(words[8*i:], word)
 	}

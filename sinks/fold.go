@@ -113,7 +113,7 @@ func (f *folding) sift(loaded []deviceMemory, bounds map[uint32]int64, generatio
 		memory.recent = make(fingerprints, max(f.sink.options.Memory/recentShare/64, 1))
 	}
 	// A backlog's readings would only push each other out.
-	remembers := len(f.rows.entries) < len(memory.recent)
+	remembers, fresh := len(f.rows.entries) < len(memory.recent), memory.fresh[:0]
 	for device := 1; device < len(f.facts); device++ {
 		facts, known := &f.facts[device], loaded[device]
 		if memory.rebuilt { // A catch-up may have added to it meanwhile.
@@ -131,7 +131,7 @@ func (f *folding) sift(loaded []deviceMemory, bounds map[uint32]int64, generatio
 			switch nanos := entries[0].nanos; {
 			case nanos > bound:
 				if isPlain := len(entries) == 1 || f.judge(r, nil, false); isPlain && remembers {
-					f.remember(entries, generation)
+					fresh = f.appendFingerprints(fresh, entries, generation)
 				}
 			case nanos > revised && f.areRecent(entries, generation):
 				for i := range entries {
@@ -147,15 +147,21 @@ func (f *folding) sift(loaded []deviceMemory, bounds map[uint32]int64, generatio
 		known.newest = max(known.newest, f.rows.entries[facts.end-1].nanos)
 		memory.devices[facts.hash] = known
 	}
+	// In a loop of their own, the cache misses overlap.
+	for _, fingerprint := range fresh {
+		memory.recent.add(fingerprint)
+	}
+	memory.fresh = fresh
 	return doubtful
 }
 
-func (f *folding) remember(entries []entry, generation uint64) {
+func (f *folding) appendFingerprints(fingerprints []uint64, entries []entry, generation uint64) []uint64 {
 	for i := range entries {
 		if e := &entries[i]; !e.arrival.Keeps() {
-			f.sink.recollection.recent.add(f.rows.fingerprint(e, generation))
+			fingerprints = append(fingerprints, f.rows.fingerprint(e, generation))
 		}
 	}
+	return fingerprints
 }
 
 func (f *folding) areRecent(entries []entry, generation uint64) bool {

@@ -1,9 +1,11 @@
 package sinks
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -91,12 +93,8 @@ func (n *inquiry) ask(ctx context.Context, questions []question, query func(*clu
 }
 
 func (n *inquiry) wanted(shard shardmap.ShardID, questions []question) (*ext.Table, error) {
-	var (
-		devices   []string
-		nanos     []int64
-		contents  []uint64
-		replacing []bool
-	)
+	count := len(questions)
+	devices, nanos, contents, replacing := make([]string, 0, count), make([]int64, 0, count), make([]uint64, 0, count), make([]bool, 0, count)
 	for _, q := range questions {
 		if n.mayHold(shard, q.device) {
 			devices, nanos = append(devices, borrow.String(n.devices.word(q.device))), append(nanos, q.nanos)
@@ -121,7 +119,10 @@ const selectVersions = `WITH length(splitByChar(char(254), metrics)) <= length(s
 
 // versions returns the stored readings that bear on the questions.
 func (n *inquiry) versions(ctx context.Context, questions []question) (map[pointKey][]version, error) {
-	const atPoints = "(device, ts) IN (SELECT device, fromUnixTimestamp64Nano(nanos, 'UTC') FROM wanted)"
+	// The span is far cheaper to test than the points, and rules out most rows that share a granule with one.
+	byTime := func(a, b question) int { return cmp.Compare(a.nanos, b.nanos) }
+	atPoints := fmt.Sprintf(`ts >= fromUnixTimestamp64Nano(toInt64(%d), 'UTC') AND ts <= fromUnixTimestamp64Nano(toInt64(%d), 'UTC')
+		AND (device, ts) IN (SELECT device, fromUnixTimestamp64Nano(nanos, 'UTC') FROM wanted)`, slices.MinFunc(questions, byTime).nanos, slices.MaxFunc(questions, byTime).nanos)
 	query := func(shard *cluster.Shard) (string, error) {
 		source, err := schema.ReadingsOn(n.sink.options.Database, atPoints, n.sink.notices.isConverting(shard))
 		return fmt.Sprintf(selectVersions, source, n.id), err
@@ -132,7 +133,7 @@ func (n *inquiry) versions(ctx context.Context, questions []question) (map[point
 		arrival        schema.Arrival
 	}
 	var (
-		points, places = map[pointKey][]version{}, map[row]int{}
+		points, places = make(map[pointKey][]version, len(questions)), map[row]int{}
 		hasCopies      = len(n.shards) > 1
 		key            pointKey
 		v              version

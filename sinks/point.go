@@ -77,6 +77,10 @@ type history struct {
 // isWhole says that no reading of the point is still on its way. If one may be, a reading that
 // replaces is not folded, as it may undo a correction that came between it and its first copy.
 func resolve(versions []version, isWhole bool) []loss {
+	if len(versions) == 2 && isPlainResend(&versions[0], &versions[1], isWhole) {
+		versions[1].arriving.folded = true
+		return nil
+	}
 	h := history{versions: withoutStoredArrivals(versions), copies: map[identity]int{}, passed: map[identity]bool{}}
 	if len(h.versions) < 2 {
 		return nil
@@ -105,6 +109,12 @@ func resolve(versions []version, isWhole bool) []loss {
 	return slices.DeleteFunc(h.losses, func(l loss) bool {
 		return strings.Contains(l.of.metrics+metricSeparator, replacedMark+l.metric+metricSeparator)
 	})
+}
+
+// isPlainResend spares nearly all readings of a repeated import the rest of [resolve].
+func isPlainResend(first, second *version, isWhole bool) bool {
+	return first.arriving == nil && second.arriving != nil && first.batch < second.batch && first.identity() == second.identity() &&
+		!second.arrival.Keeps() && (isWhole && first.arrival.Replaces() || !second.arrival.Replaces())
 }
 
 // withoutStoredArrivals leaves out the arriving versions that their own batch has stored, on an earlier

@@ -20,6 +20,8 @@ type recollection struct {
 	mu      sync.Mutex
 	devices map[uint64]deviceMemory // By hash.
 	recent  fingerprints
+	// fresh is memory for a batch's fingerprints.
+	fresh []uint64
 	// last is the session's newest batch, which may still be on its way to the shards.
 	last *flight
 	// rebuilt is set once another kind of batch has added to devices.
@@ -52,6 +54,5 @@ func (f fingerprints) has(fingerprint uint64) bool {
 
 func (f fingerprints) add(fingerprint uint64) {
 	bucket := &f[fingerprint%uint64(len(f))]
-	copy(bucket[1:], bucket[:])
-	bucket[0] = fingerprint
+	*bucket = [8]uint64{fingerprint, bucket[0], bucket[1], bucket[2], bucket[3], bucket[4], bucket[5], bucket[6]}
 }

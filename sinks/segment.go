@@ -53,7 +53,9 @@ type decoded struct {
 type entry struct {
 	nanos int64
 	// arrival holds the Kafka timestamp until the batch is sealed.
-	arrival             schema.Arrival
+	arrival schema.Arrival
+	// valuesHash is taken while they are at hand. Once the entries are sorted, each would be a cache miss.
+	valuesHash          uint64
 	partition           int32
 	device, tags, shape uint32
 	// The reading has so many numbers and texts, in its segment's values from start up to end.
@@ -85,7 +87,7 @@ type counts struct {
 
 const (
 	// entryBytes is an entry as it is decoded and as it is sorted, and its place in a piece.
-	entryBytes = 2*56 + 4
+	entryBytes = 2*64 + 4
 	// rowBytes is what the columns take for a row besides its device and values: time, slot, arrival, keys and the arrays' counts.
 	rowBytes = 40
 )

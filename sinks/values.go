@@ -70,7 +70,7 @@ func (s *segment) addValues(e *entry, values []reading.Value) {
 			out, e.texts = appendString(out, c.text), e.texts+1
 		}
 	}
-	e.end, s.values = uint32(len(out)), out
+	e.end, e.valuesHash, s.values = uint32(len(out)), xxhash.Sum64(out[e.start:]), out
 }
 
 // learn makes l the layout of the segment's cells, whose key is in its text.
