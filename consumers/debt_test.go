@@ -76,3 +76,16 @@ func TestATornConfirmationPassesItsDebtsOn(t *testing.T) {
 		t.Error("the wrong shards are trusted with a torn commit")
 	}
 }
+
+func TestAShardThatMustSettleAnOldBatchIsOwedItAgain(t *testing.T) {
+	const paying, later, never = 1, 2, 3
+	m := Mark{Offset: 90, Stored: 9, Owed: []Debt{{Shard: paying, Start: 10, End: 90, First: 1, Last: 9}, {Shard: later, Start: 50, End: 90, First: 5, Last: 9, Held: 4}}}
+	r := Range{Start: 10, End: 20}
+	want := []Debt{m.Owed[0], {Shard: later, Start: 10, End: 90, First: 1, Last: 9, Held: 4}, {Shard: never, Start: 10, End: 20, First: 1, Last: 1, Held: 9}}
+	if got := m.owingAgain([]Shard{later, never}, []Shard{paying}, 1, r).Owed; !slices.Equal(got, want) {
+		t.Errorf("got %+v, want %+v", got, want)
+	}
+	if got := m.owingAgain([]Shard{never}, []Shard{later}, 1, r); !got.equal(m) {
+		t.Errorf("a partition that was not owed the batch now has %+v", got.Owed)
+	}
+}

@@ -315,3 +315,11 @@ func BenchmarkDecode(b *testing.B) {
 		}
 	}
 }
+
+func BenchmarkAppendRecord(b *testing.B) {
+	r := reading.Reading{Device: "pump-1042", Time: time.Unix(1798851600, 0), Values: []reading.Value{reading.Int("temperature", 21), reading.Int("humidity", 40), reading.Int("pressure", 3), reading.Int("rpm", 1450)}}
+	var record []byte
+	for b.Loop() {
+		record, _ = r.AppendRecord(record[:0], 0)
+	}
+}

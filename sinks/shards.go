@@ -8,6 +8,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/ClickHouse/ch-go/proto"
+
 	"github.com/saltline/saltline/consumers"
 	"github.com/saltline/saltline/internal/clickhouse/cluster"
 	"github.com/saltline/saltline/internal/clickhouse/shardmap"
@@ -18,7 +20,7 @@ var _ consumers.Sharded = (*ClickHouse)(nil)
 
 // Open returns a sink for one session of a member, which goes on without the shards that fail.
 func (s *ClickHouse) Open(session consumers.Session) consumers.Shards {
-	return sessionSink{&ClickHouse{shared: s.shared, attendance: &attendance{}, session: session, recollection: &recollection{devices: map[uint64]deviceMemory{}}}}
+	return sessionSink{&ClickHouse{shared: s.shared, attendance: &attendance{told: map[*cluster.Shard]time.Time{}}, session: session, recollection: &recollection{devices: map[uint64]deviceMemory{}}}}
 }
 
 // isSole reports whether the sink is that of a member which has every partition.
@@ -42,6 +44,18 @@ func (s *ClickHouse) placement() *partitioner.Placement {
 	return s.placed
 }
 
+// noteCatchUp lets queries know that a shard has gaps, if the session owes it any batch.
+func (s *ClickHouse) noteCatchUp(ctx context.Context, shard *cluster.Shard) error {
+	// The view catching_up goes by the last 10 seconds.
+	const interval = 3 * time.Second
+	if s.session == nil || !s.session.Owes(consumers.Shard(shard.ID())) || !s.attendance.isDue(shard, interval) {
+		return nil
+	}
+	now := &proto.ColDateTime{Location: time.UTC}
+	now.Append(shard.ServerTime(time.Now()))
+	return s.insertNote(ctx, shard, "catch_ups", proto.Input{{Name: "noted", Data: now}})
+}
+
 // stillOnline returns those of the shards that have not failed.
 func (s *ClickHouse) stillOnline(shards []*cluster.Shard) []*cluster.Shard {
 	if s.attendance == nil {
@@ -58,6 +72,18 @@ type attendance struct {
 	mu sync.Mutex
 	// surveyed are the members at the last survey, and online those of them that were admitted and have not failed since.
 	surveyed, online []*cluster.Shard
+	// told is when each shard last got a note that it is catching up.
+	told map[*cluster.Shard]time.Time
+}
+
+func (a *attendance) isDue(shard *cluster.Shard, interval time.Duration) bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	isDue := time.Since(a.told[shard]) >= interval
+	if isDue {
+		a.told[shard] = time.Now()
+	}
+	return isDue
 }
 
 func (a *attendance) present() []*cluster.Shard {
@@ -124,7 +150,12 @@ func (s *ClickHouse) onEach(ctx context.Context, shards []*cluster.Shard, do fun
 
 // currentOnline asks only the shards that are online, unless they have a new map.
 func (s *ClickHouse) currentOnline(ctx context.Context) (cluster.Layout, error) {
-	online, err := s.pollAll(ctx, s.attendance.present(), noticeAge)
+	online, err := s.onEach(ctx, s.attendance.present(), func(ctx context.Context, shard *cluster.Shard) error {
+		if err := s.poll(ctx, shard, noticeAge); err != nil {
+			return err
+		}
+		return s.noteCatchUp(ctx, shard)
+	})
 	if err != nil {
 		return cluster.Layout{}, err
 	}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -13,8 +14,10 @@ import (
 
 	"github.com/saltline/saltline/consumers"
 	"github.com/saltline/saltline/internal/app/config"
+	"github.com/saltline/saltline/internal/app/connect"
 	"github.com/saltline/saltline/internal/ingest"
 	"github.com/saltline/saltline/internal/local/embedded"
+	"github.com/saltline/saltline/internal/query"
 	"github.com/saltline/saltline/internal/testenv"
 )
 
@@ -118,6 +121,16 @@ func TestLiveReadingsPassABackfill(t *testing.T) {
 	if !slices.ContainsFunc(s.positions(), func(p consumers.Position) bool { return p.Mark.Needed() == 0 }) {
 		t.Error("the backfill's records are no longer held back from retention")
 	}
+	c, err := connect.Cluster(s.cfg.ClickHouse)
+	s.must(err)
+	defer c.Close()
+	testenv.Eventually(t, func() error {
+		page, err := query.NewReader(c, s.cfg.Query).Page(t.Context(), query.Request{Kind: query.Latest, Device: "old"})
+		if err == nil && !strings.Contains(page.Notice, "catching up") {
+			err = fmt.Errorf("an answer with gaps has the notice %q", page.Notice)
+		}
+		return err
+	})
 	m.thaw()
 	s.exactlyOnce()
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/saltline/saltline/consumers"
 	"github.com/saltline/saltline/internal/app/config"
 	"github.com/saltline/saltline/internal/app/connect"
+	"github.com/saltline/saltline/internal/clickhouse/cluster"
 	"github.com/saltline/saltline/internal/clickhouse/reshard"
 	"github.com/saltline/saltline/internal/testenv"
 	"github.com/saltline/saltline/reading"
@@ -55,6 +56,17 @@ func (s *site) shows(latest []string, values ...string) {
 	if found := s.findings(); found != nil {
 		s.t.Errorf("verify found %q", found)
 	}
+}
+
+// upkeep does what a member's service would in the background.
+func (s *site) upkeep(work func(*cluster.Cluster, cluster.Layout) error) {
+	s.t.Helper()
+	c, err := connect.Cluster(s.cfg.ClickHouse)
+	s.must(err)
+	defer c.Close()
+	layout, err := c.Current(s.t.Context())
+	s.must(err)
+	s.must(work(c, layout))
 }
 
 func TestResendsAreStoredOnceHoweverLate(t *testing.T) {
@@ -114,12 +126,9 @@ func TestACorrectionReplacesOnlyItsOwnValuesForGood(t *testing.T) {
 	s.exec("OPTIMIZE TABLE db.readings_wide_local FINAL")
 	check()
 
-	c, err := connect.Cluster(s.cfg.ClickHouse)
-	s.must(err)
-	defer c.Close()
-	layout, err := c.Current(t.Context())
-	s.must(err)
-	s.must(reshard.MarkReplaced(t.Context(), c, layout))
+	s.upkeep(func(c *cluster.Cluster, layout cluster.Layout) error {
+		return reshard.MarkReplaced(t.Context(), c, layout)
+	})
 	s.expect("SELECT toString(count()) FROM db.replaced_values", "0")
 	check()
 	s.produce(original())
@@ -128,7 +137,7 @@ func TestACorrectionReplacesOnlyItsOwnValuesForGood(t *testing.T) {
 
 	// Kafka's records give the same again.
 	s.exec("TRUNCATE TABLE db.readings_wide_local")
-	_, err = s.service.Resume(t.Context(), consumers.ResumeOptions{From: consumers.FromEarliest})
+	_, err := s.service.Resume(t.Context(), consumers.ResumeOptions{From: consumers.FromEarliest})
 	s.must(err)
 	check()
 }
@@ -181,4 +190,31 @@ func TestCopiesThatTwoMembersStoreAtOnceSettle(t *testing.T) {
 			s.shows([]string{"a=1"}, "a=1")
 		})
 	}
+}
+
+func TestRowsAndRecordsOfTheReleaseBeforeStayAndAreResentAndCorrected(t *testing.T) {
+	s := newSite(t, onePartition)
+	s.exec("ALTER TABLE db.readings_local DROP CONSTRAINT upgrade_this_member", "INSERT INTO db.batches (topic, terms) VALUES ('other', 'd1 now=0')",
+		fmt.Sprintf(`INSERT INTO db.readings_local (device, metric, ts, value, slot) SELECT 'p', c.1, toDateTime(%d + c.2), c.3, xxHash64('p') %% 1024
+			FROM (SELECT arrayJoin([('a', 0, 1), ('a', 0, 1), ('a', 1, 999), ('b', 1, 2)]) AS c)`, newYear))
+	s.prepare()
+	early := func() *kgo.Record {
+		record := point(2, `"c":3`)
+		record.Timestamp = time.Now().Add(-time.Hour)
+		return record
+	}
+	s.produce(early(), early(), point(0, `"a":1`), point(0, `"a":1`, repeat("1")), point(1, `"a":21`, replacing))
+	s.store()
+	check := func() { s.shows([]string{"a=21", "b=2", "c=3"}, "a=1", "a=1", "a=21", "b=2", "c=3", "c=3") }
+	check()
+	s.upkeep(func(c *cluster.Cluster, layout cluster.Layout) error {
+		members, err := c.Members(t.Context())
+		s.must(err)
+		_, err = reshard.Convert(t.Context(), c, members)
+		s.must(err)
+		check()
+		return reshard.MarkReplaced(t.Context(), c, layout)
+	})
+	s.expect("SELECT toString(assumeNotNull((SELECT count() FROM db.readings_local)) + count()) FROM db.replaced_values", "0")
+	check()
 }

@@ -172,6 +172,11 @@ func (l *lookup) read(ctx context.Context) (_ Page, err error) {
 			return Page{}, err
 		}
 	}
+	if notice == "" && l.Cursor == "" && (l.Kind == Series || l.Kind == Latest) {
+		if notice, err = l.catchUpNotice(ctx); err != nil {
+			return Page{}, err
+		}
+	}
 	out := newPager(l.plan)
 	out.page.Notice = notice
 	switch {

@@ -14,7 +14,7 @@ type Page struct {
 	// Columns are the same on every page.
 	Columns []Column `json:"-"`
 	Rows    []Row    `json:"rows"`
-	// Notice is set on the first page if the answer lacks readings that have expired.
+	// Notice is set on the first page if the answer lacks readings that have expired, or may lack some that a shard is owed.
 	Notice string `json:"notice,omitempty"`
 	// Next is the Cursor of the next page, or "" if this is the last.
 	Next string `json:"next,omitempty"`

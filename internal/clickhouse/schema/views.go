@@ -27,12 +27,15 @@ const (
 	Latest      View = "readings_latest"
 	Distinct    View = "readings_distinct"
 	DeadLetters View = "dead_letters"
+	CatchingUp  View = "catching_up"
 	// Stored is Readings with the slot and the batch, and with tags as they are stored.
 	Stored View = "readings_stored"
 )
 
 // allViews ends with Readings, so a server that has that one has them all.
-func allViews() []View { return []View{Stored, DeadLetters, Distinct, Latest, Hourly, Wide, Readings} }
+func allViews() []View {
+	return []View{Stored, DeadLetters, CatchingUp, Distinct, Latest, Hourly, Wide, Readings}
+}
 
 const ownPrefix = "shard_own_"
 

@@ -65,7 +65,7 @@ paths:
                 required: [rows]
                 properties:
                   rows: {type: array, items: {anyOf: [{$ref: "#/components/schemas/Value"}, {$ref: "#/components/schemas/Step"}, {$ref: "#/components/schemas/Wide"}]}}
-                  notice: {type: string, description: "On the first page, if the answer lacks raw readings that have expired."}
+                  notice: {type: string, description: "On the first page, if the answer lacks raw readings that have expired, or a shard is catching up."}
                   next: {$ref: "#/components/schemas/Next"}
             text/csv: {schema: {type: string}}
             application/vnd.apache.parquet: {}

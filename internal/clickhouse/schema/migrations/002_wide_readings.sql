@@ -72,6 +72,11 @@ SETTINGS {{template "durable"}};
 
 INSERT INTO {{.Database}}.roaming_devices (device_hash) SELECT xxHash64(device) FROM {{.Database}}.salted_devices;
 
+-- Members write here every few seconds while they owe the shard batches.
+CREATE TABLE IF NOT EXISTS {{.Database}}.catch_ups (
+    noted DateTime('UTC')
+) ENGINE = {{.Engine "catch_ups" "MergeTree"}} ORDER BY noted TTL noted + INTERVAL 1 DAY;
+
 -- What 'saltline delete' has removed. A deletion gets a row at each stage.
 CREATE TABLE IF NOT EXISTS {{.Database}}.deletions (
     id       UUID,

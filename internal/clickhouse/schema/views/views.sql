@@ -152,3 +152,12 @@ SELECT device, metric, ts, value, text, tags, slot, batch FROM ({{template "valu
 SELECT batch, topic, topic_id, partition, offset, received, reason, source, key, payload
 FROM {{.Database}}.dead_letters_local WHERE {{.Owned}}
 {{- end}}
+
+
+{{define "catching_up.columns"}}
+    shard UInt32 COMMENT 'The id of a shard that lacks older readings than its newest, as it was down or a backfill is under way'
+{{- end}}
+
+{{define "catching_up.own"}}
+SELECT id AS shard FROM {{.Database}}.shard_identity WHERE (SELECT max(noted) FROM {{.Database}}.catch_ups) > now() - INTERVAL 10 SECOND
+{{- end}}

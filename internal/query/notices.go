@@ -18,6 +18,7 @@ const (
 
 	expiredReadings = "Raw readings in this time have expired, and the answer lacks them. Their hourly figures remain: " +
 		"ask for count, min, max, avg or sum in steps of whole hours, in a time zone that is whole hours from UTC."
+	catchingUp  = "A shard is catching up after an outage or a backfill, and the answer may have gaps until it is done. 'saltline status' shows what is owed."
 	expiredEdge = "The range starts or ends inside an hour whose raw readings have expired, and the answer lacks that part of an hour. " +
 		"Give from and to as whole hours of UTC to have every reading counted."
 )
@@ -53,4 +54,12 @@ func (l *lookup) expiryNotice(ctx context.Context) (string, error) {
 		}
 	}
 	return "", nil
+}
+
+func (l *lookup) catchUpNotice(ctx context.Context) (string, error) {
+	var shards uint64
+	if err := l.route.Conn.QueryRow(ctx, "SELECT count() FROM "+l.route.Table(schema.CatchingUp)).Scan(&shards); err != nil || shards == 0 {
+		return "", err
+	}
+	return catchingUp, nil
 }
