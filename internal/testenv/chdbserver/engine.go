@@ -2,6 +2,7 @@ package chdbserver
 
 import (
 	"bufio"
+	"crypto/rand"
 	_ "embed"
 	"encoding/json"
 	"errors"
@@ -9,6 +10,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -140,17 +142,19 @@ func (e *engine) header(database string, query proto.Query, sql string) ([]byte,
 // lineBreak is what DESCRIBE adds to a long type.
 var lineBreak = regexp.MustCompile(`\n *`)
 
+// save writes Native blocks to a file, which the caller must remove.
+func (e *engine) save(blocks []byte) (path string, err error) {
+	path = filepath.Join(e.dir, rand.Text()+".native")
+	return path, os.WriteFile(path, blocks, 0o600)
+}
+
 // insert stores Native blocks.
 func (e *engine) insert(database string, query proto.Query, into string, blocks []byte) error {
-	file, err := os.CreateTemp(e.dir, "*.native")
+	path, err := e.save(blocks)
 	if err != nil {
 		return err
 	}
-	defer os.Remove(file.Name())
-	_, err = file.Write(blocks)
-	if err := errors.Join(err, file.Close()); err != nil {
-		return err
-	}
-	_, err = e.run(database, query, fmt.Sprintf("INSERT INTO %s FROM INFILE '%s' FORMAT Native", into, file.Name()), "TSV")
+	defer os.Remove(path)
+	_, err = e.run(database, query, fmt.Sprintf("INSERT INTO %s FROM INFILE '%s' FORMAT Native", into, path), "TSV")
 	return err
 }

@@ -14,7 +14,9 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"os"
 	"regexp"
+	"strings"
 	"testing/iotest"
 	"time"
 
@@ -177,8 +179,20 @@ func (s *session) answer() error {
 	if query.Compression != proto.CompressionDisabled {
 		return s.conn.Close()
 	}
-	if _, err := s.receive(); err != nil { // External tables, of which saltline sends none.
+	external, blocks, err := s.receive()
+	if err != nil {
 		return err
+	}
+	if len(blocks) > 0 { // The engine takes no external table, so a file stands in.
+		path, err := s.save(blocks)
+		if err != nil {
+			return err
+		}
+		defer os.Remove(path)
+		query.Body = strings.ReplaceAll(query.Body, "FROM "+external, "FROM file('"+path+"', Native)")
+	}
+	if strings.Contains(query.Body, "FROM system.numbers") {
+		return s.holdLock(query)
 	}
 	if match := blockInsert.FindStringSubmatch(query.Body); match != nil {
 		return s.answerInsert(query, match[1], cmp.Or(match[2], "*"))
@@ -196,6 +210,18 @@ func (s *session) answer() error {
 	return s.reply(output.body)
 }
 
+// holdLock stands in for the endless query of a lock, which would keep the engine from all others. It excludes nobody.
+func (s *session) holdLock(query proto.Query) error {
+	header, err := s.header(s.database, query, "SELECT 0")
+	if err == nil {
+		err = cmp.Or(s.reply(header), s.flush())
+	}
+	if err == nil {
+		_, _ = s.in.UVarInt() // The client cancels.
+	}
+	return errors.Join(err, s.conn.Close())
+}
+
 func (s *session) answerInsert(query proto.Query, table, columns string) error {
 	header, err := s.header(s.database, query, fmt.Sprintf("SELECT %s FROM %s", columns, table))
 	if err != nil {
@@ -204,7 +230,7 @@ func (s *session) answerInsert(query proto.Query, table, columns string) error {
 	if err := cmp.Or(s.reply(header), s.flush()); err != nil {
 		return err
 	}
-	blocks, err := s.receive()
+	_, blocks, err := s.receive()
 	if err == nil && len(blocks) > 0 {
 		err = s.insert(s.database, query, fmt.Sprintf("%s (%s)", table, columns), blocks)
 	}
@@ -228,19 +254,20 @@ func (s *session) reply(blocks []byte) error {
 	}
 }
 
-// receive reads blocks up to the empty one that ends them, and returns them in the Native format.
-func (s *session) receive() ([]byte, error) {
+// receive reads blocks up to the empty one that ends them, and returns them in the Native format, with their table's name if they have one.
+func (s *session) receive() (table string, _ []byte, _ error) {
 	var blocks proto.Buffer
 	for {
 		if code, err := s.in.UVarInt(); err != nil || proto.ClientCode(code) != proto.ClientCodeData {
-			return nil, errors.Join(err, s.conn.Close())
+			return "", nil, errors.Join(err, s.conn.Close())
 		}
 		size := len(blocks.Buf)
-		_, nameErr := s.in.Str()
+		name, nameErr := s.in.Str()
+		table = cmp.Or(table, name)
 		infoErr := new(proto.BlockInfo).Decode(s.in.Reader)
 		rows, err := s.in.copyBlock(&blocks, false)
 		if err := cmp.Or(nameErr, infoErr, err); err != nil || rows == 0 {
-			return blocks.Buf[:size], err
+			return table, blocks.Buf[:size], err
 		}
 	}
 }
