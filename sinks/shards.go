@@ -208,6 +208,11 @@ func (s sessionSink) Admit(ctx context.Context, topic consumers.Topic, held func
 	if len(lost) > 0 || s.latest.Load() != nil {
 		return lost, nil
 	}
+	if s.session != nil { // A batch that is recovered must know of the deletions.
+		if _, err := s.pollAll(ctx, s.attendance.present(), 0); err != nil {
+			return nil, err
+		}
+	}
 	layout, err := s.cluster.PartialLayout(survey.Map, s.attendance.present())
 	if err != nil {
 		return nil, errors.Join(append(failures, err)...)
