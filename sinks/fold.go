@@ -19,6 +19,7 @@ type folding struct {
 	rows *sortedRows
 	// isRebuilt is set unless this is a session's next batch, and so its last.
 	isRebuilt bool
+	view      outlook
 	// before is the session's batch before this one, if there is one.
 	before *flight
 
@@ -248,6 +249,10 @@ func (f *folding) judge(r run, stored map[pointKey][]version, isOwed bool) (isPl
 	entries := f.rows.entries[r.start:r.end]
 	// Another writer may store a reading of the same point between the lookup and the insert.
 	isRacing := f.isRebuilt || isOwed || !f.isOursAlone(&f.facts[entries[0].device])
+	view := f.view
+	if isOwed {
+		view = expectsOwed
+	}
 	isPlain = !slices.ContainsFunc(entries, func(e entry) bool { return e.arrival.Replaces() != entries[0].arrival.Replaces() })
 	for point := range points(entries) {
 		f.scratch = append(f.scratch[:0], stored[f.keyOf(question{device: point[0].device, tags: point[0].tags, nanos: point[0].nanos})]...)
@@ -256,7 +261,7 @@ func (f *folding) judge(r run, stored map[pointKey][]version, isOwed bool) (isPl
 			for i := range point {
 				f.scratch = append(f.scratch, f.rows.version(&point[i], f.id))
 			}
-			losses = resolve(f.scratch, !isOwed)
+			losses = resolve(f.scratch, view)
 		}
 		for _, lost := range losses {
 			if isPlain = false; !lost.isResend {

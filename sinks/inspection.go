@@ -139,6 +139,7 @@ func (c *comparison) End(ctx context.Context) (consumers.Difference, error) {
 	lacking, f := c.sort(id, c.inspection.layout)
 	c.sink.notices.markRoaming(id, f.facts)
 	f.rows.assignSequences()
+	f.view = hindsight
 	// Where the rows differ from the records, those that are not there may have been resends.
 	differing := c.differingSlots(f.rows)
 	err := f.foldRebuilt(ctx, func(run []entry) bool {

@@ -111,10 +111,11 @@ func (n *inquiry) wanted(shard shardmap.ShardID, questions []question) (*ext.Tab
 }
 
 // selectVersions takes a table and the asking batch. A device whose clock has stopped has ever more rows at one point. So it leaves out
-// those that neither equal a wanted reading nor can replace it or be replaced by it, and all but one of the equal ones that are hidden.
+// those that neither equal a wanted reading nor can replace it or be replaced by it, and all but the first of the equal ones that are hidden.
 const selectVersions = `WITH length(splitByChar(char(254), metrics)) <= length(splitByChar(char(255), metrics)) AS is_shown
 	SELECT xxHash64(device) AS device_hash, xxHash64(toString(tags)) AS tags_hash, toUnixTimestamp64Nano(ts) AS at, batch, arrival, ` + contentSQL + ` AS content, metrics, slot
 	FROM %s WHERE content IN (SELECT content FROM wanted) OR is_shown AND (bitAnd(arrival, 1) OR at IN (SELECT nanos FROM wanted WHERE replaces))
+	ORDER BY bitShiftRight(arrival, 40), batch * (bitShiftRight(arrival, 40) = 0), arrival
 	LIMIT 1 BY if(is_shown OR batch = %d, intHash64(rowNumberInAllBlocks()), cityHash64(device_hash, tags_hash, at, content, bitAnd(arrival, 65535)))`
 
 // versions returns the stored readings that bear on the questions.

@@ -63,33 +63,45 @@ type loss struct {
 // history goes through a point's versions in order of arrival.
 type history struct {
 	versions []version
-	// copies counts the versions that are stored or will be, and passed holds those of them so far.
-	copies map[identity]int
-	passed map[identity]bool
+	// passed counts the versions so far that are stored or will be, and stored all that are.
+	passed, stored map[identity]int
 	// shown and replacing give, for each metric, the versions whose value is shown so far and those that replace it.
 	shown, replacing map[string][]*version
 	losses           []loss
 }
 
+// outlook is what is known of a point's other readings.
+type outlook int
+
+const (
+	// expectsNone folds a resend into an earlier copy only, since a correction may lie between it and a later one.
+	expectsNone outlook = iota
+	// expectsOwed also keeps a resend that replaces, as it may undo a correction that a catch-up will bring.
+	expectsOwed
+	// hindsight is for a batch that was stored long ago, and takes any copy for the reason why a reading has no row.
+	hindsight
+)
+
 // resolve sets folded on the arriving versions that add nothing, and returns the values that the others
 // leave with no place, but for those that are marked already. It reorders the versions.
-//
-// isWhole says that no reading of the point is still on its way. If one may be, a reading that
-// replaces is not folded, as it may undo a correction that came between it and its first copy.
-func resolve(versions []version, isWhole bool) []loss {
-	if len(versions) == 2 && isPlainResend(&versions[0], &versions[1], isWhole) {
+func resolve(versions []version, view outlook) []loss {
+	if len(versions) == 2 && isPlainResend(&versions[0], &versions[1], view) {
 		versions[1].arriving.folded = true
 		return nil
 	}
-	h := history{versions: withoutStoredArrivals(versions), copies: map[identity]int{}, passed: map[identity]bool{}}
+	h := history{versions: withoutStoredArrivals(versions), passed: map[identity]int{}, stored: map[identity]int{}}
 	if len(h.versions) < 2 {
 		return nil
 	}
-	slices.SortStableFunc(h.versions, func(a, b version) int {
-		return cmp.Or(cmp.Compare(a.arrival.Order(a.batch), b.arrival.Order(b.batch)), cmp.Compare(a.batch, b.batch))
-	})
+	slices.SortStableFunc(h.versions, byArrival)
 	for i := range h.versions {
 		h.survey(&h.versions[i])
+	}
+	for _, v := range h.versions {
+		// With no correction, a row is hidden only for an earlier copy, and so is no reason to do without that.
+		if v.arriving == nil && (h.replacing != nil || !strings.HasPrefix(v.metrics, replacedMark)) {
+			h.stored[v.identity()]++
+		}
 	}
 	for i := range h.versions {
 		v := &h.versions[i]
@@ -99,10 +111,10 @@ func resolve(versions []version, isWhole bool) []loss {
 			}
 		}
 		if v.arriving != nil {
-			if v.arriving.folded = h.hasCopy(v) && (!v.arrival.Replaces() || isWhole && h.changesNothing(v)); v.arriving.folded {
+			hasCopy := v.isAmong(h.passed) || view == hindsight && v.isAmong(h.stored)
+			if v.arriving.folded = hasCopy && (!v.arrival.Replaces() || view != expectsOwed && h.changesNothing(v)); v.arriving.folded {
 				continue
 			}
-			h.copies[v.identity()]++
 		}
 		h.pass(v)
 	}
@@ -111,10 +123,14 @@ func resolve(versions []version, isWhole bool) []loss {
 	})
 }
 
+func byArrival(a, b version) int {
+	return cmp.Or(cmp.Compare(a.arrival.Order(a.batch), b.arrival.Order(b.batch)), cmp.Compare(a.batch, b.batch))
+}
+
 // isPlainResend spares nearly all readings of a repeated import the rest of [resolve].
-func isPlainResend(first, second *version, isWhole bool) bool {
-	return first.arriving == nil && second.arriving != nil && first.batch < second.batch && first.identity() == second.identity() &&
-		!second.arrival.Keeps() && (isWhole && first.arrival.Replaces() || !second.arrival.Replaces())
+func isPlainResend(first, second *version, view outlook) bool {
+	return first.arriving == nil && second.arriving != nil && first.batch != second.batch && byArrival(*first, *second) < 0 && first.identity() == second.identity() &&
+		!second.arrival.Keeps() && (view != expectsOwed && first.arrival.Replaces() || !second.arrival.Replaces())
 }
 
 // withoutStoredArrivals leaves out the arriving versions that their own batch has stored, on an earlier
@@ -149,9 +165,6 @@ func withoutStoredArrivals(versions []version) []version {
 }
 
 func (h *history) survey(v *version) {
-	if v.arriving == nil {
-		h.copies[v.identity()]++
-	}
 	if !v.arrival.Replaces() {
 		return
 	}
@@ -163,9 +176,9 @@ func (h *history) survey(v *version) {
 	}
 }
 
-// hasCopy takes equal readings that have no number for the first of their kind.
-func (h *history) hasCopy(v *version) bool {
-	return !v.arrival.Keeps() && (h.copies[v.identity()] > 0 || h.copies[identity{v.content, reading.KeepRepeat}] > int(v.arrival.Repeat()))
+// isAmong takes equal readings that have no number for the first of their kind.
+func (v *version) isAmong(copies map[identity]int) bool {
+	return !v.arrival.Keeps() && (copies[v.identity()] > 0 || copies[identity{v.content, reading.KeepRepeat}] > int(v.arrival.Repeat()))
 }
 
 // changesNothing reports whether each of v's values is either shown already, with no other beside it, or undone by a later one.
@@ -195,8 +208,8 @@ func (h *history) changesNothing(v *version) bool {
 
 func (h *history) pass(v *version) {
 	// Two members have stored the same reading at once.
-	isResend := h.passed[v.identity()] && !v.arrival.Keeps() && !v.arrival.Replaces()
-	if h.passed[v.identity()] = true; !isResend && h.shown == nil {
+	isResend := h.passed[v.identity()] > 0 && !v.arrival.Keeps() && !v.arrival.Replaces()
+	if h.passed[v.identity()]++; !isResend && h.shown == nil {
 		return
 	}
 	for _, name := range v.names() {

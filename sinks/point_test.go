@@ -55,7 +55,7 @@ func inTurn(readings []sent) (shown []shownValue) {
 type table []version
 
 // store folds a batch against the rows that it can see, adds the rest, and settles.
-func (t *table) store(batch int, readings []sent, visible table, isWhole bool) (folded int) {
+func (t *table) store(batch int, readings []sent, visible table, view outlook) (folded int) {
 	entries, arriving := make([]entry, len(readings)), []version(nil)
 	for i, r := range readings {
 		arriving = append(arriving, version{
@@ -63,7 +63,7 @@ func (t *table) store(batch int, readings []sent, visible table, isWhole bool) (
 			content: r.content, metrics: strings.Join(r.names(), metricSeparator), arriving: &entries[i],
 		})
 	}
-	resolve(slices.Concat(visible, arriving), isWhole)
+	resolve(slices.Concat(visible, arriving), view)
 	for _, v := range arriving {
 		if v.arriving.folded {
 			folded++
@@ -72,7 +72,7 @@ func (t *table) store(batch int, readings []sent, visible table, isWhole bool) (
 		v.arriving = nil
 		*t = append(*t, v)
 	}
-	for _, lost := range resolve(slices.Clone(*t), true) {
+	for _, lost := range resolve(slices.Clone(*t), expectsNone) {
 		row := &(*t)[slices.IndexFunc(*t, func(v version) bool { return v.batch == lost.of.batch && v.arrival == lost.of.arrival })]
 		row.metrics = strings.Replace(row.metrics, lost.metric, replacedMark+lost.metric, 1)
 	}
@@ -108,15 +108,16 @@ func TestAPointShowsTheSameHoweverItsReadingsAreBatchedOrRace(t *testing.T) {
 			}
 		}
 		want := sorted(inTurn(slices.Concat(batches...)))
-		var inOrder, racing table
+		var inOrder, racing, late table
 		for i, readings := range batches {
-			inOrder.store(i, readings, inOrder, true)
+			inOrder.store(i, readings, inOrder, expectsNone)
 		}
-		// Each writer looks before any other has stored anything, and they finish in any order.
+		// The batches land in any order. Racing writers all look before any has stored anything.
 		for _, i := range random.Perm(len(batches)) {
-			racing.store(i, batches[i], nil, false)
+			racing.store(i, batches[i], nil, expectsOwed)
+			late.store(i, batches[i], late, expectsOwed)
 		}
-		for how, rows := range map[string]table{"in order": inOrder, "racing": racing} {
+		for how, rows := range map[string]table{"in order": inOrder, "racing": racing, "out of order": late} {
 			if got := sorted(rows.shown()); !slices.Equal(got, want) {
 				t.Fatalf("seed %d, %s: %v shows %v, want %v", seed, how, batches, got, want)
 			}
@@ -131,8 +132,8 @@ func TestAMessageThatIsSentAgainAddsNoRow(t *testing.T) {
 		{{2, 0, true}, {1, 0, true}, {4, 0, true}},
 	} {
 		var rows table
-		rows.store(0, message, nil, true)
-		if folded := rows.store(1, message, rows, true); folded != len(message) {
+		rows.store(0, message, nil, expectsNone)
+		if folded := rows.store(1, message, rows, expectsNone); folded != len(message) {
 			t.Errorf("of %v, %d were folded", message, folded)
 		}
 	}

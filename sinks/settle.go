@@ -49,7 +49,7 @@ func (b *batch) settle(ctx context.Context, shards []*cluster.Shard) (settled []
 		lists := map[shardmap.ShardID]*replacedValues{}
 		for _, q := range questions {
 			key := n.keyOf(q)
-			for _, lost := range resolve(stored[key], true) {
+			for _, lost := range resolve(stored[key], expectsNone) {
 				for _, shard := range holders(b.layout, shardmap.Slot(lost.of.slot)) {
 					if lists[shard] == nil {
 						lists[shard] = new(replacedValues)

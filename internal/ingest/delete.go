@@ -48,7 +48,7 @@ func (s *Service) Delete(ctx context.Context, request deletion.Deletion, agree f
 		if err := agree(extent); err != nil {
 			return err
 		}
-		if err := s.announce(ctx, request); err != nil {
+		if err := s.announce(ctx, layout, request); err != nil {
 			return err
 		}
 		// A member may be at its upkeep, and may even finish this deletion.
@@ -75,7 +75,7 @@ func checkConverted(ctx context.Context, c *cluster.Cluster) error {
 }
 
 // announce makes the deletion cover all that Kafka holds now.
-func (s *Service) announce(ctx context.Context, d deletion.Deletion) error {
+func (s *Service) announce(ctx context.Context, layout cluster.Layout, d deletion.Deletion) error {
 	readings, positions, err := s.positions(ctx)
 	if err != nil {
 		return err
@@ -86,20 +86,27 @@ func (s *Service) announce(ctx context.Context, d deletion.Deletion) error {
 			return fmt.Errorf("partition %d has no leader", p.Partition)
 		}
 	}
-	return s.publish(ctx, d)
+	return s.publish(ctx, layout, d)
 }
 
 func (s *Service) deletionsTopic() topic.Spec {
 	return topic.Spec{Name: s.source.Topic + ".deletions", Partitions: 1, Replication: s.config.Kafka.Replication}
 }
 
-func (s *Service) publish(ctx context.Context, d deletion.Deletion) error {
-	return s.withKafka(func(client *kgo.Client) error {
+// publish records a stage in Kafka, and then on every shard.
+func (s *Service) publish(ctx context.Context, layout cluster.Layout, d deletion.Deletion) error {
+	err := s.withKafka(func(client *kgo.Client) error {
 		if _, err := topic.Ensure(ctx, client, s.deletionsTopic()); err != nil {
 			return err
 		}
 		return topic.Produce(ctx, client, s.deletionsTopic().Name, &kgo.Record{Key: []byte(d.Device), Value: d.Encode()})
 	})
+	for i := 0; i < len(layout.Shards) && err == nil; i++ {
+		if err = d.Save(ctx, s.config.ClickHouse.Database, layout.Shards[i]); err != nil {
+			return fmt.Errorf("the deletion is recorded in Kafka, but not on every shard: %w", err)
+		}
+	}
+	return err
 }
 
 // restoreDeletions gives each shard the deletions that Kafka or another shard has and that it lacks. It returns those that some shard has not done.
@@ -152,7 +159,7 @@ func (s *Service) finishDeletions(ctx context.Context, c *cluster.Cluster, layou
 		return err
 	}
 	// This waits for no lock, as all that is stored meanwhile would be deleted too.
-	if err := s.boundDeletions(ctx, unfinished); err != nil {
+	if err := s.boundDeletions(ctx, layout, unfinished); err != nil {
 		return err
 	}
 	return reshard.Rewrite(ctx, c, layout, func(ctx context.Context) error {
@@ -181,7 +188,7 @@ func (s *Service) finishDeletions(ctx context.Context, c *cluster.Cluster, layou
 
 // boundDeletions extends those that are only announced over every batch that has been intended. Any later batch
 // finds the deletion before it is written. So no batch holds both deleted rows and ones that came afterwards.
-func (s *Service) boundDeletions(ctx context.Context, unfinished []deletion.Deletion) error {
+func (s *Service) boundDeletions(ctx context.Context, layout cluster.Layout, unfinished []deletion.Deletion) error {
 	readings, positions, err := s.positions(ctx)
 	if err != nil {
 		return err
@@ -193,7 +200,7 @@ func (s *Service) boundDeletions(ctx context.Context, unfinished []deletion.Dele
 			}
 		}
 		d.Stage = deletion.Bounded
-		if err := s.publish(ctx, d); err != nil {
+		if err := s.publish(ctx, layout, d); err != nil {
 			return err
 		}
 	}

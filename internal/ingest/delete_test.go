@@ -30,10 +30,12 @@ func (s *site) delete(request deletion.Deletion) (extent deletion.Extent) {
 func (s *site) startOver() {
 	s.t.Helper()
 	s.exec("DROP DATABASE " + s.cfg.ClickHouse.Database + " SYNC")
+	s.awaitEmptyGroup()
 	s.loseOffsets()
 	s.prepare()
 	_, err := s.service.Resume(s.t.Context(), consumers.ResumeOptions{From: consumers.FromEarliest})
 	s.must(err)
+	s.awaitEmptyGroup()
 	s.store()
 }
 

@@ -93,8 +93,9 @@ func TestResendsAreStoredOnceHoweverLate(t *testing.T) {
 
 func TestReadingsWithNoTimeOrUnderRepeatsKeepAreAllStored(t *testing.T) {
 	s := newSite(t, onePartition)
+	now := time.Now()
 	untimed := func() *kgo.Record {
-		return &kgo.Record{Value: []byte(`{"device":"u","v":1}`), Timestamp: time.Unix(newYear, 0), Headers: []kgo.RecordHeader{replacing}}
+		return &kgo.Record{Value: []byte(`{"device":"u","v":1}`), Timestamp: now, Headers: []kgo.RecordHeader{replacing}}
 	}
 	s.produce(untimed(), untimed(), point(0, `"a":1`))
 	s.store()

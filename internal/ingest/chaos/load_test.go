@@ -113,17 +113,18 @@ func (l *load) deliverWaiting(client *http.Client, addr string) bool {
 
 func (l *load) deliver(client *http.Client, addr string, r request) {
 	answered := l.send(client, addr, r)
-	if answered {
-		l.acknowledge(&l.readings, r.first, requestReadings)
-	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	isFirstAnswer := answered && !l.readings[r.first]
+	for n := r.first; answered && n < r.first+requestReadings; n++ {
+		l.readings[n] = true
+	}
 	if r.isRepeat {
 		l.resends++
 	}
 	// From the same moment, and so maybe another member's batch, up to long enough for a change of salt.
 	later := time.Now().Add(time.Duration(rand.IntN(2)) * rand.N(8*time.Second))
-	if answered && !r.isCorrection && isCorrected(r.first) {
+	if isFirstAnswer && isCorrected(r.first) {
 		l.waiting = append(l.waiting, request{first: r.first, isCorrection: true, notBefore: later.Add(requestInterval)})
 	}
 	if !answered || rand.IntN(20) == 0 {
