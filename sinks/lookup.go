@@ -113,7 +113,7 @@ func (n *inquiry) wanted(shard shardmap.ShardID, questions []question) (*ext.Tab
 // selectVersions takes a table and the asking batch. A device whose clock has stopped has ever more rows at one point. So it leaves out
 // those that neither equal a wanted reading nor can replace it or be replaced by it, and all but the first of the equal ones that are hidden.
 const selectVersions = `WITH length(splitByChar(char(254), metrics)) <= length(splitByChar(char(255), metrics)) AS is_shown
-	SELECT xxHash64(device) AS device_hash, xxHash64(toString(tags)) AS tags_hash, toUnixTimestamp64Nano(ts) AS at, batch, arrival, ` + contentSQL + ` AS content, metrics, slot
+	SELECT xxHash64(device) AS device_hash, xxHash64(toString(tags)) AS tags_hash, toUnixTimestamp64Nano(ts) AS at, batch, arrival, ` + contentSQL + ` AS content, toString(metrics), slot
 	FROM %s WHERE content IN (SELECT content FROM wanted) OR is_shown AND (bitAnd(arrival, 1) OR at IN (SELECT nanos FROM wanted WHERE replaces))
 	ORDER BY bitShiftRight(arrival, 40), batch * (bitShiftRight(arrival, 40) = 0), arrival
 	LIMIT 1 BY if(is_shown OR batch = %d, intHash64(rowNumberInAllBlocks()), cityHash64(device_hash, tags_hash, at, content, bitAnd(arrival, 65535)))`
@@ -124,8 +124,10 @@ func (n *inquiry) versions(ctx context.Context, questions []question) (map[point
 	byTime := func(a, b question) int { return cmp.Compare(a.nanos, b.nanos) }
 	atPoints := fmt.Sprintf(`ts >= fromUnixTimestamp64Nano(toInt64(%d), 'UTC') AND ts <= fromUnixTimestamp64Nano(toInt64(%d), 'UTC')
 		AND (device, ts) IN (SELECT device, fromUnixTimestamp64Nano(nanos, 'UTC') FROM wanted)`, slices.MinFunc(questions, byTime).nanos, slices.MaxFunc(questions, byTime).nanos)
+	// Reading the list is a third of the cost. It only saves listing and counting a value again, which takes a correction to matter.
+	withListed := slices.ContainsFunc(questions, func(q question) bool { return q.replaces })
 	query := func(shard *cluster.Shard) (string, error) {
-		source, err := schema.ReadingsOn(n.sink.options.Database, atPoints, n.sink.notices.isConverting(shard))
+		source, err := schema.ReadingsOn(n.sink.options.Database, atPoints, n.sink.notices.isConverting(shard), withListed)
 		return fmt.Sprintf(selectVersions, source, n.id), err
 	}
 	type row struct {

@@ -143,12 +143,16 @@ func ValuesOn(database string) (string, error) {
 	return "(" + w.execute("values") + ")", w.err
 }
 
-// ReadingsOn is a table expression with the rows of [ReadingsTable] that meet a condition on device and ts, in
-// which all replaced values are marked. With converting set, it includes those that are still in [ValuesTable].
-func ReadingsOn(database, condition string, converting bool) (string, error) {
+// ReadingsOn is a table expression with the rows of [ReadingsTable] that meet a condition on device and ts. With converting
+// set, it includes those that are still in [ValuesTable]. With withListed, the values in [ReplacedTable] are marked too.
+func ReadingsOn(database, condition string, converting, withListed bool) (string, error) {
 	w := newViewWriter(database, replacing)
 	w.Owned, w.Converting = condition, converting
-	return "(" + w.execute("marked readings") + ")", w.err
+	source := "readings"
+	if withListed {
+		source = "marked readings"
+	}
+	return "(" + w.execute(source) + ")", w.err
 }
 
 // isConverting reports whether a server's views must read [ValuesTable] too. If it is empty they are quicker without.
