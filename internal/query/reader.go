@@ -118,11 +118,11 @@ func (r *Reader) settings(ctx context.Context, conn driver.Conn) (clickhouse.Set
 		"timeout_overflow_mode": "throw", "skip_unavailable_shards": 0,
 	}
 	if !r.readsInOrder.Load() {
-		safe, err := cluster.ReadsInOrderSafely(ctx, conn)
+		isOld, err := cluster.IsOld(ctx, conn)
 		if err != nil {
 			return nil, err
 		}
-		if r.readsInOrder.Store(safe); !safe {
+		if r.readsInOrder.Store(!isOld); isOld {
 			settings["optimize_read_in_order"] = 0
 		}
 	}

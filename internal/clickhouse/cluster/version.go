@@ -24,11 +24,11 @@ func (s *Server) CheckVersion(ctx context.Context) error {
 	return s.WrapError(err)
 }
 
-// ReadsInOrderSafely reports whether a server may be left to read in the order of a table's key.
-// ClickHouse 24.8 then drops rows from a large LIMIT, and 25.5 is the first that is known not to.
-func ReadsInOrderSafely(ctx context.Context, conn driver.Conn) (bool, error) {
+// IsOld reports whether a server is from before 25.5, the first that is known to lack two faults of 24.8: it drops
+// rows from a large LIMIT when it reads in order, and it cannot move a filter past another to a table's index.
+func IsOld(ctx context.Context, conn driver.Conn) (bool, error) {
 	version, err := versionOf(ctx, conn)
-	return proto.CheckMinVersion(proto.Version{Major: 25, Minor: 5}, version), err
+	return !proto.CheckMinVersion(proto.Version{Major: 25, Minor: 5}, version), err
 }
 
 func versionOf(ctx context.Context, conn driver.Conn) (proto.Version, error) {

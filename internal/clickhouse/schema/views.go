@@ -44,9 +44,9 @@ func (v View) own(m *shardmap.Map) string { return ownPrefix + m.Fingerprint() +
 
 // viewWriter writes the statements that create views.
 type viewWriter struct {
-	// These five are for the templates. Listed may narrow [ReplacedTable] by a WHERE.
+	// These are for the templates. Listed may narrow [ReplacedTable] by a WHERE.
 	Database, Owned, Gathered, Listed string
-	Converting                        bool
+	Converting, IsOld                 bool
 
 	templates *template.Template
 	// create is a format that gives the start of a statement from "VIEW" or "TABLE".
@@ -79,6 +79,24 @@ func (w *viewWriter) And(condition string) (*viewWriter, error) {
 	narrower := *w
 	narrower.Owned += " AND " + narrower.execute(condition)
 	return &narrower, narrower.err
+}
+
+// Only is for the templates. It returns a clause that keeps the rows for which a template's condition holds.
+// An old server cannot move a query's filter past a WHERE to the table's index, but it can past an ARRAY JOIN.
+func (w *viewWriter) Only(condition string) string {
+	if w.IsOld {
+		return "ARRAY JOIN range(" + w.execute(condition) + ") AS once"
+	}
+	return "WHERE " + w.execute(condition)
+}
+
+// suit makes the views fit a server.
+func (w *viewWriter) suit(ctx context.Context, shard *cluster.Shard, server *cluster.Server) (err error) {
+	if w.IsOld, err = cluster.IsOld(ctx, server.Conn); err != nil {
+		return server.WrapError(err)
+	}
+	w.Converting, err = isConverting(ctx, w.Database, shard, server)
+	return err
 }
 
 func (w *viewWriter) part(view View, part string) string { return w.execute(string(view) + "." + part) }
@@ -166,11 +184,11 @@ func isConverting(ctx context.Context, database string, shard *cluster.Shard, se
 
 // SwitchViews makes the views of every server read by a map's owners. Until it
 // returns, the owners of both that map and the last must hold all their rows.
-func SwitchViews(ctx context.Context, c *cluster.Cluster, members []cluster.Member, m *shardmap.Map) (err error) {
+func SwitchViews(ctx context.Context, c *cluster.Cluster, members []cluster.Member, m *shardmap.Map) error {
 	for _, member := range members {
 		for _, replica := range member.Replicas {
 			w := newViewWriter(c.Database, keeping)
-			if w.Converting, err = isConverting(ctx, c.Database, member.Shard, replica); err != nil {
+			if err := w.suit(ctx, member.Shard, replica); err != nil {
 				return err
 			}
 			w.addOwn(member.ID(), m)

@@ -15,7 +15,11 @@ Use only splitByChar and startsWith on the bytes 254 and 255. In 26.7, replaceAl
 {{- end}}
 
 {{define "is not marked"}}NOT startsWith(metric, char(254)){{end}}
-{{define "value is shown"}}{{template "is not marked"}} AND ({{template "none listed" .}} OR NOT ({{template "is listed" .}})){{end}}
+{{/* As one function, it lets 25.5 and 25.8 move a query's own filter past it. */}}
+{{define "value is shown"}}if({{template "none listed" .}}, {{template "is not marked"}}, {{template "is not marked"}} AND NOT ({{template "is listed" .}})){{end}}
+{{define "shown values" -}}
+{{if .IsOld}}SELECT * FROM ({{template "values" .}}) {{.Only "value is shown"}}{{else}}{{template "values" .And "value is shown"}}{{end}}
+{{- end}}
 {{define "has shown values"}}length(splitByChar(char(254), metrics)) <= length({{template "names"}}){{end}}
 
 {{define "hour is corrected" -}}

@@ -59,9 +59,9 @@ FROM (
 ARRAY JOIN {{template "names"}} AS metric, arrayResize(lows, length({{template "names"}}), NULL) AS low,
     arrayResize(highs, length({{template "names"}}), NULL) AS high, arrayResize(totals, length({{template "names"}}), NULL) AS total,
     arrayResize(arrayWithConstant(width, 1), length({{template "names"}})) AS is_number
-WHERE {{template "is not marked"}}
+{{.Only "is not marked"}}
 UNION ALL SELECT device, metric, toStartOfHour(ts), tags, 1, value, value, value, value IS NOT NULL, ts
-FROM ({{template "values" (.And "hour is corrected").And "value is shown"}})
+FROM ({{template "shown values" .And "hour is corrected"}})
 {{- if .Converting}}
 UNION ALL SELECT device, metric, hour, tags, part.1, if(part.2, low, NULL), if(part.2, high, NULL), if(part.2, total, NULL), part.2, last FROM (
     SELECT device, metric, toStartOfHour(ts) AS hour, tags, count() AS cells, count(value) AS numeric, min(value) AS low, max(value) AS high, sum(value) AS total, max(ts) AS last
@@ -82,8 +82,8 @@ FROM (
 )
 ARRAY JOIN {{template "names"}} AS metric, arrayResize(last_numbers, length({{template "names"}}), NULL) AS value,
     arrayResize(last_texts, -length({{template "names"}})) AS text
-WHERE {{template "is not marked"}}
-UNION ALL SELECT device, metric, ts, value, text, tags, {{template "recency"}} FROM ({{template "values" (.And "device is corrected").And "value is shown"}})
+{{.Only "is not marked"}}
+UNION ALL SELECT device, metric, ts, value, text, tags, {{template "recency"}} FROM ({{template "shown values" .And "device is corrected"}})
 {{- if .Converting}}
 UNION ALL SELECT device, metric, ts, value, text, tags, {{template "recency"}} {{template "unconverted" .And "device is settled"}}
 {{- end}}

@@ -34,7 +34,7 @@ The rows that they select from are defined in sources.sql.
 {{define "readings.columns"}}{{template "series"}}{{template "ts"}}{{template "cells"}}{{template "tags"}}{{end}}
 
 {{define "readings.own"}}
-SELECT device, metric, ts, value, text, {{template "tag map"}} FROM ({{template "values" .And "value is shown"}}) AS stored
+SELECT device, metric, ts, value, text, {{template "tag map"}} FROM ({{template "shown values" .}}) AS stored
 {{- end}}
 
 
@@ -51,7 +51,7 @@ SELECT device, ts,
     mapFilter((metric, text) -> {{template "is not marked"}}, mapFromArrays(arrayResize({{template "names"}}, -length(stored.texts)), stored.texts)) AS texts,
     {{template "tag map"}}
 FROM ({{template "marked readings" .}}) AS stored
-WHERE {{template "has shown values"}}
+{{.Only "has shown values"}}
 {{- end}}
 
 
@@ -131,7 +131,7 @@ GROUP BY device, metric, tags
 {{- end}}
 
 {{define "readings_stored.own"}}
-SELECT device, metric, ts, value, text, tags, slot, batch FROM ({{template "values" .And "value is shown"}})
+SELECT device, metric, ts, value, text, tags, slot, batch FROM ({{template "shown values" .}})
 {{- end}}
 
 
