@@ -97,10 +97,11 @@ func (b *Batch) Add(r *reading.Reading) error {
 	}
 	hash := partitioner.Hash(r.Device)
 	e, dice := entry{hash: hash, deviceLen: int32(len(r.Device)), repeat: reading.KeepRepeat, replaces: r.Replace}, &b.dice
-	// A resend draws the salt of its first copy, and a correction that of the one before, so that one member sees both.
+	// A message that is sent again draws the same salts, and a correction that of the one before, so that one member sees both.
 	if !r.Keep {
-		e.fingerprint, e.repeat = fingerprint(r, hash), 0
-		dice = new(salting.Dice(e.fingerprint))
+		if e.fingerprint, e.repeat = fingerprint(r, hash), 0; b.Len() == b.numbered {
+			b.dice = salting.Dice(e.fingerprint)
+		}
 	}
 	if r.Replace {
 		dice = new(salting.Dice(pointHash(r, hash)))
