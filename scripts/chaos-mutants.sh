@@ -25,5 +25,5 @@ mutant() {
 }
 
 mutant "without recovery" sinks/repair.go 's/^func (w \*shardWriter) repair(.*{$/& return nil;/'
-mutant "without tokens" sinks/batch.go 's/Value: token,/Value: token + time.Now().String(),/'
+mutant "without tokens" sinks/insert.go 's/Value: token,/Value: token + time.Now().String(),/'
 mutant "without folding" sinks/point.go 's/^func resolve(.*{$/& if !slices.ContainsFunc(versions, func(v version) bool { return v.arrival.Replaces() }) { return nil };/'
