@@ -117,13 +117,13 @@ func (m *moves) next(ctx context.Context) error {
 	}
 }
 
-// checkNoCopies fails if the shards hold rows that the views do not show. Rows that are still arriving can make it fail too.
+// checkNoCopies fails if two shards hold the same row.
 func (m *moves) checkNoCopies() error {
-	var held, shown uint64
+	var held, different uint64
 	err := m.shards.Conn().QueryRow(m.t.Context(),
-		"SELECT (SELECT count() FROM cluster(saltline, saltline.readings_wide_local)), (SELECT count() FROM saltline.readings_wide)").Scan(&held, &shown)
-	if err == nil && held != shown {
-		return fmt.Errorf("the shards hold %d rows, and the views show %d", held, shown)
+		"SELECT count(), uniqExact(device, ts, batch, arrival) FROM cluster(saltline, saltline.readings_wide_local)").Scan(&held, &different)
+	if err == nil && held != different {
+		return fmt.Errorf("the shards hold %d rows, of which %d are different", held, different)
 	}
 	return err
 }
