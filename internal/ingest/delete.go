@@ -30,14 +30,15 @@ var errConverting = errors.New("rows of the release before are still being conve
 // Delete removes what a request names from every shard, if agree returns nil. It needs no member to be running.
 // If it is interrupted after that, a member finishes it. It returns how long Kafka keeps its records, or 0 for ever.
 func (s *Service) Delete(ctx context.Context, request deletion.Deletion, agree func(deletion.Extent) error) (kept time.Duration, err error) {
+	err = s.withKafka(func(client *kgo.Client) (err error) {
+		kept, err = topic.Retention(ctx, client, s.source.Topic)
+		return err
+	})
+	if err != nil {
+		return 0, err
+	}
 	err = s.withShards(ctx, func(c *cluster.Cluster, layout cluster.Layout) error {
-		err := s.withKafka(func(client *kgo.Client) (err error) {
-			kept, err = topic.Retention(ctx, client, s.source.Topic)
-			return err
-		})
-		if err != nil {
-			return err
-		}
+		// These would stop the deletion later on, when it cannot be taken back.
 		if err := errors.Join(reshard.CheckNoMove(ctx, c, layout), checkConverted(ctx, c)); err != nil {
 			return err
 		}
@@ -45,9 +46,13 @@ func (s *Service) Delete(ctx context.Context, request deletion.Deletion, agree f
 		if err != nil {
 			return schema.Explain(c.Database, err)
 		}
-		if err := agree(extent); err != nil {
-			return err
-		}
+		return agree(extent)
+	})
+	if err != nil {
+		return 0, err
+	}
+	// The shards may have changed while the question was open.
+	return kept, s.withShards(ctx, func(c *cluster.Cluster, layout cluster.Layout) (err error) {
 		if err := s.announce(ctx, layout, request); err != nil {
 			return err
 		}
@@ -60,7 +65,6 @@ func (s *Service) Delete(ctx context.Context, request deletion.Deletion, agree f
 		}
 		return nil
 	})
-	return kept, err
 }
 
 func checkConverted(ctx context.Context, c *cluster.Cluster) error {
@@ -107,6 +111,17 @@ func (s *Service) publish(ctx context.Context, layout cluster.Layout, d deletion
 		}
 	}
 	return err
+}
+
+// migrateForRecords also tells a database that was made anew of the deletions, which it must know before it gets the topic's records.
+func (s *Service) migrateForRecords(ctx context.Context) error {
+	if err := s.sink.Migrate(ctx); err != nil {
+		return err
+	}
+	return s.withShards(ctx, func(c *cluster.Cluster, layout cluster.Layout) error {
+		_, err := s.restoreDeletions(ctx, c, layout)
+		return err
+	})
 }
 
 // restoreDeletions gives each shard the deletions that Kafka or another shard has and that it lacks. It returns those that some shard has not done.
@@ -162,10 +177,11 @@ func (s *Service) finishDeletions(ctx context.Context, c *cluster.Cluster, layou
 	if err := s.boundDeletions(ctx, layout, unfinished); err != nil {
 		return err
 	}
-	return reshard.Rewrite(ctx, c, layout, func(ctx context.Context) error {
+	return reshard.Rewrite(ctx, c, func(ctx context.Context, layout cluster.Layout) error {
 		if err := checkConverted(ctx, c); err != nil {
 			return err
 		}
+		// They have their bounds now, and the last holder of the lock may have finished them.
 		unfinished, err := s.restoreDeletions(ctx, c, layout)
 		if err != nil {
 			return err

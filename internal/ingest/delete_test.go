@@ -2,6 +2,7 @@ package ingest_test
 
 import (
 	"errors"
+	"fmt"
 	"testing"
 	"time"
 
@@ -9,6 +10,7 @@ import (
 
 	"github.com/saltline/saltline/consumers"
 	"github.com/saltline/saltline/internal/clickhouse/deletion"
+	"github.com/saltline/saltline/internal/clickhouse/reshard"
 	"github.com/saltline/saltline/reading"
 )
 
@@ -113,4 +115,25 @@ func TestABatchThatWasBuiltBeforeADeletionStoresNoneOfIt(t *testing.T) {
 	s.produce(point(0, `"a":1`))
 	s.drain()
 	s.shows([]string{"a=1"}, "a=1")
+}
+
+func TestADeletionReachesAShardThatWasAddedWhileItAsked(t *testing.T) {
+	p := newPair(t, false)
+	for second := range 40 {
+		p.produce(point(second, `"a":1`), kgo.KeyStringRecord(fmt.Sprintf("p|1|%d", second+1), fmt.Sprintf(`{"device":"p","ts":%d,"b":1}`, newYear+second)))
+	}
+	p.send(100)
+	p.store()
+	p.joinCluster()
+	_, err := p.service.Delete(t.Context(), wholeDevice(), func(deletion.Extent) error {
+		p.must(p.mover().Start(t.Context(), reshard.Request{Kind: reshard.Add}))
+		for server := range 2 {
+			p.on(server).expect("SELECT toString(count() > 0) FROM db.readings_wide_local WHERE device = 'p'", "1")
+		}
+		return nil
+	})
+	p.must(err)
+	p.expect("SELECT toString(count()) FROM cluster(saltline, db.readings_wide_local) WHERE device = 'p'", "0")
+	p.must(p.mover().Start(t.Context(), reshard.Request{Kind: reshard.Drain, Shards: []string{"1"}}))
+	p.exactlyOnceOnBoth()
 }

@@ -72,18 +72,11 @@ func (s *Service) prepareToRun(ctx context.Context) error {
 	if err := s.ensureTopic(ctx); err != nil {
 		return err
 	}
-	err := s.sink.Migrate(ctx)
+	err := s.migrateForRecords(ctx)
 	if isUnreachable(err) && s.sink.SkipMigration(ctx) == nil {
 		return nil
 	}
-	if err != nil {
-		return err
-	}
-	// A database that was made anew must know of the deletions before it gets the topic's records.
-	return s.withShards(ctx, func(c *cluster.Cluster, layout cluster.Layout) error {
-		_, err := s.restoreDeletions(ctx, c, layout)
-		return err
-	})
+	return err
 }
 
 func (s *Service) withKafka(use func(*kgo.Client) error) error {

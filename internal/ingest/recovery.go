@@ -41,13 +41,7 @@ func (s *Service) Resume(ctx context.Context, how consumers.ResumeOptions, repla
 				return err
 			}
 		}
-		if err := s.sink.Migrate(ctx); err != nil {
-			return err
-		}
-		return s.withShards(ctx, func(c *cluster.Cluster, layout cluster.Layout) error {
-			_, err := s.restoreDeletions(ctx, c, layout)
-			return err
-		})
+		return s.migrateForRecords(ctx)
 	}
 	done, err := consumers.Resume(ctx, s.groupOptions(), s.sink, how)
 	if err == nil {

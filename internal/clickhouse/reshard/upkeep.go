@@ -44,17 +44,21 @@ func Convert(ctx context.Context, c *cluster.Cluster, members []cluster.Member) 
 }
 
 // Rewrite runs work that changes stored rows, while no other process does and no move between shards is unfinished.
-// A move could otherwise copy some rows before the change and others after it.
-func Rewrite(ctx context.Context, c *cluster.Cluster, layout cluster.Layout, work func(context.Context) error) error {
+// A move could otherwise copy some rows before the change and others after it. The layout that work gets holds until it returns.
+func Rewrite(ctx context.Context, c *cluster.Cluster, work func(context.Context, cluster.Layout) error) error {
 	members, err := c.Members(ctx)
 	if err != nil {
 		return err
 	}
 	return c.WithLock(ctx, upkeepLock, members, func(ctx context.Context) error {
+		layout, err := c.Current(ctx)
+		if err != nil {
+			return err
+		}
 		if err := CheckNoMove(ctx, c, layout); err != nil {
 			return err
 		}
-		return work(ctx)
+		return work(ctx, layout)
 	})
 }
 
@@ -75,7 +79,7 @@ func Expire(ctx context.Context, c *cluster.Cluster, layout cluster.Layout, keep
 	if expired, err := schema.FindExpired(ctx, c, layout, keep); err != nil || len(expired) == 0 {
 		return nil, err
 	}
-	err = Rewrite(ctx, c, layout, func(ctx context.Context) error {
+	err = Rewrite(ctx, c, func(ctx context.Context, layout cluster.Layout) error {
 		// The archive knows only of the values that are marked.
 		if err := markReplaced(ctx, c, layout); err != nil {
 			return err
@@ -91,7 +95,7 @@ func MarkReplaced(ctx context.Context, c *cluster.Cluster, layout cluster.Layout
 	if has, err := schema.HasReplaced(ctx, c.Database, layout.Shards...); err != nil || !has {
 		return err
 	}
-	return Rewrite(ctx, c, layout, func(ctx context.Context) error { return markReplaced(ctx, c, layout) })
+	return Rewrite(ctx, c, func(ctx context.Context, layout cluster.Layout) error { return markReplaced(ctx, c, layout) })
 }
 
 func markReplaced(ctx context.Context, c *cluster.Cluster, layout cluster.Layout) error {
