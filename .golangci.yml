@@ -61,6 +61,11 @@ linters:
           files: ["**/internal/{clickhouse,kafka,format}/**", "!**/internal/clickhouse/reshard/**", "!$test"]
           deny:
             - {pkg: github.com/saltline/saltline/consumers, desc: *down}
+        below-servers:
+          files: ["**/internal/format/**", "!$test"]
+          deny:
+            - {pkg: github.com/saltline/saltline/internal/clickhouse, desc: *down}
+            - {pkg: github.com/saltline/saltline/internal/kafka, desc: *down}
         pure:
           files: ["**/{reading,partitioner,hotdetect,salting,shardmap}/*.go", "!$test"]
           list-mode: lax

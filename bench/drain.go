@@ -90,9 +90,9 @@ func (b backlog) ingest(s *store) (result, error) {
 	return measured, err
 }
 
-// into makes a side that fills a store of its own and checks it.
-func (b backlog) into(name string, fill func(*store) (result, error)) side {
-	return side{name, func() (measured result, err error) {
+// into makes a contender that fills a store of its own and checks it.
+func (b backlog) into(name string, fill func(*store) (result, error)) contender {
+	return contender{name, func() (measured result, err error) {
 		err = b.rig.withStore(b.config, b.shards, func(s *store) error {
 			measured, err = fill(s)
 			return errors.Join(err, s.check(b.want))
@@ -102,8 +102,8 @@ func (b backlog) into(name string, fill func(*store) (result, error)) side {
 }
 
 // engine times the Kafka engine from its assignment until the last row can be queried and the merges have ended.
-func (b backlog) engine(t engineTuning) side {
-	return side{t.String(), func() (measured result, err error) {
+func (b backlog) engine(t engineTuning) contender {
+	return contender{t.String(), func() (measured result, err error) {
 		err = b.rig.withStore(b.config, 1, func(s *store) error {
 			e, err := s.startEngine(b.workload, t)
 			if err != nil {
@@ -153,11 +153,11 @@ func scaleCase(r *rig) error {
 	var results []result
 	for _, readings := range []int{r.readings / 2, r.readings * 5} {
 		err := r.withBacklog(standard(readings), func(b backlog) error {
-			sides := []side{b.into(fmt.Sprintf("ingest, %d readings", readings), b.ingest)}
+			contenders := []contender{b.into(fmt.Sprintf("ingest, %d readings", readings), b.ingest)}
 			if len(results) > 0 {
-				sides = append(sides, b.engine(engineTuning{2, 250_000, drainFlush}))
+				contenders = append(contenders, b.engine(engineTuning{2, 250_000, drainFlush}))
 			}
-			measured, err := compare(r.runs, sides...)
+			measured, err := compare(r.runs, contenders...)
 			results = append(results, measured...)
 			return err
 		})

@@ -20,10 +20,10 @@ const (
 	batchConnections = 8
 )
 
-// feeding makes a side that fills a topic of its own. What arrives there is then stored and checked, untimed.
-func (r *rig) feeding(name string, w workload, feed func(config.Config) (result, error)) side {
+// feeding makes a contender that fills a topic of its own. What arrives there is then stored and checked, untimed.
+func (r *rig) feeding(name string, w workload, feed func(config.Config) (result, error)) contender {
 	want := w.totals()
-	return side{name, func() (measured result, err error) {
+	return contender{name, func() (measured result, err error) {
 		err = r.withTopic(w, func(cfg config.Config) error {
 			if measured, err = feed(cfg); err != nil {
 				return err
@@ -38,7 +38,7 @@ func (r *rig) feeding(name string, w workload, feed func(config.Config) (result,
 }
 
 // serving is feeding through 'producer serve'.
-func (r *rig) serving(name string, w workload, load func(config.Config) error) side {
+func (r *rig) serving(name string, w workload, load func(config.Config) error) contender {
 	return r.feeding(name, w, func(cfg config.Config) (measured result, err error) {
 		gateway, err := r.startGateway(&cfg)
 		if err != nil {
@@ -74,7 +74,7 @@ func (r *rig) startGateway(cfg *config.Config) (gateway *process, err error) {
 }
 
 // bareProducer has its keys and values made beforehand, so it parses and encodes nothing.
-func (r *rig) bareProducer(w workload) side {
+func (r *rig) bareProducer(w workload) contender {
 	var partitions []int32
 	pairs := w.render(1, func(dst []byte, next *reading.Reading) []byte {
 		record := workload{partitions: w.partitions}.record(next) // In the gateway's spelling.
@@ -92,19 +92,19 @@ func (r *rig) bareProducer(w workload) side {
 	})
 }
 
-func (r *rig) posting(name, path string, w workload, bodies [][]byte, connections int) side {
+func (r *rig) posting(name, path string, w workload, bodies [][]byte, connections int) contender {
 	return r.serving(name, w, func(cfg config.Config) error { return postAll(r.ctx, cfg.Gateway.Listen, path, bodies, connections) })
 }
 
-func (r *rig) batchedJSON(w workload) side {
+func (r *rig) batchedJSON(w workload) contender {
 	return r.posting("gateway, batched JSON", "/v1/readings", w, w.render(batchValues/max(w.values, 4), w.appendJSONLine), batchConnections)
 }
 
 // sending times 'producer send' from its start to its exit.
-func (r *rig) sending(file string, w workload, header string, format func([]byte, *reading.Reading) []byte) (side, error) {
+func (r *rig) sending(file string, w workload, header string, format func([]byte, *reading.Reading) []byte) (contender, error) {
 	path := filepath.Join(r.dir, file)
 	if err := w.writeFile(path, header, format); err != nil {
-		return side{}, err
+		return contender{}, err
 	}
 	return r.feeding("producer send "+file, w, func(cfg config.Config) (result, error) {
 		started := time.Now()
@@ -145,9 +145,9 @@ func serveEmptyHandler(address string) error {
 	return http.ListenAndServe(address, http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
 }
 
-// rival makes a side that runs another server on a free address.
-func (r *rig) rival(name string, w workload, command func(address string) (*exec.Cmd, error), load func(address string) error) side {
-	return side{name, func() (result, error) {
+// rival makes a contender that runs another server on a free address.
+func (r *rig) rival(name string, w workload, command func(address string) (*exec.Cmd, error), load func(address string) error) contender {
+	return contender{name, func() (result, error) {
 		address, err := r.freeAddress()
 		if err != nil {
 			return result{}, err

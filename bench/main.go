@@ -57,7 +57,7 @@ func main() {
 	debug.SetGCPercent(800)
 	var o options
 	flag.IntVar(&o.readings, "readings", 8_000_000, "readings to drain; the other cases take a share of this")
-	flag.IntVar(&o.runs, "runs", 3, "runs of each side, of which the median counts")
+	flag.IntVar(&o.runs, "runs", 3, "runs of each contender, of which the median counts")
 	flag.StringVar(&o.brokers, "brokers", os.Getenv("SALTLINE_TEST_BROKERS"), "brokers to use in place of the embedded one, as set by scripts/kafka.sh")
 	flag.BoolVar(&o.brokerSync, "broker-sync", false, "have the embedded broker fsync, as it does in 'saltline up'")
 	flag.StringVar(&o.shape, "shape", "", "run only the shapes and steady loads whose name holds this text")

@@ -9,7 +9,7 @@ import (
 	"github.com/saltline/saltline/internal/app/config"
 )
 
-// reimportCase times each import from the start of 'producer send' until all of it is confirmed.
+// reimportCase times each import from the start of 'producer send' until all of it is confirmed and the merges have ended.
 func reimportCase(r *rig) error {
 	w := standard(r.readings * 5 / 4)
 	path := filepath.Join(r.dir, "import.csv")
@@ -35,12 +35,14 @@ func reimportCase(r *rig) error {
 					return measured, err
 				}
 				_, err = send.wait()
-				err = errors.Join(err, s.awaitExactly(w.readings))
-				measured = result{readings: w.readings, took: time.Since(started), serverCPU: s.cpu() - before}
+				if err := errors.Join(err, s.awaitExactly(w.readings)); err != nil {
+					return measured, err
+				}
+				measured, err = s.settle(w.readings, started, before)
 				err = errors.Join(err, member.stop(&measured))
 				return measured, err
 			}
-			results, err := compare(1, side{"first import", importing}, side{"the same again", importing})
+			results, err := compare(1, contender{"first import", importing}, contender{"the same again", importing})
 			if err == nil {
 				target{2, 1, "x"}.report("time of a repeated import", results[1].took.Seconds()/results[0].took.Seconds())
 			}

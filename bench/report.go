@@ -9,7 +9,7 @@ import (
 	"github.com/dustin/go-humanize"
 )
 
-// result is one run of one side.
+// result is one run of one contender.
 type result struct {
 	readings int
 	took     time.Duration
@@ -34,18 +34,18 @@ func (r result) String() string {
 	return text
 }
 
-// side is one of the things compared.
-type side struct {
+// contender is one of the things compared.
+type contender struct {
 	name string
 	run  func() (result, error)
 }
 
-// compare runs the sides in turn, so that noise falls on all alike, and prints
+// compare runs the contenders in turn, so that noise falls on all alike, and prints
 // and returns the median run of each, with the highest memory of any.
-func compare(runs int, sides ...side) ([]result, error) {
-	all := make([][]result, len(sides))
+func compare(runs int, contenders ...contender) ([]result, error) {
+	all := make([][]result, len(contenders))
 	for range runs {
-		for i, s := range sides {
+		for i, s := range contenders {
 			r, err := s.run()
 			if err != nil {
 				return nil, fmt.Errorf("%s: %w", s.name, err)
@@ -53,14 +53,14 @@ func compare(runs int, sides ...side) ([]result, error) {
 			all[i] = append(all[i], r)
 		}
 	}
-	medians := make([]result, len(sides))
+	medians := make([]result, len(contenders))
 	for i, results := range all {
 		slices.SortFunc(results, func(a, b result) int { return cmp.Compare(a.took, b.took) })
 		medians[i] = results[len(results)/2]
 		for _, r := range results {
 			medians[i].peakMB = max(medians[i].peakMB, r.peakMB)
 		}
-		fmt.Printf("  %-46s %s\n", sides[i].name, medians[i])
+		fmt.Printf("  %-46s %s\n", contenders[i].name, medians[i])
 	}
 	return medians, nil
 }

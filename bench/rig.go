@@ -175,8 +175,13 @@ func (s *store) fill(table string, readings int, started time.Time) (result, err
 	if err != nil {
 		return result{}, err
 	}
+	return s.settle(readings, started, before)
+}
+
+// settle returns the time and the servers' CPU, from the given ones until the merges have ended.
+func (s *store) settle(readings int, started time.Time, before time.Duration) (result, error) {
 	ended, used := time.Now(), s.cpu()
-	err = s.rig.await("the merges", 100*time.Millisecond, func() (bool, error) {
+	err := s.rig.await("the merges", 100*time.Millisecond, func() (bool, error) {
 		merges, err := s.sum("SELECT count() FROM system.merges")
 		if merges > 0 {
 			ended, used = time.Now(), s.cpu()

@@ -14,11 +14,11 @@ import (
 	"github.com/saltline/saltline/internal/app/connect"
 )
 
-// onUp makes a side that loads 'saltline up' as it comes: with fsync, its own collector
+// onUp makes a contender that loads 'saltline up' as it comes: with fsync, its own collector
 // settings, and ingest and ClickHouse storing on the same cores. It times the acknowledgements.
-func (r *rig) onUp(w workload, load func(config.Config) error) side {
+func (r *rig) onUp(w workload, load func(config.Config) error) contender {
 	want := w.totals()
-	return side{"saltline up", func() (measured result, err error) {
+	return contender{"saltline up", func() (measured result, err error) {
 		dir := filepath.Join(r.dir, uniqueName())
 		defer os.RemoveAll(dir)
 		gateway, gatewayErr := r.freeAddress()

@@ -30,7 +30,7 @@ func (s *session) keepTrying(ctx context.Context, what string, try func(context.
 // admit brings back the shards that have returned, unless they have lost what they had.
 func (s *session) admit(ctx context.Context) error {
 	marks := s.currentMarks()
-	if _, offline := s.shards.Attendance(); len(offline) == 0 && oldestDebt(marks) == 0 {
+	if _, offline := s.shards.Availability(); len(offline) == 0 && oldestDebt(marks) == 0 {
 		return nil
 	}
 	return admit(ctx, s.shards, s.topic, s.owned, marks)
@@ -56,7 +56,7 @@ func (s *session) owe(marks, before map[int32]Mark, intent Intent, err error) (m
 
 // catchUp goes once through the batches that are owed to shards which are not offline, oldest first.
 func (s *session) catchUp(ctx context.Context) error {
-	_, offline := s.shards.Attendance()
+	_, offline := s.shards.Availability()
 	first, last := BatchID(math.MaxUint64), BatchID(0)
 	for _, mark := range s.currentMarks() {
 		for _, debt := range mark.Owed {
@@ -74,7 +74,7 @@ func (s *session) catchUp(ctx context.Context) error {
 		if err != nil || entry.Batch > last {
 			return err
 		}
-		_, offline = s.shards.Attendance()
+		_, offline = s.shards.Availability()
 		ledgerIsWhole = ledgerIsWhole && len(offline) == 0 // A shard that comes back was not asked for this page.
 		due, blocked := dueShards(s.currentMarks(), entry.Intent, ledgerIsWhole)
 		waiting = append(waiting, blocked...)

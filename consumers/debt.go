@@ -102,8 +102,8 @@ func oldestDebt(marks map[int32]Mark) (oldest BatchID) {
 	return oldest
 }
 
-// creditors lists the shards that may lack a batch, by the debts of any partition.
-func creditors(marks map[int32]Mark, id BatchID) (shards []Shard) {
+// shardsOwed lists the shards that may lack a batch, by the debts of any partition.
+func shardsOwed(marks map[int32]Mark, id BatchID) (shards []Shard) {
 	for _, mark := range marks {
 		for _, debt := range mark.Owed {
 			if debt.mayCover(id) {

@@ -151,7 +151,7 @@ func consultLedger(ctx context.Context, sink Sink, topic Topic, owned []int32, m
 	if err != nil {
 		return plan, err
 	}
-	if online, offline := shards.Attendance(); len(offline) > 0 {
+	if online, offline := shards.Availability(); len(offline) > 0 {
 		epoch, err := shards.Epoch(ctx)
 		if err != nil {
 			return plan, err

@@ -223,7 +223,7 @@ func (r *reader) check(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if _, offline := s.shards.Attendance(); len(offline) > 0 && epoch < newestEpoch(s.currentMarks()) {
+	if _, offline := s.shards.Availability(); len(offline) > 0 && epoch < newestEpoch(s.currentMarks()) {
 		return fmt.Errorf("only the shards %s, which are down, have the newest layout", offline)
 	}
 	r.needsCommit = s.hasPaid.Swap(false) || r.needsCommit || epoch != r.epoch

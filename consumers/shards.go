@@ -35,8 +35,8 @@ type Shards interface {
 	// Admit brings online each shard that answers, and whose ledger has the batches that held gives for it.
 	// It returns the batches that a shard has lost, and fails if no shard is online.
 	Admit(ctx context.Context, topic Topic, held func(Shard) []BatchID) (lost []BatchID, err error)
-	// Attendance divides the shards that new batches are for.
-	Attendance() (online, offline []Shard)
+	// Availability divides the shards that new batches are for.
+	Availability() (online, offline []Shard)
 	// Ledger is as for an [Archive].
 	Ledger(ctx context.Context, topic Topic, after BatchID) iter.Seq2[Entry, error]
 	// Complete is [Batch.Repair] on some shards, for as long as it takes. It may defer the batch on others too.
@@ -70,7 +70,7 @@ func (u unsharded) Admit(ctx context.Context, topic Topic, held func(Shard) []Ba
 	return u.Lost(ctx, topic, held(0))
 }
 
-func (unsharded) Attendance() (online, offline []Shard) { return nil, nil }
+func (unsharded) Availability() (online, offline []Shard) { return nil, nil }
 
 func (unsharded) Ledger(context.Context, Topic, BatchID) iter.Seq2[Entry, error] {
 	return func(func(Entry, error) bool) {}

@@ -54,7 +54,7 @@ func (t *takeover) resolve(topic Topic, mark Mark, marks map[int32]Mark, noted P
 		// Only a whole intent gets into the ledger, and nobody commits over a
 		// whole intent before it is stored. So it is the confirmation that tore,
 		// and the partitions that it reached say which shards may lack the batch.
-		return mark.owing(mark, creditors(marks, intent.Batch)).confirmed()
+		return mark.owing(mark, shardsOwed(marks, intent.Batch)).confirmed()
 	default:
 		// The intent itself tore, so nobody has written any of it.
 		mark.Pending = Pending{}
@@ -94,7 +94,7 @@ func canTellTears(topic Topic, owned []int32, marks map[int32]Mark, online []Sha
 		if _, whole := gatherIntent(topic, share, marks); share.Batch == 0 || whole {
 			return false
 		}
-		owed := creditors(marks, share.Batch)
+		owed := shardsOwed(marks, share.Batch)
 		return share.Batch.Epoch() != epoch || !slices.ContainsFunc(online, func(shard Shard) bool { return !slices.Contains(owed, shard) })
 	})
 }

@@ -124,17 +124,17 @@ func (b *Batch) Add(r *reading.Reading) error {
 // a dead letter. It is produced as it came, with its source and the reason in headers. One
 // that does not fit a record takes several, which "saltline dead" shows and replays as one.
 func (b *Batch) AddUnreadable(source string, payload []byte, reason string) {
-	// framing covers the names of the headers, the mark of a part, and the key's time and salt.
+	// framing covers the names of the headers, the label of a part, and the key's time and salt.
 	const framing = 256
 	maxRecord := b.publisher.options.MaxRecordBytes
 	source, reason = clip(source, maxRecord/4), clip(reason, maxNote)
 	// Its source stands in for the device, so a flood of them is salted and shed like any other.
 	device := clip(source, maxNote)
 	room := max(1, maxRecord-len(device)-len(source)-len(reason)-framing)
-	var mark letterpart.Mark
+	var label letterpart.Label
 	if len(payload) > room {
-		mark = letterpart.NewMark(len(payload))
-		reason = mark.First(reason)
+		label = letterpart.NewLabel(len(payload))
+		reason = label.First(reason)
 	}
 	b.refresh()
 	hash := partitioner.Hash(device)
@@ -156,7 +156,7 @@ func (b *Batch) AddUnreadable(source string, payload []byte, reason string) {
 		if payload = payload[len(part):]; len(payload) == 0 {
 			return
 		}
-		reason = mark.Continuation()
+		reason = label.Continuation()
 		b.refresh()
 	}
 }

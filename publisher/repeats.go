@@ -13,8 +13,8 @@ import (
 	"github.com/saltline/saltline/reading"
 )
 
-// RepeatWindow is how many readings apart two equal ones may be for [Repeats] to tell them from a resend.
-const RepeatWindow = 100_000
+// repeatWindow is how many readings apart two equal ones may be for [Repeats] to tell them from a resend.
+const repeatWindow = 100_000
 
 // Repeats numbers the equal readings of a message that takes many batches, such as a file.
 // The zero value is ready, and serves one goroutine.
@@ -35,8 +35,8 @@ func (r *Repeats) Pass(passed *reading.Reading) {
 }
 
 func (r *Repeats) next(fingerprint uint64) (repeat uint16) {
-	if r.counted%RepeatWindow == 0 {
-		r.newer, r.older = r.older.emptied(RepeatWindow), r.newer
+	if r.counted%repeatWindow == 0 {
+		r.newer, r.older = r.older.emptied(repeatWindow), r.newer
 	}
 	if r.counted++; r.older != nil {
 		repeat = uint16(*r.older.find(fingerprint))

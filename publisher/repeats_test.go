@@ -12,7 +12,7 @@ func TestEqualReadingsAreNumberedWithinTheWindow(t *testing.T) {
 		other   uint64
 	)
 	const same = 1 << 63
-	for want, apart := range []int{0, 1, RepeatWindow, RepeatWindow / 2, RepeatWindow} {
+	for want, apart := range []int{0, 1, repeatWindow, repeatWindow / 2, repeatWindow} {
 		for range apart - 1 {
 			if other++; repeats.next(mix(other, other)) != 0 {
 				t.Fatal("a new reading counts as a repeat")

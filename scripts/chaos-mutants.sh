@@ -26,4 +26,4 @@ mutant() {
 
 mutant "without recovery" sinks/repair.go 's/^func (w \*shardWriter) repair(.*{$/& return nil;/'
 mutant "without tokens" sinks/insert.go 's/Value: token,/Value: token + time.Now().String(),/'
-mutant "without folding" sinks/point.go 's/^func resolve(.*{$/& if !slices.ContainsFunc(versions, func(v version) bool { return v.arrival.Replaces() }) { return nil };/'
+mutant "without folding" sinks/segment.go 's/repeat, replaces := uint64(0), false/repeat, replaces := uint64(reading.KeepRepeat), false/'

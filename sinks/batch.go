@@ -46,11 +46,11 @@ type batch struct {
 	salted []string
 	// deletions are those that its records were decoded under.
 	deletions *deletion.Filter
-	// inquiry has the shards that were asked for resends. No other gets the batch's rows.
-	inquiry   *inquiry
-	unsettled []question
-	// flight is set for a session's next batch.
-	flight *flight
+	// lookup has the shards that were asked for resends. No other gets the batch's rows.
+	lookup    *lookup
+	unsettled []probe
+	// pendingWrite is set for a session's next batch.
+	pendingWrite *pendingWrite
 
 	counts      counts
 	folds       foldTally
@@ -83,11 +83,11 @@ func (b *batch) Store(ctx context.Context, intent consumers.Intent, asOf time.Ti
 			}
 		})
 	})
-	if b.flight != nil {
+	if b.pendingWrite != nil {
 		if deferred, ok := errors.AsType[*consumers.DeferredError](err); ok {
-			b.flight.deferred = deferred.Shards
+			b.pendingWrite.deferred = deferred.Shards
 		}
-		close(b.flight.landed)
+		close(b.pendingWrite.done)
 	}
 	return err
 }
@@ -105,7 +105,7 @@ type putPieces func(*shardWriter, context.Context, []piece) error
 // writeAll writes to all of the batch's shards. A member's session leaves what takes long for later.
 func (b *batch) writeAll(ctx context.Context, entry consumers.Entry, asOf time.Time, put putPieces) error {
 	budget := insertDeadline
-	if b.sink.attendance != nil {
+	if b.sink.availability != nil {
 		budget = liveBudget
 	}
 	err := b.write(ctx, entry, asOf, b.layout.Map.Shards(), budget, put)
@@ -127,7 +127,7 @@ func (b *batch) write(ctx context.Context, entry consumers.Entry, asOf time.Time
 	writeCtx, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
 	// A deletion waits only for the intents that were committed before it was saved. Any later one must find it here.
-	asked, err := b.sink.pollAll(writeCtx, b.sink.stillOnline(b.inquiry.shards), 0)
+	asked, err := b.sink.pollAll(writeCtx, b.sink.stillOnline(b.lookup.shards), 0)
 	if err != nil {
 		return err
 	}
@@ -140,7 +140,7 @@ func (b *batch) write(ctx context.Context, entry consumers.Entry, asOf time.Time
 	}
 	b.sink.log.Debug("batch noted", "batch", entry.Batch)
 	if b.isOutdated(entry.Topic) {
-		if b.sink.attendance == nil {
+		if b.sink.availability == nil {
 			return errOutdated
 		}
 		return deferral(ids, nil)
@@ -171,8 +171,8 @@ func (b *batch) write(ctx context.Context, entry consumers.Entry, asOf time.Time
 // isOutdated reports whether a deletion that bears on the batch has come since it was begun.
 func (b *batch) isOutdated(topic consumers.Topic) bool {
 	now := b.sink.notices.filterFor(topic)
-	for device := 1; now != b.deletions && device < b.inquiry.devices.count(); device++ {
-		if !now.Agrees(b.deletions, borrow.String(b.inquiry.devices.word(uint32(device)))) {
+	for device := 1; now != b.deletions && device < b.lookup.devices.count(); device++ {
+		if !now.Agrees(b.deletions, borrow.String(b.lookup.devices.word(uint32(device)))) {
 			return true
 		}
 	}

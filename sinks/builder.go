@@ -107,8 +107,8 @@ func (b *builder) Seal(ctx context.Context, id consumers.BatchID) (consumers.Bat
 		return nil, err
 	}
 	if f.rows.assignSequences(); b.isNext {
-		sealed.flight = &flight{landed: make(chan struct{})}
-		err = f.foldNext(ctx, sealed.flight, b.deletions.Generation())
+		sealed.pendingWrite = &pendingWrite{done: make(chan struct{})}
+		err = f.foldNext(ctx, sealed.pendingWrite, b.deletions.Generation())
 	} else {
 		err = f.foldRebuilt(ctx, func([]entry) bool { return true })
 	}
@@ -140,7 +140,7 @@ func (b *builder) sort(id consumers.BatchID, layout cluster.Layout) (*batch, *fo
 
 // encode gives the batch pieces for those readings of the cuts that are not folded, and for all dead letters.
 func (b *builder) encode(sealed *batch, f *folding, cuts []*pieceEntries) {
-	sealed.inquiry, sealed.unsettled, sealed.folds = f.inquiry, f.unsettled, f.tally
+	sealed.lookup, sealed.unsettled, sealed.folds = f.lookup, f.unsettled, f.tally()
 	cuts = slices.DeleteFunc(cuts, func(cut *pieceEntries) bool {
 		var hasSlot [shardmap.Slots]bool
 		cut.places = slices.DeleteFunc(cut.places, func(place uint32) bool {

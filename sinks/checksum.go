@@ -80,13 +80,24 @@ func (rows *sortedRows) content(e *entry) uint64 {
 	return sum
 }
 
+// digestSQL is [sortedRows.digest] for a row.
+const digestSQL = `xxHash64(concat(reinterpretAsFixedString(xxHash64(device)), reinterpretAsFixedString(toUnixTimestamp64Nano(ts)),
+	reinterpretAsFixedString(xxHash64(toString(tags))), reinterpretAsFixedString(` + contentSQL + `)))`
+
+// digest is the same for readings that have the same point and content.
+func (rows *sortedRows) digest(e *entry) uint64 {
+	return hashWords(rows.facts[e.device].hash, uint64(e.nanos), rows.tagHashes[e.tags], rows.content(e))
+}
+
 // fingerprint is the same for a reading and its resends, until the deletions are of another generation.
 func (rows *sortedRows) fingerprint(e *entry, generation uint64) uint64 {
-	var words [7 * 8]byte
-	for i, word := range [...]uint64{
-		rows.facts[e.device].hash, uint64(e.nanos), rows.tagHashes[e.tags], rows.shapeHashes[e.shape], e.valuesHash, uint64(e.arrival.WithSequence(0)), generation,
-	} {
-		binary.LittleEndian.PutUint64(words[8*i:], word)
+	return hashWords(rows.facts[e.device].hash, uint64(e.nanos), rows.tagHashes[e.tags], rows.shapeHashes[e.shape], e.valuesHash, uint64(e.arrival.WithSequence(0)), generation)
+}
+
+func hashWords(words ...uint64) uint64 {
+	text := make([]byte, 0, 64)
+	for _, word := range words {
+		text = binary.LittleEndian.AppendUint64(text, word)
 	}
-	return xxhash.Sum64(words[:])
+	return xxhash.Sum64(text)
 }

@@ -15,18 +15,19 @@ import (
 
 // folding finds the resends among a batch's readings, before they are encoded. docs/guarantees.md has the reasoning.
 type folding struct {
-	*inquiry
+	*lookup
 	rows *sortedRows
 	// isRebuilt is set unless this is a session's next batch, and so its last.
 	isRebuilt bool
-	view      outlook
+	view      expectation
 	// before is the session's batch before this one, if there is one.
-	before *flight
+	before *pendingWrite
 
 	// unsettled are the readings that [batch.settle] must look at again once they are stored.
-	unsettled []question
-	tally     foldTally
-	scratch   []version
+	unsettled []probe
+	// replaced counts the values that the batch replaces.
+	replaced int
+	scratch  []version
 }
 
 // foldTally counts the readings that were folded, their values, and the values that were replaced.
@@ -37,19 +38,19 @@ type run struct{ start, end uint32 }
 
 // foldNext is for a session's next batch. Only a reading that is not newer than all
 // of its device's can be a resend, and of those the recent ones need no lookup either.
-func (f *folding) foldNext(ctx context.Context, own *flight, generation uint64) error {
-	memory, budget := f.sink.recollection, f.sink.options.Memory
+func (f *folding) foldNext(ctx context.Context, own *pendingWrite, generation uint64) error {
+	memory, budget := f.sink.foldCache, f.sink.options.Memory
 	memory.mu.Lock()
 	if len(memory.devices) > int(budget/deviceShare) {
 		clear(memory.devices)
 		clear(memory.recent)
 	}
 	f.before, memory.last = memory.last, own
-	known, unknown := make([]deviceMemory, len(f.facts)), []question(nil)
+	known, unknown := make([]deviceMemory, len(f.facts)), []probe(nil)
 	for device := 1; device < len(f.facts); device++ {
 		facts := &f.facts[device]
 		if known[device] = memory.devices[facts.hash]; !known[device].isLoaded && facts.mayResend && f.isOursAlone(facts) {
-			unknown = append(unknown, question{device: uint32(device), nanos: f.rows.entries[facts.start].nanos})
+			unknown = append(unknown, probe{device: uint32(device), nanos: f.rows.entries[facts.start].nanos})
 		}
 	}
 	memory.mu.Unlock()
@@ -57,7 +58,7 @@ func (f *folding) foldNext(ctx context.Context, own *flight, generation uint64) 
 	if err != nil {
 		return err
 	}
-	return f.lookUp(ctx, f.sift(known, bounds, generation))
+	return f.lookUp(ctx, f.foldFromCache(known, bounds, generation))
 }
 
 // isOursAlone reports whether no other member writes a device.
@@ -65,7 +66,7 @@ func (f *folding) isOursAlone(device *deviceFacts) bool { return !device.roams |
 
 // load asks for the last stored time of the devices that the session does not know yet. For those that it
 // cannot remember, it returns a time that no stored reading is after.
-func (f *folding) load(ctx context.Context, unknown []question, known []deviceMemory) (bounds map[uint32]int64, err error) {
+func (f *folding) load(ctx context.Context, unknown []probe, known []deviceMemory) (bounds map[uint32]int64, err error) {
 	if len(unknown) == 0 {
 		return nil, nil
 	}
@@ -80,13 +81,13 @@ func (f *folding) load(ctx context.Context, unknown []question, known []deviceMe
 	slices.Sort(times)
 	hour := time.Unix(0, times[len(times)/2]).Truncate(time.Hour)
 	bounds = map[uint32]int64{}
-	for questions := range slices.Chunk(unknown, questionsAtOnce) {
-		newest, err := f.newest(ctx, questions, hour)
+	for probes := range slices.Chunk(unknown, probesAtOnce) {
+		newest, err := f.newest(ctx, probes, hour)
 		if err != nil {
 			return nil, err
 		}
 		unheard := slices.DeleteFunc(f.layout.Map.Shards(), func(id shardmap.ShardID) bool { return hasShard(f.shards, id) })
-		for _, q := range questions {
+		for _, q := range probes {
 			facts, memory := &f.facts[q.device], &known[q.device]
 			bound := max(newest[facts.hash], hour.UnixNano()-1, memory.newest)
 			switch {
@@ -105,22 +106,20 @@ func (f *folding) mayHoldAny(shards []shardmap.ShardID, device uint32) bool {
 	return slices.ContainsFunc(shards, func(id shardmap.ShardID) bool { return f.mayHold(id, device) })
 }
 
-// sift deals with the runs that memory can answer for, and returns the others.
-func (f *folding) sift(loaded []deviceMemory, bounds map[uint32]int64, generation uint64) (doubtful []run) {
-	memory := f.sink.recollection
+// foldFromCache deals with the runs that memory can answer for, and returns the others.
+func (f *folding) foldFromCache(loaded []deviceMemory, bounds map[uint32]int64, generation uint64) (doubtful []run) {
+	memory := f.sink.foldCache
 	memory.mu.Lock()
 	defer memory.mu.Unlock()
 	if memory.recent == nil {
-		memory.recent = make(fingerprints, max(f.sink.options.Memory/recentShare/64, 1))
+		memory.recent = make(fingerprints, max(f.sink.options.Memory/recentShare/bucketBytes, 1))
 	}
 	// A backlog's readings would only push each other out.
 	remembers, fresh := len(f.rows.entries) < len(memory.recent), memory.fresh[:0]
 	for device := 1; device < len(f.facts); device++ {
 		facts, known := &f.facts[device], loaded[device]
-		if memory.rebuilt { // A catch-up may have added to it meanwhile.
-			now := memory.devices[facts.hash]
-			known.newest, known.revised = max(known.newest, now.newest), max(known.revised, now.revised)
-		}
+		now := memory.devices[facts.hash] // A catch-up may have added to it meanwhile.
+		known.newest, known.revised = max(known.newest, now.newest), max(known.revised, now.revised)
 		bound, revised := int64(math.MaxInt64), known.revised
 		if once, ok := bounds[uint32(device)]; f.isOursAlone(facts) && (ok || known.isLoaded) {
 			bound = max(once, known.newest)
@@ -138,7 +137,6 @@ func (f *folding) sift(loaded []deviceMemory, bounds map[uint32]int64, generatio
 				for i := range entries {
 					entries[i].folded = true
 				}
-				f.count(entries)
 			default:
 				if known.revised = max(known.revised, nanos); slices.ContainsFunc(entries, entry.mayResend) {
 					doubtful = append(doubtful, r)
@@ -167,7 +165,7 @@ func (f *folding) appendFingerprints(fingerprints []uint64, entries []entry, gen
 
 func (f *folding) areRecent(entries []entry, generation uint64) bool {
 	for i := range entries {
-		if !f.sink.recollection.recent.has(f.rows.fingerprint(&entries[i], generation)) {
+		if !f.sink.foldCache.recent.has(f.rows.fingerprint(&entries[i], generation)) {
 			return false
 		}
 	}
@@ -177,7 +175,7 @@ func (f *folding) areRecent(entries []entry, generation uint64) bool {
 // foldRebuilt is for any other batch, which may be older than what is stored. It looks up the runs that doubts picks.
 func (f *folding) foldRebuilt(ctx context.Context, doubts func([]entry) bool) error {
 	f.isRebuilt = true
-	if memory := f.sink.recollection; memory != nil {
+	if memory := f.sink.foldCache; memory != nil {
 		// The session's later batches must not take these times for new ones.
 		memory.mu.Lock()
 		for _, facts := range f.facts[1:] {
@@ -185,7 +183,7 @@ func (f *folding) foldRebuilt(ctx context.Context, doubts func([]entry) bool) er
 			known.newest, known.revised = max(known.newest, last), max(known.revised, last)
 			memory.devices[facts.hash] = known
 		}
-		f.before, memory.rebuilt = memory.last, true
+		f.before = memory.last
 		memory.mu.Unlock()
 	}
 	var doubtful []run
@@ -205,7 +203,7 @@ func (f *folding) awaitBefore(ctx context.Context) error {
 		return nil
 	}
 	select {
-	case <-f.before.landed:
+	case <-f.before.done:
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()
@@ -223,15 +221,26 @@ func (f *folding) lookUp(ctx context.Context, runs []run) error {
 	behind := slices.DeleteFunc(f.layout.Map.Shards(), func(id shardmap.ShardID) bool {
 		return f.isRebuilt || !f.sink.session.Owes(consumers.Shard(id)) && (f.before == nil || !slices.Contains(f.before.deferred, consumers.Shard(id)))
 	})
-	var questions []question
+	var lone []*entry
+	runs = slices.DeleteFunc(runs, func(r run) bool {
+		isLone := f.isLone(r) && !f.mayHoldAny(behind, f.rows.entries[r.start].device)
+		if isLone {
+			lone = append(lone, &f.rows.entries[r.start])
+		}
+		return isLone
+	})
+	if err := f.foldLone(ctx, lone); err != nil {
+		return err
+	}
+	var probes []probe
 	for len(runs) > 0 {
 		count := 0
-		for questions = questions[:0]; count < len(runs) && len(questions) < questionsAtOnce; count++ {
+		for probes = probes[:0]; count < len(runs) && len(probes) < probesAtOnce; count++ {
 			for i := runs[count].start; i < runs[count].end; i++ {
-				questions = append(questions, f.rows.question(&f.rows.entries[i]))
+				probes = append(probes, f.rows.probe(&f.rows.entries[i]))
 			}
 		}
-		stored, err := f.versions(ctx, questions)
+		stored, err := f.versions(ctx, probes)
 		if err != nil {
 			return err
 		}
@@ -239,6 +248,32 @@ func (f *folding) lookUp(ctx context.Context, runs []run) error {
 			f.judge(r, stored, f.mayHoldAny(behind, f.rows.entries[r.start].device))
 		}
 		runs = runs[count:]
+	}
+	return nil
+}
+
+// isLone reports whether a run is one reading that repeats and replaces none, and arrives after all that is stored.
+func (f *folding) isLone(r run) bool {
+	e := &f.rows.entries[r.start]
+	return r.end == r.start+1 && e.arrival.Repeat() == 0 && !e.arrival.Replaces() && !f.isRebuilt && !f.facts[e.device].roams
+}
+
+// foldLone folds those that have a stored copy. [resolve] would decide the same, from all of their
+// points' rows, which is slower for the many readings of a repeated import.
+func (f *folding) foldLone(ctx context.Context, lone []*entry) error {
+	var probes []probe
+	for entries := range slices.Chunk(lone, probesAtOnce) {
+		probes = probes[:0]
+		for _, e := range entries {
+			probes = append(probes, probe{nanos: e.nanos, device: e.device, content: f.rows.digest(e)})
+		}
+		isStored, err := f.copies(ctx, probes)
+		if err != nil {
+			return err
+		}
+		for i, e := range entries {
+			e.folded = isStored[probes[i].content]
+		}
 	}
 	return nil
 }
@@ -255,44 +290,46 @@ func (f *folding) judge(r run, stored map[pointKey][]version, isOwed bool) (isPl
 	}
 	isPlain = !slices.ContainsFunc(entries, func(e entry) bool { return e.arrival.Replaces() != entries[0].arrival.Replaces() })
 	for point := range points(entries) {
-		f.scratch = append(f.scratch[:0], stored[f.keyOf(question{device: point[0].device, tags: point[0].tags, nanos: point[0].nanos})]...)
-		var losses []loss
+		f.scratch = append(f.scratch[:0], stored[f.keyOf(probe{device: point[0].device, tags: point[0].tags, nanos: point[0].nanos})]...)
+		var hidden []hiddenValue
 		if len(f.scratch)+len(point) > 1 {
 			for i := range point {
 				f.scratch = append(f.scratch, f.rows.version(&point[i], f.id))
 			}
-			losses = resolve(f.scratch, view)
+			hidden = resolve(f.scratch, view)
 		}
-		for _, lost := range losses {
+		for _, lost := range hidden {
 			if isPlain = false; !lost.isResend {
-				f.tally.replaced++
+				f.replaced++
 			}
 		}
-		for i := 0; i < len(point) && (isRacing || len(losses) > 0); i++ {
+		for i := 0; i < len(point) && (isRacing || len(hidden) > 0); i++ {
 			if !point[i].folded {
-				f.unsettled = append(f.unsettled, f.rows.question(&point[i]))
+				f.unsettled = append(f.unsettled, f.rows.probe(&point[i]))
 			}
 		}
 	}
-	f.count(entries)
 	return isPlain
 }
 
-func (f *folding) count(entries []entry) {
-	for i := range entries {
-		if e := &entries[i]; e.folded {
-			f.tally.readings, f.tally.values = f.tally.readings+1, f.tally.values+1+bytes.Count(f.rows.shapes.word(e.shape), []byte{schema.MetricSeparator})
+func (f *folding) tally() foldTally {
+	tally := foldTally{replaced: f.replaced}
+	for i := range f.rows.entries {
+		if e := &f.rows.entries[i]; e.folded {
+			tally.readings++
+			tally.values += 1 + bytes.Count(f.rows.shapes.word(e.shape), []byte{schema.MetricSeparator})
 		}
 	}
+	return tally
 }
 
 // newFolding asks the shards that a batch can be written to.
 func (s *ClickHouse) newFolding(id consumers.BatchID, layout cluster.Layout, rows *sortedRows) *folding {
 	shards := layout.Shards
-	if s.attendance != nil {
-		shards = slices.DeleteFunc(s.attendance.present(), func(shard *cluster.Shard) bool { return !slices.Contains(layout.Map.Shards(), shard.ID()) })
+	if s.availability != nil {
+		shards = slices.DeleteFunc(s.availability.present(), func(shard *cluster.Shard) bool { return !slices.Contains(layout.Map.Shards(), shard.ID()) })
 	}
-	return &folding{rows: rows, inquiry: &inquiry{
+	return &folding{rows: rows, lookup: &lookup{
 		sink: s, id: id, layout: layout, shards: shards, devices: rows.devices.wordList, tags: rows.tags.wordList, tagHashes: rows.tagHashes, facts: rows.facts,
 	}}
 }

@@ -139,7 +139,7 @@ func (c *comparison) End(ctx context.Context) (consumers.Difference, error) {
 	lacking, f := c.sort(id, c.inspection.layout)
 	c.sink.notices.markRoaming(id, f.facts)
 	f.rows.assignSequences()
-	f.view = hindsight
+	f.view = expectsAll
 	// Where the rows differ from the records, those that are not there may have been resends.
 	differing := c.differingSlots(f.rows)
 	err := f.foldRebuilt(ctx, func(run []entry) bool {
@@ -151,7 +151,7 @@ func (c *comparison) End(ctx context.Context) (consumers.Difference, error) {
 	// A shard from a backup may have lost the listing of a value that a row on another shard replaces.
 	for i := range f.rows.entries {
 		if e := &f.rows.entries[i]; f.facts[e.device].roams && e.mayResend() && !differing[c.slotOf(e)] && len(lacking.layout.Shards) > 1 {
-			f.unsettled = append(f.unsettled, f.rows.question(e))
+			f.unsettled = append(f.unsettled, f.rows.probe(e))
 		}
 	}
 	c.encode(lacking, f, c.keepAbsent(f.rows, c.cut(f.rows.entries, c.inspection.layout)))
@@ -161,7 +161,7 @@ func (c *comparison) End(ctx context.Context) (consumers.Difference, error) {
 			c.want.Checksum += letterHash(letter)
 		}
 	}
-	lacking.dead = 0 // They are no news.
+	lacking.dead = 0 // They were reported when they were first stored.
 	lacking.pieces = slices.DeleteFunc(lacking.pieces, func(p piece) bool {
 		return p.table == schema.DeadLettersTable && !c.lacks(p.shard, deadPartition, shardmap.DeadLetterSlot, p.rows)
 	})

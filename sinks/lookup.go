@@ -21,11 +21,11 @@ import (
 	"github.com/saltline/saltline/internal/support/borrow"
 )
 
-// questionsAtOnce bounds the memory of a lookup, here and on the server.
-const questionsAtOnce = 1 << 16
+// probesAtOnce bounds the memory of a lookup, here and on the server.
+const probesAtOnce = 1 << 16
 
-// question asks for the stored readings that bear on one of a batch's. Its device and tags are ranks.
-type question struct {
+// probe asks for the stored readings that bear on one of a batch's. Its device and tags are ranks.
+type probe struct {
 	nanos        int64
 	content      uint64
 	device, tags uint32
@@ -37,8 +37,8 @@ type pointKey struct {
 	nanos        int64
 }
 
-// inquiry is a batch's way to the readings that are stored.
-type inquiry struct {
+// lookup reads the stored readings that bear on a batch.
+type lookup struct {
 	sink   *ClickHouse
 	id     consumers.BatchID
 	layout cluster.Layout
@@ -50,23 +50,23 @@ type inquiry struct {
 	facts         []deviceFacts
 }
 
-func (n *inquiry) keyOf(q question) pointKey {
+func (n *lookup) keyOf(q probe) pointKey {
 	return pointKey{n.facts[q.device].hash, n.tagHashes[q.tags], q.nanos}
 }
 
 // mayHold reports whether a shard can have rows of a device.
-func (n *inquiry) mayHold(shard shardmap.ShardID, device uint32) bool {
+func (n *lookup) mayHold(shard shardmap.ShardID, device uint32) bool {
 	home := holders(n.layout, n.facts[device].home)
 	return n.facts[device].roams || home[0] == shard || home[1] == shard
 }
 
-// ask runs a query on each shard, with the table "wanted" holding the questions that it may have rows for. It calls row on one goroutine at a time.
-func (n *inquiry) ask(ctx context.Context, questions []question, query func(*cluster.Shard) (string, error), row func(*cluster.Shard, driver.Rows) error) (err error) {
+// ask runs a query on each shard, with the table "wanted" holding the probes that it may have rows for. It calls row on one goroutine at a time.
+func (n *lookup) ask(ctx context.Context, probes []probe, query func(*cluster.Shard) (string, error), row func(*cluster.Shard, driver.Rows) error) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, insertDeadline)
 	defer cancel()
 	var scanning sync.Mutex
 	n.shards, err = n.sink.onEach(ctx, n.shards, func(ctx context.Context, shard *cluster.Shard) error {
-		wanted, err := n.wanted(shard.ID(), questions)
+		wanted, err := n.wanted(shard.ID(), probes)
 		if err != nil || wanted.Block().Rows() == 0 {
 			return err
 		}
@@ -92,10 +92,10 @@ func (n *inquiry) ask(ctx context.Context, questions []question, query func(*clu
 	return err
 }
 
-func (n *inquiry) wanted(shard shardmap.ShardID, questions []question) (*ext.Table, error) {
-	count := len(questions)
+func (n *lookup) wanted(shard shardmap.ShardID, probes []probe) (*ext.Table, error) {
+	count := len(probes)
 	devices, nanos, contents, replacing := make([]string, 0, count), make([]int64, 0, count), make([]uint64, 0, count), make([]bool, 0, count)
-	for _, q := range questions {
+	for _, q := range probes {
 		if n.mayHold(shard, q.device) {
 			devices, nanos = append(devices, borrow.String(n.devices.word(q.device))), append(nanos, q.nanos)
 			contents, replacing = append(contents, q.content), append(replacing, q.replaces)
@@ -110,6 +110,33 @@ func (n *inquiry) wanted(shard shardmap.ShardID, questions []question) (*ext.Tab
 	return table, err
 }
 
+// atPoints is the condition for the rows at the probes' devices and times. The span is
+// far cheaper to test than the points, and rules out most rows that share a granule with one.
+func atPoints(probes []probe) string {
+	byTime := func(a, b probe) int { return cmp.Compare(a.nanos, b.nanos) }
+	return fmt.Sprintf(`ts >= fromUnixTimestamp64Nano(toInt64(%d), 'UTC') AND ts <= fromUnixTimestamp64Nano(toInt64(%d), 'UTC')
+		AND (device, ts) IN (SELECT device, fromUnixTimestamp64Nano(nanos, 'UTC') FROM wanted)`, slices.MinFunc(probes, byTime).nanos, slices.MaxFunc(probes, byTime).nanos)
+}
+
+// copies takes probes whose content is a [sortedRows.digest], and returns the digests
+// of those that have an equal row that is the first of its kind or has no number.
+func (n *lookup) copies(ctx context.Context, probes []probe) (map[uint64]bool, error) {
+	query := func(shard *cluster.Shard) (string, error) {
+		source, err := schema.ReadingsOn(n.sink.options.Database, atPoints(probes), n.sink.notices.isConverting(shard), false)
+		return fmt.Sprintf(`SELECT groupUniqArray(%s AS digest) FROM %s WHERE bitAnd(arrival, 65534) IN (0, 65534) AND digest IN (SELECT content FROM wanted)`, digestSQL, source), err
+	}
+	found := make(map[uint64]bool, len(probes))
+	err := n.ask(ctx, probes, query, func(_ *cluster.Shard, rows driver.Rows) error {
+		var digests []uint64
+		err := rows.Scan(&digests)
+		for _, digest := range digests {
+			found[digest] = true
+		}
+		return err
+	})
+	return found, err
+}
+
 // selectVersions takes a table and the asking batch. A device whose clock has stopped has ever more rows at one point. So it leaves out
 // those that neither equal a wanted reading nor can replace it or be replaced by it, and all but the first of the equal ones that are hidden.
 const selectVersions = `WITH length(splitByChar(char(254), metrics)) <= length(splitByChar(char(255), metrics)) AS is_shown
@@ -118,16 +145,12 @@ const selectVersions = `WITH length(splitByChar(char(254), metrics)) <= length(s
 	ORDER BY bitShiftRight(arrival, 40), batch * (bitShiftRight(arrival, 40) = 0), arrival
 	LIMIT 1 BY if(is_shown OR batch = %d, intHash64(rowNumberInAllBlocks()), cityHash64(device_hash, tags_hash, at, content, bitAnd(arrival, 65535)))`
 
-// versions returns the stored readings that bear on the questions.
-func (n *inquiry) versions(ctx context.Context, questions []question) (map[pointKey][]version, error) {
-	// The span is far cheaper to test than the points, and rules out most rows that share a granule with one.
-	byTime := func(a, b question) int { return cmp.Compare(a.nanos, b.nanos) }
-	atPoints := fmt.Sprintf(`ts >= fromUnixTimestamp64Nano(toInt64(%d), 'UTC') AND ts <= fromUnixTimestamp64Nano(toInt64(%d), 'UTC')
-		AND (device, ts) IN (SELECT device, fromUnixTimestamp64Nano(nanos, 'UTC') FROM wanted)`, slices.MinFunc(questions, byTime).nanos, slices.MaxFunc(questions, byTime).nanos)
+// versions returns the stored readings that bear on the probes.
+func (n *lookup) versions(ctx context.Context, probes []probe) (map[pointKey][]version, error) {
 	// Reading the list is a third of the cost. It only saves listing and counting a value again, which takes a correction to matter.
-	withListed := slices.ContainsFunc(questions, func(q question) bool { return q.replaces })
+	withListed := slices.ContainsFunc(probes, func(q probe) bool { return q.replaces })
 	query := func(shard *cluster.Shard) (string, error) {
-		source, err := schema.ReadingsOn(n.sink.options.Database, atPoints, n.sink.notices.isConverting(shard), withListed)
+		source, err := schema.ReadingsOn(n.sink.options.Database, atPoints(probes), n.sink.notices.isConverting(shard), withListed)
 		return fmt.Sprintf(selectVersions, source, n.id), err
 	}
 	type row struct {
@@ -136,13 +159,13 @@ func (n *inquiry) versions(ctx context.Context, questions []question) (map[point
 		arrival        schema.Arrival
 	}
 	var (
-		points, places = make(map[pointKey][]version, len(questions)), map[row]int{}
+		points, places = make(map[pointKey][]version, len(probes)), map[row]int{}
 		hasCopies      = len(n.shards) > 1
 		key            pointKey
 		v              version
 	)
 	targets := []any{&key.device, &key.tags, &key.nanos, &v.batch, (*uint64)(&v.arrival), &v.content, &v.metrics, &v.slot}
-	err := n.ask(ctx, questions, query, func(shard *cluster.Shard, rows driver.Rows) error {
+	err := n.ask(ctx, probes, query, func(shard *cluster.Shard, rows driver.Rows) error {
 		err := rows.Scan(targets...)
 		// In a move, two shards have the same row.
 		if v.shard = shard.ID(); hasCopies {
@@ -162,7 +185,7 @@ func (n *inquiry) versions(ctx context.Context, questions []question) (map[point
 }
 
 // newest returns, by its hash, each device's last stored time among those from an hour on.
-func (n *inquiry) newest(ctx context.Context, questions []question, hour time.Time) (map[uint64]int64, error) {
+func (n *lookup) newest(ctx context.Context, probes []probe, hour time.Time) (map[uint64]int64, error) {
 	// In this form, the tables' hourly projections can answer.
 	query := func(shard *cluster.Shard) (string, error) {
 		selectFrom := func(table string) string {
@@ -179,7 +202,7 @@ func (n *inquiry) newest(ctx context.Context, questions []question, hour time.Ti
 		device uint64
 		nanos  int64
 	)
-	err := n.ask(ctx, questions, query, func(_ *cluster.Shard, rows driver.Rows) error {
+	err := n.ask(ctx, probes, query, func(_ *cluster.Shard, rows driver.Rows) error {
 		err := rows.Scan(&device, &nanos)
 		newest[device] = max(newest[device], nanos)
 		return err
@@ -187,8 +210,8 @@ func (n *inquiry) newest(ctx context.Context, questions []question, hour time.Ti
 	return newest, err
 }
 
-func (rows *sortedRows) question(e *entry) question {
-	return question{nanos: e.nanos, content: rows.content(e), device: e.device, tags: e.tags, replaces: e.arrival.Replaces()}
+func (rows *sortedRows) probe(e *entry) probe {
+	return probe{nanos: e.nanos, content: rows.content(e), device: e.device, tags: e.tags, replaces: e.arrival.Replaces()}
 }
 
 func (rows *sortedRows) version(e *entry, id consumers.BatchID) version {

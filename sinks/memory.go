@@ -22,7 +22,8 @@ func (s spares[T]) give(spare *T) {
 	}
 }
 
-// refit returns count items to be overwritten, in the array of old if that is about the right size.
+// refit returns count items to be overwritten, in the array of old if that is at most four times too large.
+// A new array has a sixteenth to spare, so that a slightly larger batch fits too.
 func refit[T any](old []T, count int) []T {
 	if count > cap(old) || count < cap(old)/4 {
 		return make([]T, count, count+count/16)

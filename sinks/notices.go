@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	// noticeAge is how old the news may be for anything but a write. Each write reads it, and so saves the next poll.
+	// noticeAge is how old the notices may be for anything but a write. Each write reads them, and so saves the next poll.
 	noticeAge = time.Second
 	// identityAge is how long a shard's clock and retention are taken to hold.
 	identityAge = 10 * time.Second
@@ -32,11 +32,11 @@ type notices struct {
 	all       []deletion.Deletion
 	deletions *deletion.Filter
 	topic     consumers.Topic
-	read      map[shardmap.ShardID]news
+	read      map[shardmap.ShardID]polledCounts
 }
 
-// news is what a shard held when it was last polled.
-type news struct {
+// polledCounts is what a shard held when it was last polled.
+type polledCounts struct {
 	polled, identified time.Time
 	// These count rows.
 	roaming, deletions, unconverted uint64
@@ -103,11 +103,11 @@ func (s *ClickHouse) pollAll(ctx context.Context, shards []*cluster.Shard, maxAg
 	return s.onEach(ctx, shards, func(ctx context.Context, shard *cluster.Shard) error { return s.poll(ctx, shard, maxAge) })
 }
 
-func (n *notices) learn(shard shardmap.ShardID, now news, deletions []deletion.Deletion) {
+func (n *notices) learn(shard shardmap.ShardID, now polledCounts, deletions []deletion.Deletion) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if n.read == nil {
-		n.read = map[shardmap.ShardID]news{}
+		n.read = map[shardmap.ShardID]polledCounts{}
 	}
 	if n.read[shard] = now; len(deletions) > 0 {
 		n.all = deletion.Latest(slices.Concat(n.all, deletions))
@@ -160,7 +160,7 @@ func (n *notices) markRoaming(id consumers.BatchID, devices []deviceFacts) (unno
 	for i := range devices {
 		d := &devices[i]
 		if first, known := n.roaming[d.hash]; known && !d.roams {
-			d.roams, d.isStamped, marked = true, first <= uint64(id), true
+			d.roams, d.isOrderedByTimestamp, marked = true, first <= uint64(id), true
 		} else if !known && d.roams {
 			unnoted = append(unnoted, d.hash)
 		}

@@ -32,10 +32,13 @@ type deviceFacts struct {
 	// Its entries are from start up to end.
 	start, end uint32
 	home       shardmap.Slot
-	// roams is set if it has had readings outside its home partition, and mayResend if that holds for any of its entries.
-	roams, mayResend bool
-	// isStamped is set if it roamed by the time of the batch, however much later that is rebuilt.
-	isStamped bool
+	// roams is set if it has had readings outside its home partition, so that other members may write it too.
+	roams bool
+	// isOrderedByTimestamp is set if it roamed by the time of the batch, however much later that is rebuilt.
+	// Its readings then arrive in order of their Kafka timestamps, and not of their batches.
+	isOrderedByTimestamp bool
+	// mayResend is set if [entry.mayResend] holds for any of its entries.
+	mayResend bool
 }
 
 // sortByDevice is a counting sort on the devices' ranks.
@@ -139,7 +142,7 @@ func (rows *sortedRows) assignSlots(id consumers.BatchID, placement *partitioner
 			facts.roams = facts.roams || e.salt != 0 || placement != nil && e.partition != homePartition
 			facts.mayResend = facts.mayResend || e.mayResend()
 		}
-		if facts.isStamped = facts.roams; isSalted {
+		if facts.isOrderedByTimestamp = facts.roams; isSalted {
 			salted = append(salted, strings.Clone(name))
 		}
 	}
@@ -150,12 +153,12 @@ func (rows *sortedRows) assignSlots(id consumers.BatchID, placement *partitioner
 func (rows *sortedRows) assignSequences() {
 	for _, facts := range rows.facts[1:] {
 		for point := range points(rows.entries[facts.start:facts.end]) {
-			if facts.isStamped && len(point) > 1 {
+			if facts.isOrderedByTimestamp && len(point) > 1 {
 				slices.SortStableFunc(point, func(a, b entry) int { return cmp.Compare(a.arrival.Sequence(), b.arrival.Sequence()) })
 			}
 			for i := range point {
 				sequence := uint64(i)
-				if facts.isStamped {
+				if facts.isOrderedByTimestamp {
 					sequence = point[i].arrival.Sequence()
 				}
 				if i > 0 {

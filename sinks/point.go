@@ -52,8 +52,8 @@ func (v *version) supersedes(earlier *version) bool {
 	return v.identity() == earlier.identity()
 }
 
-// loss is a value that is to be shown no longer.
-type loss struct {
+// hiddenValue is a value that is to be shown no longer.
+type hiddenValue struct {
 	of     *version
 	metric string
 	// isResend is set if an equal reading is shown in its place.
@@ -67,24 +67,24 @@ type history struct {
 	passed, stored map[identity]int
 	// shown and replacing give, for each metric, the versions whose value is shown so far and those that replace it.
 	shown, replacing map[string][]*version
-	losses           []loss
+	hidden           []hiddenValue
 }
 
-// outlook is what is known of a point's other readings.
-type outlook int
+// expectation is what is known of a point's other readings.
+type expectation int
 
 const (
 	// expectsNone folds a resend into an earlier copy only, since a correction may lie between it and a later one.
-	expectsNone outlook = iota
+	expectsNone expectation = iota
 	// expectsOwed also keeps a resend that replaces, as it may undo a correction that a catch-up will bring.
 	expectsOwed
-	// hindsight is for a batch that was stored long ago, and takes any copy for the reason why a reading has no row.
-	hindsight
+	// expectsAll is for a batch that was stored long ago, and takes any copy for the reason why a reading has no row.
+	expectsAll
 )
 
 // resolve sets folded on the arriving versions that add nothing, and returns the values that the others
 // leave with no place, but for those that are marked already. It reorders the versions.
-func resolve(versions []version, view outlook) []loss {
+func resolve(versions []version, view expectation) []hiddenValue {
 	if len(versions) == 2 && isPlainResend(&versions[0], &versions[1], view) {
 		versions[1].arriving.folded = true
 		return nil
@@ -111,14 +111,14 @@ func resolve(versions []version, view outlook) []loss {
 			}
 		}
 		if v.arriving != nil {
-			hasCopy := v.isAmong(h.passed) || view == hindsight && v.isAmong(h.stored)
+			hasCopy := v.isAmong(h.passed) || view == expectsAll && v.isAmong(h.stored)
 			if v.arriving.folded = hasCopy && (!v.arrival.Replaces() || view != expectsOwed && h.changesNothing(v)); v.arriving.folded {
 				continue
 			}
 		}
 		h.pass(v)
 	}
-	return slices.DeleteFunc(h.losses, func(l loss) bool {
+	return slices.DeleteFunc(h.hidden, func(l hiddenValue) bool {
 		return strings.Contains(l.of.metrics+metricSeparator, replacedMark+l.metric+metricSeparator)
 	})
 }
@@ -128,7 +128,7 @@ func byArrival(a, b version) int {
 }
 
 // isPlainResend spares nearly all readings of a repeated import the rest of [resolve].
-func isPlainResend(first, second *version, view outlook) bool {
+func isPlainResend(first, second *version, view expectation) bool {
 	return first.arriving == nil && second.arriving != nil && first.batch != second.batch && byArrival(*first, *second) < 0 && first.identity() == second.identity() &&
 		!second.arrival.Keeps() && (view != expectsOwed && first.arrival.Replaces() || !second.arrival.Replaces())
 }
@@ -214,13 +214,13 @@ func (h *history) pass(v *version) {
 	}
 	for _, name := range v.names() {
 		if isResend {
-			h.losses = append(h.losses, loss{v, name, true})
+			h.hidden = append(h.hidden, hiddenValue{v, name, true})
 			continue
 		}
 		if v.arrival.Replaces() {
 			h.shown[name] = slices.DeleteFunc(h.shown[name], func(earlier *version) bool {
 				if v.supersedes(earlier) {
-					h.losses = append(h.losses, loss{earlier, name, earlier.content == v.content})
+					h.hidden = append(h.hidden, hiddenValue{earlier, name, earlier.content == v.content})
 				}
 				return v.supersedes(earlier)
 			})

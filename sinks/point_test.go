@@ -55,7 +55,7 @@ func inTurn(readings []sent) (shown []shownValue) {
 type table []version
 
 // store folds a batch against the rows that it can see, adds the rest, and settles.
-func (t *table) store(batch int, readings []sent, visible table, view outlook) (folded int) {
+func (t *table) store(batch int, readings []sent, visible table, view expectation) (folded int) {
 	entries, arriving := make([]entry, len(readings)), []version(nil)
 	for i, r := range readings {
 		arriving = append(arriving, version{

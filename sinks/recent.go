@@ -12,20 +12,20 @@ const (
 	deviceShare = 512
 	// recentShare is the part of the budget for the fingerprints of recent readings.
 	recentShare = 32
+	// bucketBytes is the size of an element of [fingerprints].
+	bucketBytes = 64
 )
 
-// recollection is what a session knows of the readings that are stored, which spares most of them a lookup.
+// foldCache is what a session knows of the readings that are stored, which spares most of them a lookup.
 // It holds only for the devices that no other member writes.
-type recollection struct {
+type foldCache struct {
 	mu      sync.Mutex
 	devices map[uint64]deviceMemory // By hash.
 	recent  fingerprints
 	// fresh is memory for a batch's fingerprints.
 	fresh []uint64
 	// last is the session's newest batch, which may still be on its way to the shards.
-	last *flight
-	// rebuilt is set once another kind of batch has added to devices.
-	rebuilt bool
+	last *pendingWrite
 }
 
 // deviceMemory holds times in Unix nanoseconds.
@@ -38,10 +38,10 @@ type deviceMemory struct {
 	revised int64
 }
 
-// flight is the writing of a batch.
-type flight struct {
-	landed chan struct{}
-	// deferred are the shards that it left owed. It may be read once landed is closed.
+// pendingWrite is the writing of a batch.
+type pendingWrite struct {
+	done chan struct{}
+	// deferred are the shards that it left owed. It may be read once done is closed.
 	deferred []consumers.Shard
 }
 

@@ -24,7 +24,7 @@ func (b *batch) finish(ctx context.Context, shards []*cluster.Shard) (settled []
 		if shards, err = b.sink.pollAll(ctx, shards, 0); err != nil {
 			return nil, err
 		}
-		if _, marked := b.sink.notices.markRoaming(b.id, b.inquiry.facts); marked {
+		if _, marked := b.sink.notices.markRoaming(b.id, b.lookup.facts); marked {
 			return nil, nil
 		}
 	}
@@ -32,22 +32,22 @@ func (b *batch) finish(ctx context.Context, shards []*cluster.Shard) (settled []
 }
 
 func (b *batch) hasRoamingUnsettled() bool {
-	return slices.ContainsFunc(b.unsettled, func(q question) bool { return b.inquiry.facts[q.device].roams })
+	return slices.ContainsFunc(b.unsettled, func(q probe) bool { return b.lookup.facts[q.device].roams })
 }
 
 // settle looks again at the points where the batch has replaced a value, or where another writer may have
 // stored a copy at the same moment, and lists the values that lost. Of two writers, the second to get here
 // sees both rows. It goes by stored rows alone, so it can be repeated. It returns the shards that took part.
 func (b *batch) settle(ctx context.Context, shards []*cluster.Shard) (settled []*cluster.Shard, err error) {
-	n := *b.inquiry
+	n := *b.lookup
 	n.shards = shards
-	for questions := range slices.Chunk(b.unsettled, questionsAtOnce) {
-		stored, err := n.versions(ctx, questions)
+	for probes := range slices.Chunk(b.unsettled, probesAtOnce) {
+		stored, err := n.versions(ctx, probes)
 		if err != nil {
 			return nil, err
 		}
 		lists := map[shardmap.ShardID]*replacedValues{}
-		for _, q := range questions {
+		for _, q := range probes {
 			key := n.keyOf(q)
 			for _, lost := range resolve(stored[key], expectsNone) {
 				for _, shard := range holders(b.layout, shardmap.Slot(lost.of.slot)) {
@@ -95,7 +95,7 @@ type replacedValues struct {
 	batches, sequences     proto.ColUInt64
 }
 
-func (r *replacedValues) add(n *inquiry, at question, lost loss) {
+func (r *replacedValues) add(n *lookup, at probe, lost hiddenValue) {
 	r.devices.AppendBytes(n.devices.word(at.device))
 	r.tags.AppendBytes(n.tags.word(at.tags))
 	r.metrics.Append(lost.metric)

@@ -20,7 +20,7 @@ var _ consumers.Sharded = (*ClickHouse)(nil)
 
 // Open returns a sink for one session of a member, which goes on without the shards that fail.
 func (s *ClickHouse) Open(session consumers.Session) consumers.Shards {
-	return sessionSink{&ClickHouse{shared: s.shared, attendance: &attendance{told: map[*cluster.Shard]time.Time{}}, session: session, recollection: &recollection{devices: map[uint64]deviceMemory{}}}}
+	return sessionSink{&ClickHouse{shared: s.shared, availability: &availability{told: map[*cluster.Shard]time.Time{}}, session: session, foldCache: &foldCache{devices: map[uint64]deviceMemory{}}}}
 }
 
 // isSole reports whether the sink is that of a member which has every partition.
@@ -48,7 +48,7 @@ func (s *ClickHouse) placement() *partitioner.Placement {
 func (s *ClickHouse) noteCatchUp(ctx context.Context, shard *cluster.Shard) error {
 	// The view catching_up goes by the last 10 seconds.
 	const interval = 3 * time.Second
-	if s.session == nil || !s.session.Owes(consumers.Shard(shard.ID())) || !s.attendance.isDue(shard, interval) {
+	if s.session == nil || !s.session.Owes(consumers.Shard(shard.ID())) || !s.availability.isDue(shard, interval) {
 		return nil
 	}
 	now := &proto.ColDateTime{Location: time.UTC}
@@ -58,17 +58,17 @@ func (s *ClickHouse) noteCatchUp(ctx context.Context, shard *cluster.Shard) erro
 
 // stillOnline returns those of the shards that have not failed.
 func (s *ClickHouse) stillOnline(shards []*cluster.Shard) []*cluster.Shard {
-	if s.attendance == nil {
+	if s.availability == nil {
 		return shards
 	}
-	return slices.DeleteFunc(s.attendance.present(), func(shard *cluster.Shard) bool { return !slices.Contains(shards, shard) })
+	return slices.DeleteFunc(s.availability.present(), func(shard *cluster.Shard) bool { return !slices.Contains(shards, shard) })
 }
 
-// sessionSink is a sink whose attendance is set.
+// sessionSink is a sink whose availability is set.
 type sessionSink struct{ *ClickHouse }
 
-// attendance is which shards a session writes to.
-type attendance struct {
+// availability is which shards a session writes to.
+type availability struct {
 	mu sync.Mutex
 	// surveyed are the members at the last survey, and online those of them that were admitted and have not failed since.
 	surveyed, online []*cluster.Shard
@@ -76,7 +76,7 @@ type attendance struct {
 	told map[*cluster.Shard]time.Time
 }
 
-func (a *attendance) isDue(shard *cluster.Shard, interval time.Duration) bool {
+func (a *availability) isDue(shard *cluster.Shard, interval time.Duration) bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	isDue := time.Since(a.told[shard]) >= interval
@@ -86,14 +86,14 @@ func (a *attendance) isDue(shard *cluster.Shard, interval time.Duration) bool {
 	return isDue
 }
 
-func (a *attendance) present() []*cluster.Shard {
+func (a *availability) present() []*cluster.Shard {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	return slices.Clone(a.online)
 }
 
 // set reports whether that is a change.
-func (a *attendance) set(shard *cluster.Shard, online bool) bool {
+func (a *availability) set(shard *cluster.Shard, online bool) bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	was := slices.Contains(a.online, shard)
@@ -104,7 +104,7 @@ func (a *attendance) set(shard *cluster.Shard, online bool) bool {
 }
 
 // meet notes a survey's members, and returns those that answered and that no earlier one had.
-func (a *attendance) meet(survey cluster.Survey) (joined []*cluster.Shard) {
+func (a *availability) meet(survey cluster.Survey) (joined []*cluster.Shard) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	joined = slices.DeleteFunc(slices.Clone(survey.Reached), func(s *cluster.Shard) bool { return slices.Contains(a.surveyed, s) })
@@ -123,7 +123,7 @@ func (s *ClickHouse) onEach(ctx context.Context, shards []*cluster.Shard, do fun
 	var working sync.WaitGroup
 	for i, shard := range shards {
 		working.Go(func() {
-			if s.attendance == nil || len(shards) == 1 {
+			if s.availability == nil || len(shards) == 1 {
 				errs[i] = do(ctx, shard)
 			} else {
 				errs[i] = shard.WatchClosely(ctx, func(ctx context.Context) error { return do(ctx, shard) })
@@ -132,17 +132,17 @@ func (s *ClickHouse) onEach(ctx context.Context, shards []*cluster.Shard, do fun
 	}
 	working.Wait()
 	err = errors.Join(errs...)
-	if _, stops := errors.AsType[*consumers.StopError](err); err != nil && (stops || s.attendance == nil || ctx.Err() != nil) {
+	if _, stops := errors.AsType[*consumers.StopError](err); err != nil && (stops || s.availability == nil || ctx.Err() != nil) {
 		return nil, err
 	}
 	for i, shard := range shards {
 		if errs[i] == nil {
 			done = append(done, shard)
-		} else if s.attendance.set(shard, false) && len(s.attendance.present()) > 0 {
+		} else if s.availability.set(shard, false) && len(s.availability.present()) > 0 {
 			s.log.Warn("going on without a shard, which will catch up from Kafka", "shard", shard.Addr, "error", errs[i])
 		}
 	}
-	if err != nil && len(s.attendance.present()) == 0 {
+	if err != nil && len(s.availability.present()) == 0 {
 		return nil, err
 	}
 	return done, nil
@@ -150,7 +150,7 @@ func (s *ClickHouse) onEach(ctx context.Context, shards []*cluster.Shard, do fun
 
 // currentOnline asks only the shards that are online, unless they have a new map.
 func (s *ClickHouse) currentOnline(ctx context.Context) (cluster.Layout, error) {
-	online, err := s.onEach(ctx, s.attendance.present(), func(ctx context.Context, shard *cluster.Shard) error {
+	online, err := s.onEach(ctx, s.availability.present(), func(ctx context.Context, shard *cluster.Shard) error {
 		if err := s.poll(ctx, shard, noticeAge); err != nil {
 			return err
 		}
@@ -166,12 +166,12 @@ func (s *ClickHouse) currentOnline(ctx context.Context) (cluster.Layout, error) 
 			return cluster.Layout{}, err
 		}
 		// A shard that joins has nothing yet that it could have lost.
-		for _, shard := range s.attendance.meet(survey) {
-			s.attendance.set(shard, true)
+		for _, shard := range s.availability.meet(survey) {
+			s.availability.set(shard, true)
 		}
 		m = survey.Map
 	}
-	return s.cluster.PartialLayout(m, s.attendance.present())
+	return s.cluster.PartialLayout(m, s.availability.present())
 }
 
 func (s *ClickHouse) survey(ctx context.Context) (cluster.Survey, error) {
@@ -187,9 +187,9 @@ func (s sessionSink) Admit(ctx context.Context, topic consumers.Topic, held func
 	if err != nil {
 		return nil, err
 	}
-	s.attendance.meet(survey)
+	s.availability.meet(survey)
 	s.notices.filterFor(topic)
-	failures, online := survey.Errors, s.attendance.present()
+	failures, online := survey.Errors, s.availability.present()
 	for _, shard := range survey.Reached {
 		if slices.Contains(online, shard) {
 			continue
@@ -200,7 +200,7 @@ func (s sessionSink) Admit(ctx context.Context, topic consumers.Topic, held func
 		}
 		missing, err := s.lostOn(ctx, shard, survey.Reached, topic, batches)
 		if failures, lost = append(failures, err), append(lost, missing...); err == nil && len(missing) == 0 {
-			if s.attendance.set(shard, true); s.latest.Load() != nil {
+			if s.availability.set(shard, true); s.latest.Load() != nil {
 				s.log.Info("a shard is back", "shard", shard.Addr)
 			}
 		}
@@ -209,11 +209,11 @@ func (s sessionSink) Admit(ctx context.Context, topic consumers.Topic, held func
 		return lost, nil
 	}
 	if s.session != nil { // A batch that is recovered must know of the deletions.
-		if _, err := s.pollAll(ctx, s.attendance.present(), 0); err != nil {
+		if _, err := s.pollAll(ctx, s.availability.present(), 0); err != nil {
 			return nil, err
 		}
 	}
-	layout, err := s.cluster.PartialLayout(survey.Map, s.attendance.present())
+	layout, err := s.cluster.PartialLayout(survey.Map, s.availability.present())
 	if err != nil {
 		return nil, errors.Join(append(failures, err)...)
 	}
@@ -223,8 +223,8 @@ func (s sessionSink) Admit(ctx context.Context, topic consumers.Topic, held func
 	return nil, nil
 }
 
-func (s sessionSink) Attendance() (online, offline []consumers.Shard) {
-	present := s.attendance.present()
+func (s sessionSink) Availability() (online, offline []consumers.Shard) {
+	present := s.availability.present()
 	for _, id := range s.latest.Load().Map.Shards() {
 		if hasShard(present, id) {
 			online = append(online, consumers.Shard(id))

@@ -55,17 +55,17 @@ const batchShare = 4
 // ClickHouse is a [consumers.Sink].
 type ClickHouse struct {
 	*shared
-	// attendance is nil in a sink that needs every shard, and set in one that [ClickHouse.Open] made.
-	attendance *attendance
-	latest     atomic.Pointer[cluster.Layout]
-	salted     saltedNotes
-	notices    notices
+	// availability is nil in a sink that needs every shard, and set in one that [ClickHouse.Open] made.
+	availability *availability
+	latest       atomic.Pointer[cluster.Layout]
+	salted       saltedNotes
+	notices      notices
 
 	// These are set in a member's session.
-	session      consumers.Session
-	recollection *recollection
-	placing      sync.Once
-	placed       *partitioner.Placement
+	session   consumers.Session
+	foldCache *foldCache
+	placing   sync.Once
+	placed    *partitioner.Placement
 }
 
 // shared is what a sink has in common with those that it opens.
@@ -158,7 +158,7 @@ func (s *ClickHouse) Epoch(ctx context.Context) (consumers.Epoch, error) {
 }
 
 func (s *ClickHouse) current(ctx context.Context) (layout cluster.Layout, err error) {
-	if s.attendance != nil {
+	if s.availability != nil {
 		layout, err = s.currentOnline(ctx)
 	} else {
 		layout, err = s.cluster.Current(ctx)
@@ -177,10 +177,10 @@ func (s *ClickHouse) layoutOf(ctx context.Context, id consumers.BatchID) (cluste
 	if _, err := s.current(ctx); err != nil {
 		return cluster.Layout{}, err
 	}
-	if s.attendance == nil {
+	if s.availability == nil {
 		return s.cluster.At(ctx, uint16(id.Epoch()))
 	}
-	m, err := s.cluster.Written(ctx, uint16(id.Epoch()), s.attendance.present())
+	m, err := s.cluster.Written(ctx, uint16(id.Epoch()), s.availability.present())
 	return cluster.Layout{Map: m}, err // A session's batch finds its shards when it is written.
 }
 

@@ -34,7 +34,7 @@ const readingsSQL = `WITH intDiv(number, $3) AS pump, $2 + $3 - 1 - number % $3 
 	FROM numbers($1 * $3)
 	WHERE NOT (pump = 7 AND age BETWEEN 101 AND 120) AND NOT (pump % 100 = 99 AND age < 30)`
 
-// store writes each shard its own rows, oldest first, and returns once the servers have nothing left to merge.
+// store writes each shard its own rows, oldest first, and returns once the merges have ended and ingest's upkeep would have nothing to do.
 func (f fleet) store(ctx context.Context, cfg config.ClickHouse) error {
 	shards, err := connect.Cluster(cfg)
 	if err != nil {
@@ -62,22 +62,28 @@ func (f fleet) store(ctx context.Context, cfg config.ClickHouse) error {
 		if err := shard.Write(ctx, fmt.Sprintf(sites, cfg.Database, f.devices)); err != nil {
 			return err
 		}
-		if err := awaitMerges(ctx, shard); err != nil {
-			return err
-		}
 	}
-	return nil
+	if err := awaitMerges(ctx, layout.Shards); err != nil {
+		return err
+	}
+	if err := schema.Summarize(ctx, cfg.Database, layout.Shards, 0); err != nil {
+		return err
+	}
+	return awaitMerges(ctx, layout.Shards)
 }
 
-// awaitMerges takes a second in which no merge was seen for the end of them.
-func awaitMerges(ctx context.Context, shard *cluster.Shard) error {
+// awaitMerges takes a second in which no merge or mutation was seen for the end of them.
+func awaitMerges(ctx context.Context, shards []*cluster.Shard) error {
+	const selectBusy = "SELECT toBool(count() OR (SELECT count() FROM system.mutations WHERE NOT is_done) > 0) FROM system.merges"
 	for lastSeen := time.Now(); time.Since(lastSeen) < time.Second; time.Sleep(50 * time.Millisecond) {
-		var merges uint64
-		if err := shard.Conn.QueryRow(ctx, "SELECT count() FROM system.merges").Scan(&merges); err != nil {
-			return err
-		}
-		if merges > 0 {
-			lastSeen = time.Now()
+		for _, shard := range shards {
+			var isBusy bool
+			if err := shard.Conn.QueryRow(ctx, selectBusy).Scan(&isBusy); err != nil {
+				return err
+			}
+			if isBusy {
+				lastSeen = time.Now()
+			}
 		}
 	}
 	return nil

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
-	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
 	"github.com/saltline/saltline/internal/app/cli"
@@ -100,6 +99,6 @@ func describePartitions(partitions []schema.Expired) string {
 	for _, p := range partitions {
 		rows, bytes = rows+p.Rows, bytes+p.Bytes
 	}
-	return fmt.Sprintf("%s %s (%s) from %s to %s UTC", humanize.Comma(int64(rows)), english.PluralWord(int(rows), "row", ""), humanize.Bytes(bytes),
+	return fmt.Sprintf("%s (%s) from %s to %s UTC", cli.Count(rows, "row"), humanize.Bytes(bytes),
 		partitions[0].Start.Format(time.DateOnly), partitions[len(partitions)-1].End.AddDate(0, 0, -1).Format(time.DateOnly))
 }

@@ -18,7 +18,7 @@ func newRelayResumeCommand(app *cli.App) *cobra.Command {
 		Long: `Set the offsets of the relays' group. Stop every relay first, and start them afterwards.
 
   stored    after the last record that was relayed; nothing is skipped or stored twice
-  earliest  the oldest record; whatever was relayed before is stored again
+  earliest  the oldest record; readings with no time of their own are stored again
   latest    now; whatever was not relayed is skipped
   TIME      the first record from then on, as a time or a duration such as 2h`,
 		Example: "  producer relay resume --from stored\n  producer relay resume --topics telemetry --from 2026-12-30T10:00:00Z",

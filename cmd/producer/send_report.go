@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
-	"github.com/dustin/go-humanize/english"
 
 	"github.com/saltline/saltline/internal/app/cli"
 	"github.com/saltline/saltline/internal/format/textstream"
@@ -23,10 +22,6 @@ func displayName(path string) string {
 	return cli.Safe(path)
 }
 
-func plural(count int64, noun string) string {
-	return humanize.Comma(count) + " " + english.PluralWord(int(count), noun, "")
-}
-
 func span(t files.Totals) string {
 	return t.First.UTC().Format(time.RFC3339Nano) + " to " + t.Last.UTC().Format(time.RFC3339Nano)
 }
@@ -35,20 +30,20 @@ func span(t files.Totals) string {
 func leftOut(t files.Totals) string {
 	var text strings.Builder
 	if t.Rejected > 0 {
-		fmt.Fprintf(&text, ", %s rejected", plural(t.Rejected, "row"))
+		fmt.Fprintf(&text, ", %s rejected", cli.Count(t.Rejected, "row"))
 	}
 	if t.Empty > 0 {
-		fmt.Fprintf(&text, ", %s with no values", plural(t.Empty, "row"))
+		fmt.Fprintf(&text, ", %s with no values", cli.Count(t.Empty, "row"))
 	}
 	if t.Missing > 0 {
-		fmt.Fprintf(&text, ", %s skipped", plural(t.Missing, "missing value"))
+		fmt.Fprintf(&text, ", %s skipped", cli.Count(t.Missing, "missing value"))
 	}
 	return text.String()
 }
 
 // printSummary writes what was sent, in one line, and then the notes.
 func printSummary(w io.Writer, r files.Result) {
-	fmt.Fprintf(w, "%s: sent %s (%s)", displayName(r.Path), plural(r.Readings, "reading"), plural(r.Values, "value"))
+	fmt.Fprintf(w, "%s: sent %s (%s)", displayName(r.Path), cli.Count(r.Readings, "reading"), cli.Count(r.Values, "value"))
 	if r.Readings > 0 {
 		fmt.Fprintf(w, " from %s", span(r.Totals))
 	}

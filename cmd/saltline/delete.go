@@ -5,8 +5,6 @@ import (
 	"io"
 	"time"
 
-	"github.com/dustin/go-humanize"
-	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
 	"github.com/saltline/saltline/internal/app/cli"
@@ -87,22 +85,19 @@ func nanosOf(t time.Time) int64 {
 }
 
 func printExtent(w io.Writer, request deletion.Deletion, e deletion.Extent) {
-	count := func(n uint64, thing string) string {
-		return humanize.Comma(int64(n)) + " " + english.PluralWord(int(n), thing, "")
-	}
 	fmt.Fprintf(w, "This deletes for good, of device %q", request.Device)
 	if request.Metric != "" {
 		fmt.Fprintf(w, " and metric %q", request.Metric)
 	}
-	if fmt.Fprintf(w, ":\n  %s", count(e.Values, "value")); e.Values > 0 {
+	if fmt.Fprintf(w, ":\n  %s", cli.Count(e.Values, "value")); e.Values > 0 {
 		fmt.Fprintf(w, " from %s to %s, and their share of the hourly figures", e.First.UTC().Format(time.RFC3339), e.Last.UTC().Format(time.RFC3339))
 	}
 	fmt.Fprintln(w)
 	if e.ArchivedHours > 0 {
-		fmt.Fprintf(w, "  the figures of %s whose readings have expired, each hour as a whole\n", count(e.ArchivedHours, "hour"))
+		fmt.Fprintf(w, "  the figures of %s whose readings have expired, each hour as a whole\n", cli.Count(e.ArchivedHours, "hour"))
 	}
 	if e.DeadLetters > 0 {
-		fmt.Fprintf(w, "  %s that name it, with whatever else they hold\n", count(e.DeadLetters, "dead letter"))
+		fmt.Fprintf(w, "  %s that name it, with whatever else they hold\n", cli.Count(e.DeadLetters, "dead letter"))
 	}
 	if e.Entries > 0 {
 		fmt.Fprintln(w, "  its entry in the view devices")

@@ -39,8 +39,8 @@ func newSaltCommand(app *cli.App) *cobra.Command {
 	return command
 }
 
-// withCluster runs use on the salting of the configured topic.
-func withCluster(app *cli.App, command *cobra.Command, use func(context.Context, *balance.Cluster) error) error {
+// withSalting runs use on the salting of the configured topic.
+func withSalting(app *cli.App, command *cobra.Command, use func(context.Context, *balance.Cluster) error) error {
 	cluster, err := balance.Connect(command.Context(), app.Config)
 	if err != nil {
 		return cli.Exit(cli.ExitUnavailable, err)
@@ -118,7 +118,7 @@ func changeCommand(app *cli.App, command *cobra.Command, change *control.Change)
 		if change.Expires, err = parseExpiry(expires); err != nil {
 			return err
 		}
-		return withCluster(app, command, func(ctx context.Context, cluster *balance.Cluster) error {
+		return withSalting(app, command, func(ctx context.Context, cluster *balance.Cluster) error {
 			return writer.write(ctx, command.OutOrStdout(), cluster, *change)
 		})
 	}
@@ -196,7 +196,7 @@ func newSaltApplyCommand(app *cli.App) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return withCluster(app, command, func(ctx context.Context, cluster *balance.Cluster) error {
+			return withSalting(app, command, func(ctx context.Context, cluster *balance.Cluster) error {
 				current, err := cluster.Rules(ctx)
 				if err != nil {
 					return err

@@ -25,7 +25,7 @@ func newSaltListCommand(app *cli.App) *cobra.Command {
 		Example: "  saltline salt list",
 		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			return withCluster(app, command, func(ctx context.Context, cluster *balance.Cluster) error {
+			return withSalting(app, command, func(ctx context.Context, cluster *balance.Cluster) error {
 				rules, err := cluster.Rules(ctx)
 				if err != nil {
 					return err
@@ -47,7 +47,7 @@ func newSaltHistoryCommand(app *cli.App) *cobra.Command {
   saltline salt history pump-7 --json`,
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {
-			return withCluster(app, command, func(ctx context.Context, cluster *balance.Cluster) error {
+			return withSalting(app, command, func(ctx context.Context, cluster *balance.Cluster) error {
 				history, err := cluster.History(ctx)
 				if err != nil {
 					return err
@@ -93,7 +93,7 @@ func newSaltExportCommand(app *cli.App) *cobra.Command {
 		Example: "  saltline salt export > salts.yaml",
 		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			return withCluster(app, command, func(ctx context.Context, cluster *balance.Cluster) error {
+			return withSalting(app, command, func(ctx context.Context, cluster *balance.Cluster) error {
 				rules, err := cluster.Rules(ctx)
 				if err != nil {
 					return err

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"regexp"
 	"strings"
@@ -11,6 +12,8 @@ import (
 	"github.com/saltline/saltline/internal/app/cli"
 	"github.com/saltline/saltline/internal/app/config"
 	"github.com/saltline/saltline/internal/app/connect"
+	"github.com/saltline/saltline/internal/clickhouse/schema"
+	"github.com/saltline/saltline/internal/query"
 	"github.com/saltline/saltline/internal/query/sqltext"
 )
 
@@ -19,6 +22,9 @@ var formatClause = regexp.MustCompile(`(?i)\sFORMAT\s+(CSV|TSV|TabSeparated|JSON
 
 // insertWithoutRows would have the server wait for rows that never come.
 var insertWithoutRows = regexp.MustCompile(`(?is)^\s*INSERT\s+INTO\s+(TABLE\s+)?[^\s(]+\s*(\([^()]*\))?\s*(VALUES|FORMAT\s+\w+)?[\s;]*$`)
+
+// readingsView leaves out the shards' own tables, which can be asked while another shard is down.
+var readingsView = regexp.MustCompile(`\b(readings(_wide|_hourly|_latest|_distinct|_stored)?|dead_letters)\b`)
 
 var selection = regexp.MustCompile(`(?is)^(\s|\(|--[^\n]*\n|/\*.*?\*/)*(SELECT|WITH)\b`)
 
@@ -62,6 +68,12 @@ Rows are printed as a table on a terminal, and as TSV with no headings into a pi
 			}
 			defer conn.Close()
 			return watched(command.Context(), app.Config.ClickHouse, statement, func(ctx context.Context) error {
+				if selection.MatchString(statement) && readingsView.MatchString(statement) {
+					// Whatever keeps this from being asked, the statement's own error will explain.
+					if notice, _ := query.CatchUpNotice(ctx, conn, app.Config.ClickHouse.Database+"."+string(schema.CatchingUp)); notice != "" {
+						fmt.Fprintln(command.ErrOrStderr(), notice)
+					}
+				}
 				return sqltext.Run(ctx, conn, statement, chosen, out)
 			})
 		},

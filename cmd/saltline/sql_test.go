@@ -8,6 +8,8 @@ import (
 
 	"github.com/saltline/saltline/internal/app/cli"
 	"github.com/saltline/saltline/internal/app/config"
+	"github.com/saltline/saltline/internal/app/connect"
+	"github.com/saltline/saltline/internal/clickhouse/schema"
 	"github.com/saltline/saltline/internal/testenv"
 )
 
@@ -43,6 +45,22 @@ func TestSQLCommandLines(t *testing.T) {
 		if stdout, stderr, code := testenv.RunCommand(t, command); code != test.code || !strings.Contains(stdout+stderr, test.want) {
 			t.Errorf("%q: exit code %d, %s%s", test.args, code, stdout, stderr)
 		}
+	}
+}
+
+func TestSQLSaysThatAShardIsCatchingUp(t *testing.T) {
+	cfg, file := sqlSettings(t)
+	shards, err := connect.Cluster(cfg.ClickHouse)
+	testenv.Must(t, err)
+	defer shards.Close()
+	_, err = schema.Migrate(t.Context(), shards, schema.ByDay)
+	testenv.Must(t, err)
+	for _, isCatchingUp := range []bool{false, true} {
+		stdout, stderr, code := testenv.Run(t, "saltline", "sql", "--config", file, "SELECT count() FROM readings")
+		if code != cli.ExitOK || stdout != "0\n" || strings.Contains(stderr, "catching up") != isCatchingUp {
+			t.Errorf("catching up is %t: exit code %d, %s%s", isCatchingUp, code, stdout, stderr)
+		}
+		testenv.Must(t, shards.Conn().Exec(t.Context(), "INSERT INTO "+shards.Database+".catch_ups SELECT now() + 3600"))
 	}
 }
 

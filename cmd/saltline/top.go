@@ -38,7 +38,7 @@ it is printed once; add --interval to have it printed again and again.`,
 			if interval < 100*time.Millisecond || devices < 1 {
 				return cli.Usagef("--interval must be at least 100ms, and --devices at least 1")
 			}
-			return withCluster(app, command, func(ctx context.Context, cluster *balance.Cluster) error {
+			return withSalting(app, command, func(ctx context.Context, cluster *balance.Cluster) error {
 				out := command.OutOrStdout()
 				if cli.IsTerminal(out) && !once && !asJSON {
 					return showLive(ctx, out, cluster, devices, interval)

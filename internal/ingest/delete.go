@@ -38,7 +38,6 @@ func (s *Service) Delete(ctx context.Context, request deletion.Deletion, agree f
 		return 0, err
 	}
 	err = s.withShards(ctx, func(c *cluster.Cluster, layout cluster.Layout) error {
-		// These would stop the deletion later on, when it cannot be taken back.
 		if err := errors.Join(reshard.CheckNoMove(ctx, c, layout), checkConverted(ctx, c)); err != nil {
 			return err
 		}
@@ -53,6 +52,9 @@ func (s *Service) Delete(ctx context.Context, request deletion.Deletion, agree f
 	}
 	// The shards may have changed while the question was open.
 	return kept, s.withShards(ctx, func(c *cluster.Cluster, layout cluster.Layout) (err error) {
+		if err := reshard.CheckNoMove(ctx, c, layout); err != nil {
+			return err
+		}
 		if err := s.announce(ctx, layout, request); err != nil {
 			return err
 		}
@@ -113,11 +115,8 @@ func (s *Service) publish(ctx context.Context, layout cluster.Layout, d deletion
 	return err
 }
 
-// migrateForRecords also tells a database that was made anew of the deletions, which it must know before it gets the topic's records.
-func (s *Service) migrateForRecords(ctx context.Context) error {
-	if err := s.sink.Migrate(ctx); err != nil {
-		return err
-	}
+// shareDeletions tells a database that was made anew of the deletions, which it must know before it gets the topic's records.
+func (s *Service) shareDeletions(ctx context.Context) error {
 	return s.withShards(ctx, func(c *cluster.Cluster, layout cluster.Layout) error {
 		_, err := s.restoreDeletions(ctx, c, layout)
 		return err

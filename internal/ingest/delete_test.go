@@ -49,7 +49,8 @@ func TestADeletedDeviceStaysGoneUntilItSendsAgain(t *testing.T) {
 	s := newSite(t, onePartition)
 	m := s.start(nil)
 	s.produce(point(0, `"a":1`), point(86400, `"a":2`), kgo.StringRecord(`{"device":"pp","ts":1767225600,"a":3}`),
-		letter("mqtt:fleet/p/state", "?"), letter("http:/v1/readings", `{"device_id": "p", `), letter("mqtt:fleet/pp", `{"device":"pp","note":"p"`))
+		letter("mqtt:fleet/p/state", "?"), letter("http:/v1/readings", `{"device_id": "p", `), letter("mqtt:fleet/pp", `{"device":"pp","note":"p","grid":"p"`),
+		letter("mqtt:lines", "t,sensor_id=p v="), letter("mqtt:packs", `[{"bn":"p:","v":`))
 	s.exec("INSERT INTO db.devices_local (device) VALUES ('p'), ('pp')")
 	s.drain()
 
@@ -57,7 +58,7 @@ func TestADeletedDeviceStaysGoneUntilItSendsAgain(t *testing.T) {
 	if _, err := s.service.Delete(t.Context(), wholeDevice(), func(deletion.Extent) error { return refused }); !errors.Is(err, refused) {
 		t.Fatalf("a deletion that was refused gave %v", err)
 	}
-	if e := s.delete(wholeDevice()); e.Values != 2 || e.DeadLetters != 2 || e.Entries != 1 || e.Last.Sub(e.First) != 24*time.Hour {
+	if e := s.delete(wholeDevice()); e.Values != 2 || e.DeadLetters != 4 || e.Entries != 1 || e.Last.Sub(e.First) != 24*time.Hour {
 		t.Errorf("it would remove %+v", e)
 	}
 	s.expect("SELECT device FROM db.devices", "pp")

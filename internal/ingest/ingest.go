@@ -72,11 +72,14 @@ func (s *Service) prepareToRun(ctx context.Context) error {
 	if err := s.ensureTopic(ctx); err != nil {
 		return err
 	}
-	err := s.migrateForRecords(ctx)
+	err := s.sink.Migrate(ctx)
 	if isUnreachable(err) && s.sink.SkipMigration(ctx) == nil {
 		return nil
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	return s.shareDeletions(ctx)
 }
 
 func (s *Service) withKafka(use func(*kgo.Client) error) error {

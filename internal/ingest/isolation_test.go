@@ -3,6 +3,7 @@ package ingest_test
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -56,6 +57,12 @@ func TestAShardThatIsDownHoldsUpNoOtherAndCatchesUp(t *testing.T) {
 	s.must(s.conn.QueryRow(t.Context(), s.sql("SELECT count() FROM db.readings_wide_local")).Scan(&share))
 	if err := s.conn.Exec(t.Context(), s.sql("SELECT count() FROM db.readings")); err == nil || share == 0 || share == 404 {
 		t.Errorf("the first shard holds %d of 404 readings, and a query of all gave %v", share, err)
+	}
+
+	// Its first record has the age of the test, and the topic keeps it for a week.
+	owed := regexp.MustCompile(`(?m)^SHARD +ID +RECORDS OWED +LAG +HEADROOM\n.*\n\S+ +\S+ +0 .*\n\(down\) +\S+ +404 +\S+s +7.0 days`)
+	if out, _, _ := testenv.Run(t, "saltline", "status", "--config", testenv.ConfigFile(t, s.cfg)); !owed.MatchString(out) || !strings.Contains(out, "The other shards go on") {
+		t.Errorf("status does not show what the shard is owed:\n%s", out)
 	}
 
 	// A member that starts meanwhile takes over the debts, and adds to them.

@@ -41,7 +41,10 @@ func (s *Service) Resume(ctx context.Context, how consumers.ResumeOptions, repla
 				return err
 			}
 		}
-		return s.migrateForRecords(ctx)
+		if err := s.sink.Migrate(ctx); err != nil {
+			return err
+		}
+		return s.shareDeletions(ctx)
 	}
 	done, err := consumers.Resume(ctx, s.groupOptions(), s.sink, how)
 	if err == nil {

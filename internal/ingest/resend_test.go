@@ -91,6 +91,25 @@ func TestResendsAreStoredOnceHoweverLate(t *testing.T) {
 	s.expect("SELECT toString(count()) FROM db.readings_wide_local", "7")
 }
 
+func TestAReadingThatIsAloneAtItsTimeFoldsIntoItsOwnCopyOnly(t *testing.T) {
+	s := newSite(t, onePartition)
+	tagged := func(device string, seconds int, site string) *kgo.Record {
+		return kgo.StringRecord(fmt.Sprintf(`{"device":%q,"ts":%d,"values":{"a":1},"tags":{"site":%q}}`, device, newYear+seconds, site))
+	}
+	s.produce(point(0, `"a":1,"s":"x"`), point(1, `"a":1`, repeat(reading.Keep)), point(2, `"a":1`, repeat("1")), point(3, `"a":1,"s":"x"`),
+		point(4, `"a":1`), tagged("p", 5, "north"), tagged("p", 6, "north"), tagged("q", 7, "north"), point(8, `"a":1`), point(8, `"a":2`, replacing))
+	s.store()
+	resends := []*kgo.Record{point(0, `"s":"x","a":1`), point(1, `"a":1`), tagged("p", 5, "north"), point(8, `"a":1`)}
+	others := []*kgo.Record{point(2, `"a":1`), point(3, `"a":1,"s":"y"`), point(4, `"b":1`), tagged("p", 6, "south"), tagged("p", 7, "north"), tagged("q", 5, "north")}
+	s.produce(append(resends, others...)...)
+	s.store()
+	s.expect(fmt.Sprintf("SELECT toString(arraySort(groupArray(toUnixTimestamp(ts) - %d))) FROM db.readings_wide_local GROUP BY batch ORDER BY batch", newYear),
+		"[0,1,2,3,4,5,6,7,8,8]", "[2,3,4,5,6,7]")
+	if found := s.findings(); found != nil {
+		t.Errorf("verify found %q", found)
+	}
+}
+
 func TestReadingsWithNoTimeOrUnderRepeatsKeepAreAllStored(t *testing.T) {
 	s := newSite(t, onePartition)
 	now := time.Now()

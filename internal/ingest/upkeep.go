@@ -16,10 +16,13 @@ const (
 	upkeepInterval = 10 * time.Minute
 	// upkeepRetry is the pause while there is work left, or after a failure.
 	upkeepRetry = 5 * time.Second
+	// leftoverAge is longer than a flow leaves any part unmerged.
+	leftoverAge = time.Minute
 )
 
-// keepUp converts the rows of the release before, finishes deletions that were interrupted, marks replaced values,
-// and deletes partitions as they pass the retention that was agreed to, until ctx ends. The settings have no say in that.
+// keepUp converts the rows of the release before, finishes deletions that were interrupted, marks replaced values, deletes
+// partitions as they pass the retention that was agreed to, and summarizes what merges have left over, until ctx ends.
+// The settings have no say in that.
 func (s *Service) keepUp(ctx context.Context) {
 	for retry := upkeepRetry; ; {
 		wait := upkeepInterval
@@ -27,7 +30,7 @@ func (s *Service) keepUp(ctx context.Context) {
 		case ctx.Err() != nil:
 			return
 		case err != nil && !errors.Is(err, cluster.ErrLocked):
-			s.log.Warn("could not convert, mark or delete stored rows", "error", err)
+			s.log.Warn("could not convert, mark, delete or summarize stored rows", "error", err)
 			wait, retry = retry, min(2*retry, upkeepInterval)
 		case !done || err != nil:
 			wait, retry = upkeepRetry, upkeepRetry
@@ -50,7 +53,7 @@ func (s *Service) keepUpOnce(ctx context.Context) (done bool, err error) {
 		if done, err = reshard.Convert(ctx, c, members); done {
 			err = errors.Join(err, s.finishDeletions(ctx, c, layout))
 		}
-		return errors.Join(err, reshard.MarkReplaced(ctx, c, layout), s.expire(ctx, c, layout))
+		return errors.Join(err, reshard.MarkReplaced(ctx, c, layout), s.expire(ctx, c, layout), schema.Summarize(ctx, c.Database, layout.Shards, leftoverAge))
 	})
 	return done, err
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/ClickHouse/clickhouse-go/v2"
+	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
 
 	"github.com/saltline/saltline/internal/clickhouse/schema"
 )
@@ -56,9 +57,10 @@ func (l *lookup) expiryNotice(ctx context.Context) (string, error) {
 	return "", nil
 }
 
-func (l *lookup) catchUpNotice(ctx context.Context) (string, error) {
+// CatchUpNotice says so if the view [schema.CatchingUp], under the given name, lists a shard.
+func CatchUpNotice(ctx context.Context, conn driver.Conn, view string) (string, error) {
 	var shards uint64
-	if err := l.route.Conn.QueryRow(ctx, "SELECT count() FROM "+l.route.Table(schema.CatchingUp)).Scan(&shards); err != nil || shards == 0 {
+	if err := conn.QueryRow(ctx, "SELECT count() FROM "+view).Scan(&shards); err != nil || shards == 0 {
 		return "", err
 	}
 	return catchingUp, nil

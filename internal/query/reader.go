@@ -172,8 +172,8 @@ func (l *lookup) read(ctx context.Context) (_ Page, err error) {
 			return Page{}, err
 		}
 	}
-	if notice == "" && l.Cursor == "" && (l.Kind == Series || l.Kind == Latest) {
-		if notice, err = l.catchUpNotice(ctx); err != nil {
+	if notice == "" && l.Cursor == "" {
+		if notice, err = CatchUpNotice(ctx, l.route.Conn, l.route.Table(schema.CatchingUp)); err != nil {
 			return Page{}, err
 		}
 	}

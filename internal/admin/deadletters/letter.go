@@ -52,7 +52,7 @@ type Letter struct {
 	Size     int
 	Replayed bool
 
-	mark letterpart.Mark
+	label letterpart.Label
 }
 
 // MarshalJSON gives a key or payload that is not UTF-8 in base64, under a name that says so.

@@ -89,7 +89,7 @@ func (s Store) List(ctx context.Context, filter Filter, limit int) ([]Letter, er
 func (s Store) All(ctx context.Context, filter Filter) iter.Seq2[Letter, error] {
 	return func(yield func(Letter, error) bool) {
 		for letter, err := range s.query(ctx, filter, "payload", "batch, partition, offset") {
-			if err == nil && letter.mark.ID != "" {
+			if err == nil && letter.label.ID != "" {
 				err = s.appendParts(ctx, &letter)
 			}
 			if !yield(letter, err) || err != nil {
@@ -104,7 +104,7 @@ func (s Store) appendParts(ctx context.Context, l *Letter) error {
 	var rest string
 	err := s.Conn.QueryRow(ctx, fmt.Sprintf(`SELECT arrayStringConcat(arraySort((part, at) -> at, groupArray(payload), groupArray(offset)))
 		FROM %s.dead_letters WHERE topic_id = ? AND partition = ? AND reason = ?`, s.Database),
-		l.TopicID, l.ID.Partition, l.mark.Continuation()).Scan(&rest)
+		l.TopicID, l.ID.Partition, l.label.Continuation()).Scan(&rest)
 	if err != nil {
 		return fmt.Errorf("read the parts of dead letter %s: %w", l.ID, err)
 	}
@@ -141,8 +141,8 @@ func (s Store) scan(ctx context.Context, query string, arguments []any, yield fu
 		if err := rows.Scan(&l.ID.Partition, &l.ID.Offset, &l.TopicID, &l.Received, &l.Reason, &l.Source, &l.Key, &l.Payload, &size, &l.Replayed); err != nil {
 			return err
 		}
-		l.mark, l.Reason = letterpart.Cut(l.Reason)
-		if l.Size = max(int(size), l.mark.Size); !yield(l, nil) {
+		l.label, l.Reason = letterpart.Cut(l.Reason)
+		if l.Size = max(int(size), l.label.Size); !yield(l, nil) {
 			return nil
 		}
 	}

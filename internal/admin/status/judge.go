@@ -102,17 +102,19 @@ func (r *Report) judgeFlow(retention time.Duration) {
 	if expired > 0 {
 		r.problem(Failing, "Retention has deleted %s offsets that are not known to be stored.", humanize.Comma(expired))
 	}
-	if retention > 0 && f.LagSeconds > retention.Seconds()*3/4 {
+	const lateShare = 0.75 // It leaves the operator a quarter of the retention to act in.
+	if retention > 0 && f.LagSeconds > retention.Seconds()*lateShare {
 		r.problem(Failing, "In %s, retention may delete records that are not stored. Raise the topic's retention.ms.", Span(*f.HeadroomSeconds))
 	}
 }
 
 func (r *Report) judgeStorage() {
+	const lowDiskPercent = 5
 	for _, shard := range r.Storage.Shards {
 		if shard.Busiest > manyParts {
 			r.problem(Warning, "ClickHouse at %s has %d parts in one table partition: merges are not keeping up.", shard.Shard, shard.Busiest)
 		}
-		if shard.DiskFree < shard.DiskTotal/20 {
+		if shard.DiskFree < shard.DiskTotal/100*lowDiskPercent {
 			r.problem(Warning, "ClickHouse at %s has only %s of disk left.", shard.Shard, humanize.Bytes(shard.DiskFree))
 		}
 	}

@@ -113,7 +113,11 @@ func (m *Monitor) Report(ctx context.Context) *Report {
 	if _, stops := errors.AsType[*consumers.StopError](storageErr); stops {
 		r.problem(Failing, "Members will not start: %v.", storageErr)
 	} else if err := cmp.Or(storageErr, shardsErr); err != nil {
-		r.problem(Unreachable, "Cannot read ClickHouse (is it running, and has 'ingest' made the tables?): %v", err)
+		hint := "is it running, and has 'ingest' made the tables?"
+		if slices.ContainsFunc(seen.positions, func(p consumers.Position) bool { return len(p.Mark.Owed) > 0 }) {
+			hint = "a shard is down. The other shards go on, and it catches up by itself when it is back"
+		}
+		r.problem(Unreachable, "Cannot read ClickHouse (%s): %s", hint, strings.ReplaceAll(err.Error(), "\n", "; "))
 	}
 	switch {
 	case errors.Is(kafkaErr, kerr.UnknownTopicOrPartition):

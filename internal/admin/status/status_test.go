@@ -68,8 +68,11 @@ func TestStatusFollowsThePipeline(t *testing.T) {
 		}
 		return nil
 	})
-	must(testenv.ClickHouseConn(t, cfg.ClickHouse).Exec(t.Context(), "TRUNCATE TABLE "+cfg.ClickHouse.Database+".batches"))
-	says(1, "Members will not start", "ingest resume")
+	conn, database := testenv.ClickHouseConn(t, cfg.ClickHouse), cfg.ClickHouse.Database
+	must(conn.Exec(t.Context(), "ALTER TABLE "+database+".readings_local DROP CONSTRAINT upgrade_this_member"))
+	must(conn.Exec(t.Context(), "INSERT INTO "+database+".readings_local (device, metric, ts) SELECT 'a', 'v', number FROM numbers(1234)"))
+	must(conn.Exec(t.Context(), "TRUNCATE TABLE "+database+".batches"))
+	says(1, "Members will not start", "ingest resume", "1,234 values of the release before are left")
 	cfg.ClickHouse.Database += "_mistyped"
 	says(4, "Cannot read ClickHouse", "4 partitions")
 }

@@ -11,6 +11,8 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 	"golang.org/x/term"
 	"golang.org/x/text/width"
 )
@@ -133,4 +135,9 @@ func displayWidth(text string) int {
 		}
 	}
 	return columns
+}
+
+// Count is a number with its noun, as in "1,200 rows".
+func Count[N int64 | uint64](count N, noun string) string {
+	return humanize.Comma(int64(count)) + " " + english.PluralWord(int(count), noun, "")
 }

@@ -38,8 +38,8 @@ func (b *Budget) Give(n int) { b.used.Add(-int64(n)) }
 // Total returns the whole amount.
 func (b *Budget) Total() int { return int(b.total) }
 
-// Plentiful reports whether more than half is left.
-func (b *Budget) Plentiful() bool { return b.used.Load() < b.total/2 }
+// IsUnderHalf reports whether more than half is left.
+func (b *Budget) IsUnderHalf() bool { return b.used.Load() < b.total/2 }
 
 // Gauge returns a metric of how much is taken.
 func (b *Budget) Gauge(name, help string) prometheus.Collector {

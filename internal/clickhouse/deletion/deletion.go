@@ -55,8 +55,8 @@ type Deletion struct {
 // Forever is the End of a deletion that has none: the last whole hour that a DateTime64 can hold in nanoseconds.
 const Forever = (1<<63 - 1) / int64(time.Hour) * int64(time.Hour)
 
-// IsWhole reports whether all of the device goes, with its dead letters and its entry in the view devices.
-func (d Deletion) IsWhole() bool { return d.Metric == "" && d.Start == 0 && d.End == Forever }
+// isWhole reports whether all of the device goes, with its dead letters and its entry in the view devices.
+func (d Deletion) isWhole() bool { return d.Metric == "" && d.Start == 0 && d.End == Forever }
 
 // Latest keeps the furthest stage of each deletion, with its first offsets if two processes have bounded it, and puts the oldest first.
 func Latest(deletions []Deletion) []Deletion {
@@ -90,14 +90,14 @@ func Decode(text []byte) (Deletion, error) {
 }
 
 // letterPatterns match the key, the source and the payload of the device's dead letters. Nobody could read
-// those, so this goes by what names it: a key, a token, a level of the topic, or a field such as device_id or host.
+// those, so this goes by what names it: a key, a token, a level of the topic, or a field such as device_id, host or SenML's bn.
 func (d Deletion) letterPatterns() [3]string {
-	const field = `(?i:dev|host)\w*`
+	const field = `(?i:(?:dev|host|sensor|entity)\w*|id|bn)`
 	device := regexp.QuoteMeta(d.Device)
 	return [3]string{
 		`^` + device + `(\|\d+\|\d+)?$`,
 		`(device|key)="` + device + `" |[:/]` + device + `(/|$)`,
-		`"` + field + `"\s*:\s*("` + device + `"|` + device + `[\s,}])|\b` + field + `=` + device + `([\s,&]|$)`,
+		`"` + field + `"\s*:\s*("` + device + `[:/]?"|` + device + `[\s,}])|\b` + field + `=` + device + `([\s,&]|$)`,
 	}
 }
 
@@ -171,7 +171,7 @@ func (f *Filter) DeletesLetter(record *kgo.Record, source string) bool {
 	texts := [3]string{string(record.Key), source, string(record.Value)}
 	for _, deletions := range f.byDevice {
 		for _, d := range deletions {
-			if d.IsWhole() && precedes(record, &d) && d.namesDevice(texts) {
+			if d.isWhole() && precedes(record, &d) && d.namesDevice(texts) {
 				return true
 			}
 		}

@@ -74,7 +74,7 @@ func (d Deletion) Measure(ctx context.Context, c *cluster.Cluster, shards []*clu
 		ofMetric, hasMetric = "metric = "+literal(d.Metric), "has(splitByChar(char(255), metrics), "+literal(d.Metric)+")"
 	}
 	query := fmt.Sprintf("SELECT count(), min(ts), max(ts) FROM %s.%s WHERE %s AND %s", c.Database, schema.Stored, d.ofReadings(), ofMetric)
-	if err = c.Conn().QueryRow(ctx, query).Scan(&e.Values, &e.First, &e.Last); err == nil && d.IsWhole() {
+	if err = c.Conn().QueryRow(ctx, query).Scan(&e.Values, &e.First, &e.Last); err == nil && d.isWhole() {
 		query = fmt.Sprintf("SELECT count(), assumeNotNull((SELECT count() FROM %[1]s.devices WHERE device = %[2]s)) FROM %[1]s.%[3]s WHERE %[4]s",
 			c.Database, literal(d.Device), schema.DeadLetters, d.ofLetters())
 		err = c.Conn().QueryRow(ctx, query).Scan(&e.DeadLetters, &e.Entries)
@@ -116,7 +116,7 @@ func (d Deletion) Erase(ctx context.Context, database string, shard *cluster.Sha
 		alter(schema.ReadingsTable, d.withoutMetric(d.ofReadings()+earlier))
 		alter(schema.ArchiveTable, d.withoutFigures())
 	}
-	if d.IsWhole() {
+	if d.isWhole() {
 		alter(schema.DeadLettersTable, "DELETE WHERE "+d.ofLetters()+earlier)
 		alter("devices_local", fmt.Sprintf("DELETE WHERE device = %s AND updated <= fromUnixTimestamp64Milli(%d)", literal(d.Device), d.At.UnixMilli()))
 	}

@@ -102,7 +102,7 @@ func (r *run) awaitIngest(ctx context.Context, version uint16) error {
 			f, err := r.readFeed(ctx, name, r.Groups[name])
 			behind := english.Plural(f.behind(version, began), "partition", "")
 			switch {
-			case isPassing(err) || kerr.IsRetriable(err):
+			case isTransient(err) || kerr.IsRetriable(err):
 				return "Kafka: " + err.Error(), nil
 			case err != nil:
 				return "", err

@@ -146,7 +146,7 @@ func (m *Mover) drive(ctx context.Context, choose func(ctx context.Context, last
 		if ctx.Err() != nil && err != nil {
 			return ctx.Err()
 		}
-		if chosen == nil || !isPassing(err) {
+		if chosen == nil || !isTransient(err) {
 			return err
 		}
 		trouble := chosen.Move
@@ -158,8 +158,8 @@ func (m *Mover) drive(ctx context.Context, choose func(ctx context.Context, last
 	}
 }
 
-// isPassing tells a server that is away from a fault that an operator has to mend.
-func isPassing(err error) bool {
+// isTransient tells a server that is away from a fault that an operator has to mend.
+func isTransient(err error) bool {
 	const keeperException = 999
 	_, network := errors.AsType[net.Error](err)
 	return network || slices.ContainsFunc([]error{cluster.ErrLockLost, io.EOF, io.ErrUnexpectedEOF, driver.ErrBadConn}, func(e error) bool { return errors.Is(err, e) }) ||

@@ -18,8 +18,8 @@ const (
 // ErrRunning means that another process is working on a move.
 var ErrRunning = errors.New("another 'saltline shards' command is moving slots: wait for it, or stop it with Ctrl-C first")
 
-// ErrMoving means that no rows can be changed now, as a move is unfinished.
-var ErrMoving = errors.New("nothing expires or is deleted until the move between shards is finished: see 'saltline shards list'")
+// errMoving means that no rows can be changed now, as a move is unfinished.
+var errMoving = errors.New("nothing expires or is deleted until the move between shards is finished: see 'saltline shards list'")
 
 func withMoveLock(ctx context.Context, c *cluster.Cluster, members []cluster.Member, work func(context.Context) error) error {
 	err := c.WithLock(ctx, moveLock, members, work)
@@ -62,11 +62,11 @@ func Rewrite(ctx context.Context, c *cluster.Cluster, work func(context.Context,
 	})
 }
 
-// CheckNoMove returns [ErrMoving] if a move is unfinished.
+// CheckNoMove fails if a move is unfinished.
 func CheckNoMove(ctx context.Context, c *cluster.Cluster, layout cluster.Layout) error {
 	last, err := lastEntry(ctx, c.Database, layout.Shards)
 	if err == nil && last.isUnfinished() {
-		return ErrMoving
+		return errMoving
 	}
 	return err
 }

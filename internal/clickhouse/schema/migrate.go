@@ -257,9 +257,9 @@ func (s *server) storedVersion(ctx context.Context) (int, error) {
 // first draws it: of several processes that try at once, one creates the view.
 func (s *server) takeIdentity(ctx context.Context, all []*server) (shardmap.ShardID, error) {
 	replicas := slices.DeleteFunc(slices.Clone(all), func(other *server) bool { return other.shard != s.shard })
-	keeper := replicas[max(slices.IndexFunc(replicas, func(other *server) bool { return other.has(identityView) }), 0)]
+	idSource := replicas[max(slices.IndexFunc(replicas, func(other *server) bool { return other.has(identityView) }), 0)]
 	id := 1 + rand.Uint32N(math.MaxUint32) // An id, not a secret.
-	for _, replica := range []*server{keeper, s} {
+	for _, replica := range []*server{idSource, s} {
 		view := s.database + "." + identityView
 		if err := replica.Exec(ctx, fmt.Sprintf("CREATE VIEW IF NOT EXISTS %s AS SELECT toUInt32(%d) AS id", view, id)); err != nil {
 			return 0, err

@@ -60,7 +60,7 @@ func ensureViews(ctx context.Context, c *cluster.Cluster, layout cluster.Layout,
 // ensureOwnViews sees to the views that read the server's own tables. It returns their stamp if that has changed.
 func (s *server) ensureOwnViews(ctx context.Context, c *cluster.Cluster, newest *shardmap.Map) (stamp string, err error) {
 	w := newViewWriter(s.database, replacing)
-	if err := w.suit(ctx, s.shard, s.Server); err != nil {
+	if err := w.adaptTo(ctx, s.shard, s.Server); err != nil {
 		return "", err
 	}
 	w.addPlain()

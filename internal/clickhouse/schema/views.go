@@ -90,8 +90,8 @@ func (w *viewWriter) Only(condition string) string {
 	return "WHERE " + w.execute(condition)
 }
 
-// suit makes the views fit a server.
-func (w *viewWriter) suit(ctx context.Context, shard *cluster.Shard, server *cluster.Server) (err error) {
+// adaptTo makes the views fit a server.
+func (w *viewWriter) adaptTo(ctx context.Context, shard *cluster.Shard, server *cluster.Server) (err error) {
 	if w.IsOld, err = cluster.IsOld(ctx, server.Conn); err != nil {
 		return server.WrapError(err)
 	}
@@ -188,7 +188,7 @@ func SwitchViews(ctx context.Context, c *cluster.Cluster, members []cluster.Memb
 	for _, member := range members {
 		for _, replica := range member.Replicas {
 			w := newViewWriter(c.Database, keeping)
-			if err := w.suit(ctx, member.Shard, replica); err != nil {
+			if err := w.adaptTo(ctx, member.Shard, replica); err != nil {
 				return err
 			}
 			w.addOwn(member.ID(), m)

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/ClickHouse/clickhouse-go/v2"
 	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
@@ -116,6 +117,34 @@ func TestViewsOnOneServer(t *testing.T) {
 	c, layout := migrated(t, testenv.ClickHouse(t))
 	storeFleet(t, c, layout)
 	checkViews(t, c.Conn(), c.Database, 1)
+}
+
+func TestPartsThatMergesLeaveAloneAreSummarized(t *testing.T) {
+	t.Parallel()
+	c, layout := migrated(t, testenv.ClickHouse(t))
+	shard := layout.Shards[0]
+	testenv.Must(t, shard.Write(t.Context(), "INSERT INTO "+c.Database+`.readings_wide_local (device, ts, metrics, numbers)
+		SELECT 'p', toDateTime64('2026-03-01', 9, 'UTC') + toIntervalMillisecond(number * 333), 'rpm', [number] FROM numbers(260000)`))
+	testenv.Must(t, schema.Summarize(t.Context(), c.Database, layout.Shards, time.Hour))
+	if begun, _ := ask(t, c.Conn(), c.Database, "SELECT command FROM system.mutations WHERE database || '.' = 'db.'"); begun != nil {
+		t.Errorf("parts that a merge may yet take got %q", begun)
+	}
+	testenv.Must(t, schema.Summarize(t.Context(), c.Database, layout.Shards, 0))
+	for query, want := range map[string]string{
+		"SELECT sum(count), max(max) FROM db.readings_hourly": "(260000,259999)",
+		"SELECT value FROM db.readings_latest":                "(259999)",
+	} {
+		testenv.Eventually(t, func() error {
+			got, read := ask(t, c.Conn(), c.Database, query)
+			if !slices.Equal(got, []string{want}) {
+				t.Fatalf("%s gave %q, want %s", query, got, want)
+			}
+			if read > 100 {
+				return fmt.Errorf("%s reads %d rows", query, read)
+			}
+			return nil
+		})
+	}
 }
 
 func TestViewsOnACluster(t *testing.T) {

@@ -108,7 +108,7 @@ func (h headerFinder) hasTimeUnder(header, row table.Row) bool {
 // findAboveDates returns the fullest row above the column of dates, whatever that is called.
 func findAboveDates(rows []table.Row) int {
 	column := -1
-	for _, row := range rows[len(rows)*3/4:] {
+	for _, row := range rows[len(rows)*3/4:] { // The last quarter is below any preamble.
 		if column = slices.IndexFunc(row.Cells, func(cell string) bool { return isDate(cell) && !isNumber(cell) }); column >= 0 {
 			break
 		}

@@ -14,8 +14,8 @@ import (
 	"github.com/saltline/saltline/reading"
 )
 
-// OnlineMetric is true at a birth and false at a death.
-const OnlineMetric = "online"
+// onlineMetric is true at a birth and false at a death.
+const onlineMetric = "online"
 
 const (
 	// A reading ends at either of these, so that a birth of any size fits Kafka's records.
@@ -62,7 +62,7 @@ type item struct {
 // Start begins a message. The birth may be nil.
 func (rd *Reader) Start(topic Topic, payload []byte, birth *Birth) {
 	*rd = Reader{
-		Rules: rd.Rules, kind: topic.Kind, birth: birth, device: topic.AppendDeviceID(rd.device[:0]),
+		Rules: rd.Rules, kind: topic.Kind, birth: birth, device: topic.appendDeviceID(rd.device[:0]),
 		payload: payload, queue: rd.queue[:0], text: rd.text[:0], reading: rd.reading,
 	}
 	f, hasMetrics := fields{message: payload}, false
@@ -106,7 +106,7 @@ func (rd *Reader) Next() (*reading.Reading, error) {
 	// This takes the time of arrival: a will was written before its birth, and
 	// only one clock can put a node's births and deaths in order.
 	rd.ended, rd.readFrom = true, rd.readTo
-	r.Values = append(r.Values, reading.Bool(OnlineMetric, rd.kind == KindBirth))
+	r.Values = append(r.Values, reading.Bool(onlineMetric, rd.kind == KindBirth))
 	return r, nil
 }
 

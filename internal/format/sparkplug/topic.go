@@ -74,8 +74,8 @@ func (t Topic) String() string {
 	return strings.TrimSuffix(Namespace+t.Node.Group+"/"+t.kindPrefix()+kindNames[t.Kind]+"/"+t.Node.ID+"/"+t.Device, "/")
 }
 
-// AppendDeviceID appends the id that the readings get: GROUP/NODE, or GROUP/NODE/DEVICE.
-func (t Topic) AppendDeviceID(dst []byte) []byte {
+// appendDeviceID appends the id that the readings get: GROUP/NODE, or GROUP/NODE/DEVICE.
+func (t Topic) appendDeviceID(dst []byte) []byte {
 	dst = append(append(append(dst, t.Node.Group...), '/'), t.Node.ID...)
 	if t.Device != "" {
 		dst = append(append(dst, '/'), t.Device...)
@@ -83,8 +83,8 @@ func (t Topic) AppendDeviceID(dst []byte) []byte {
 	return dst
 }
 
-// DeviceID is [Topic.AppendDeviceID] as a string.
-func (t Topic) DeviceID() string { return string(t.AppendDeviceID(nil)) }
+// DeviceID is [Topic.appendDeviceID] as a string.
+func (t Topic) DeviceID() string { return string(t.appendDeviceID(nil)) }
 
 // MatchesNodeCommands reports whether an MQTT filter takes in the commands for some node.
 func MatchesNodeCommands(filter string) bool {

@@ -51,7 +51,7 @@ func (rd *Reader) addMetric(message []byte, prefix string, millis uint64, depth 
 		return errors.New("a metric has neither a name nor an alias")
 	case sequenceMetric, "Node Control/Rebirth", "Node Control/Reboot", "Node Control/Next Server", "Device Control/Rebirth", "Device Control/Reboot":
 		return nil // The protocol's own counter and buttons.
-	case OnlineMetric:
+	case onlineMetric:
 		m.name += ".reported" // The node's metric must not mix with ours.
 	}
 	if m.transient { // The sender asks that it is not stored.

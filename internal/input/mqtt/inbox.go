@@ -23,9 +23,11 @@ const (
 	// holdFor is how long messages wait for a Kafka that is full or away before
 	// their connection is closed. It is within the usual keep-alive of a minute,
 	// and spares a short outage the QoS 0 messages that a close would lose.
-	holdFor                = 30 * time.Second
-	firstRetry, lastRetry  = 2 * time.Millisecond, 250 * time.Millisecond
-	warningsEvery, atFirst = 10 * time.Second, 20
+	holdFor = 30 * time.Second
+	// The pause between tries grows from firstRetry, as a full buffer drains in milliseconds, to lastRetry.
+	firstRetry, lastRetry = 2 * time.Millisecond, 250 * time.Millisecond
+	// The first warnings are all logged, and then one at each interval, so that a faulty fleet cannot flood the log.
+	firstWarnings, warningInterval = 20, 10 * time.Second
 )
 
 // endpoint is what the connections of the listener, or of the bridge, share.
@@ -40,7 +42,7 @@ type endpoint struct {
 }
 
 func newEndpoint(name string, in *intake.Intake, store *births.Store, registerer prometheus.Registerer, log *slog.Logger) *endpoint {
-	e := &endpoint{name: name, births: store, input: in.Input(name), log: log, warnings: rate.Sometimes{First: atFirst, Interval: warningsEvery}}
+	e := &endpoint{name: name, births: store, input: in.Input(name), log: log, warnings: rate.Sometimes{First: firstWarnings, Interval: warningInterval}}
 	e.dropped = prometheus.NewCounter(prometheus.CounterOpts{
 		Name: "saltline_" + name + "_ignored_messages_total",
 		Help: "Messages acknowledged and dropped as carrying no new reading: an ignored topic, an empty payload or a retained replay.",

@@ -84,7 +84,7 @@ func (l *Listener) serve(ctx context.Context, conn net.Conn) {
 	c := &client{listener: l, stream: stream{wire: newWire(conn, maxConnect, l.memory), endpoint: l.endpoint, logMemory: l.sessions.logMemory}}
 	defer c.hangUp()
 	defer c.release()
-	if err := c.serve(ctx); !ordinary(err) {
+	if err := c.serve(ctx); !isNormalClose(err) {
 		l.warn("closed an MQTT connection", "from", conn.RemoteAddr().String(), "reason", err)
 	}
 }

@@ -210,7 +210,7 @@ func (w *wire) makeRoom(now time.Time) error {
 		if !w.memory.Take(size - len(w.buf)) {
 			return fault(packets.ErrServerBusy, errors.New("too many large packets are arriving at once (mqtt.packet_memory)"))
 		}
-	case w.end == size && size < readAhead && w.memory.Plentiful() && w.memory.Take(min(4*size, readAhead)-size):
+	case w.end == size && size < readAhead && w.memory.IsUnderHalf() && w.memory.Take(min(4*size, readAhead)-size):
 		size = min(4*size, readAhead)
 	case size > baseBuffer && now.Sub(w.busy) >= shrinkAfter:
 		w.release()
@@ -259,8 +259,8 @@ func fault(code packets.Code, err error) packets.Code {
 	return packets.Code{Code: code.Code, Reason: err.Error()}
 }
 
-// ordinary reports whether a connection ended in a way that is not worth a warning.
-func ordinary(err error) bool {
+// isNormalClose reports whether a connection ended in a way that is not worth a warning.
+func isNormalClose(err error) bool {
 	_, network := errors.AsType[*net.OpError](err)
 	return network || errors.Is(err, io.EOF) || errors.Is(err, packets.ErrServerShuttingDown)
 }

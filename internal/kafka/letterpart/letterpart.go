@@ -1,4 +1,4 @@
-// Package letterpart marks the records of a dead letter that is too large for one.
+// Package letterpart labels the records of a dead letter that is too large for one.
 //
 // The parts follow each other on one partition, and ingest stores each like any dead letter.
 // Their reasons tell them apart:
@@ -19,30 +19,30 @@ const ContinuationPattern = `^\[letter \w+ continued\]$`
 
 var firstPart = regexp.MustCompile(`^\[letter (\w+) of (\d+) bytes\] `)
 
-// Mark identifies a letter that has several parts.
-type Mark struct {
+// Label identifies a letter that has several parts.
+type Label struct {
 	ID string
 	// Size is the length of the whole payload.
 	Size int
 }
 
-// NewMark returns a mark that no other letter has.
-func NewMark(size int) Mark { return Mark{rand.Text(), size} }
+// NewLabel returns a label that no other letter has.
+func NewLabel(size int) Label { return Label{rand.Text(), size} }
 
 // First returns the reason to give the first part.
-func (m Mark) First(reason string) string {
-	return fmt.Sprintf("[letter %s of %d bytes] %s", m.ID, m.Size, reason)
+func (l Label) First(reason string) string {
+	return fmt.Sprintf("[letter %s of %d bytes] %s", l.ID, l.Size, reason)
 }
 
 // Continuation returns the reason to give the other parts.
-func (m Mark) Continuation() string { return "[letter " + m.ID + " continued]" }
+func (l Label) Continuation() string { return "[letter " + l.ID + " continued]" }
 
-// Cut undoes [Mark.First]. The mark of a letter in one part is zero.
-func Cut(marked string) (m Mark, reason string) {
-	match := firstPart.FindStringSubmatch(marked)
+// Cut undoes [Label.First]. The label of a letter in one part is zero.
+func Cut(labelled string) (l Label, reason string) {
+	match := firstPart.FindStringSubmatch(labelled)
 	if match == nil {
-		return m, marked
+		return l, labelled
 	}
 	size, _ := strconv.Atoi(match[2]) // Too many digits give a size that no payload has.
-	return Mark{match[1], size}, marked[len(match[0]):]
+	return Label{match[1], size}, labelled[len(match[0]):]
 }

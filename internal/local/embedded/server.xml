@@ -26,6 +26,8 @@
 
   <profiles>
     <default/>
+    <!-- Merges run with this. They build projections from blocks of this size, and by default take several times the memory, and more CPU. -->
+    <background><min_insert_block_size_rows>32768</min_insert_block_size_rows></background>
     <boot><readonly>1</readonly></boot>
     <analyst>
       <!-- 2 lets a query change settings, within the constraints below. -->

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -85,5 +86,6 @@ func TestOnlyWhatIsSafelyStoredIsTrimmed(t *testing.T) {
 	testenv.Must(t, second.Start(t.Context()))
 	expect("while a shard has a broken part", 6, members, 4)
 	testenv.Must(t, conn.Exec(t.Context(), "DROP TABLE saltline.t SYNC"))
+	expect("while a shard is owed records", 10, strings.Replace(members, `"saltline":1`, `"saltline":2,"owed":[{"shard":7,"start":5,"end":10}]`, 1), 5)
 	expect("once all is stored", 10, members, 8)
 }

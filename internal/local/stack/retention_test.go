@@ -37,11 +37,13 @@ func TestSweep(t *testing.T) {
 	cases := map[string]struct {
 		retention    time.Duration
 		commit, want int64
+		mark         string
 	}{
 		"partly-expired": {retention: month + time.Hour, want: 2},
 		"all-expired":    {retention: time.Hour, want: 3},
 		"all-stored":     {retention: time.Hour, commit: 4, want: 3},
 		"not-yet-stored": {retention: time.Hour, commit: 1, want: 1},
+		"still-owed":     {retention: time.Hour, commit: 4, mark: `{"saltline":2,"owed":[{"shard":7,"start":2,"end":4}]}`, want: 2},
 		"kept-forever":   {commit: 4},
 	}
 	for name, test := range cases {
@@ -51,7 +53,7 @@ func TestSweep(t *testing.T) {
 			testenv.Must(t, client.ProduceSync(t.Context(), &kgo.Record{Topic: name, Timestamp: now.Add(-age)}).FirstErr())
 		}
 		if test.commit > 0 {
-			testenv.Must(t, admin.CommitAllOffsets(t.Context(), cfg.Group, kadm.OffsetsList{{Topic: name, At: test.commit, LeaderEpoch: -1}}.Offsets()))
+			testenv.Must(t, admin.CommitAllOffsets(t.Context(), cfg.Group, kadm.OffsetsList{{Topic: name, At: test.commit, LeaderEpoch: -1, Metadata: test.mark}}.Offsets()))
 		}
 	}
 	for range 2 {
