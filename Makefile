@@ -23,7 +23,7 @@ OLD_CLICKHOUSE ?= 24.8 25.5 25.8
 OLD_PACKAGES   ?= ./internal/clickhouse/schema ./sinks ./internal/query ./internal/query/queryapi ./internal/admin/deadletters ./internal/admin/status
 OLD_SKIPPED     = OnACluster|BusyDevice|SavedSchemas|StallsAfterItsBlock|AsTheyWereSent/compressed|TestAnswers/two_shards|IndependentCalculation/two_shards
 # Of internal/ingest, the tests whose lookups and mutations no other package sends.
-OLD_INGEST      = TestACorrection|DeletingAMetric|ReleaseBefore
+OLD_INGEST      = TestACorrection|AloneAtItsTime|DeletingAMetric|ReleaseBefore
 test-old-clickhouse:
 	set -e; for version in $(OLD_CLICKHOUSE); do \
 		scripts/old-clickhouse.sh $$version go test -count=1 -skip '$(OLD_SKIPPED)' $(OLD_PACKAGES); \
