@@ -26,10 +26,13 @@ func OnShard(c *cluster.Cluster, shard shardmap.ShardID, table, condition string
 		c.Name, c.Database, table, condition, identityView, uint32(shard))
 }
 
-// CopyShared copies tables that every shard holds in full, and in which a repeated row does no harm.
+// CopyShared gives a shard the rows that it lacks of tables that every shard holds in full. A repeated
+// row would do no harm to an answer, but copies of copies would double such a table with each move.
 func CopyShared(ctx context.Context, c *cluster.Cluster, from, to *cluster.Shard, tables ...string) error {
 	for _, table := range tables {
-		if err := to.Write(ctx, fmt.Sprintf("INSERT INTO %s.%s SELECT * FROM %s SETTINGS final = 1", c.Database, table, OnShard(c, from.ID(), table, "true"))); err != nil {
+		statement := fmt.Sprintf("INSERT INTO %[1]s.%[2]s SELECT * FROM (SELECT DISTINCT * FROM %[3]s EXCEPT SELECT * FROM %[1]s.%[2]s) SETTINGS final = 1",
+			c.Database, table, OnShard(c, from.ID(), table, "true"))
+		if err := to.Write(ctx, statement); err != nil {
 			return fmt.Errorf("copy %s from %s: %w", table, from.Addr, err)
 		}
 	}
