@@ -130,9 +130,11 @@ func (s *store) awaitExactly(readings int) error {
 	if err != nil {
 		return err
 	}
-	stored, err := s.sum("SELECT count() FROM " + readingsTable + " WHERE metrics != 'live'")
+	// The table also holds, hidden, the resends that came while their first copy was owed.
+	var stored uint64
+	err = s.shards[0].QueryRow(s.rig.ctx, "SELECT count() FROM saltline.readings_wide WHERE NOT startsWith(device, 'live-')").Scan(&stored)
 	if err == nil && int(stored) != readings {
-		err = fmt.Errorf("%.0f readings are stored, but %d were sent", stored, readings)
+		err = fmt.Errorf("%d readings are stored, but %d were sent", stored, readings)
 	}
 	return err
 }
